@@ -1,0 +1,26 @@
+//! The counter interface of AMD's rocprofiler-sdk, loaded at run time.
+//!
+//! [`Sdk`] lists GPUs and their counters and asks whether counters fit one pass. None of that
+//! initialises the SDK, starts the HSA runtime or takes a device lock.
+//!
+//! The wrapper is memory safe, but the library behind it aborts on many errors and can hang. Load it
+//! only in a child process that was spawned without [`UNSAFE_ENVIRONMENT`].
+
+mod agent;
+mod callback;
+mod config;
+mod counter;
+mod error;
+mod install;
+pub mod raw;
+mod sdk;
+mod text;
+mod version;
+
+pub use agent::{AgentId, AgentInfo};
+pub use config::Config;
+pub use counter::{CounterId, CounterInfo, DimensionInfo};
+pub use error::Error;
+pub use install::{UNSAFE_ENVIRONMENT, find_library};
+pub use sdk::Sdk;
+pub use version::Version;

@@ -1,0 +1,134 @@
+//! Lays out a directory that passes for a ROCm install.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use crate::scenario::{FAULTABLE_CALLS, InjectedFault, SCENARIO_FILE, Scenario};
+use crate::{Fault, Gpu, Release};
+
+/// Indexed by the SDK's major version.
+const SHIMS: [&[u8]; 2] =
+    [include_bytes!(concat!(env!("OUT_DIR"), "/shim.so.0")), include_bytes!(concat!(env!("OUT_DIR"), "/shim.so.1"))];
+
+/// This crate as a cdylib, which the shim looks for beside itself.
+const BEHAVIOUR_LIBRARY: &str = "librocpmc_double.so";
+
+/// A host to imitate. It starts as ROCm 7.0 with one CPU agent and no GPU.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Install {
+    definitions: Option<String>,
+    scenario: Scenario,
+}
+
+impl Install {
+    /// `definitions` is the text of the counter definition file, in the shape that the release reads.
+    pub fn new(definitions: impl Into<String>) -> Self {
+        Self { definitions: Some(definitions.into()), scenario: Scenario { cpus: 1, ..Scenario::default() } }
+    }
+
+    /// Leaves the definition file out, so that the first counter query aborts.
+    pub fn without_definitions(self) -> Self {
+        Self { definitions: None, ..self }
+    }
+
+    pub fn release(mut self, release: Release) -> Self {
+        self.scenario.release = release;
+        self
+    }
+
+    pub fn gpu(self, gpu: Gpu) -> Self {
+        self.gpus(gpu, 1)
+    }
+
+    pub fn gpus(mut self, gpu: Gpu, count: usize) -> Self {
+        self.scenario.cards.extend(vec![vec![gpu]; count]);
+        self
+    }
+
+    /// Adds `count` GPUs in CPX mode: each XCC is an agent, sharing its GPU's unique id and PCI bus.
+    pub fn partitioned_gpus(mut self, gpu: Gpu, count: usize) -> Self {
+        self.scenario.cards.extend(vec![vec![gpu.one_xcc(); gpu.num_xcc as usize]; count]);
+        self
+    }
+
+    /// CPU agents come first in the list. A host without the driver has none, and no GPU.
+    pub fn cpus(mut self, count: u32) -> Self {
+        self.scenario.cpus = count;
+        self
+    }
+
+    /// Overrides the size in bytes of the release's agent struct.
+    pub fn agent_size(mut self, size: usize) -> Self {
+        self.scenario.agent_size = Some(size);
+        self
+    }
+
+    /// Makes every `call` fail: a C function by its ROCm 7 name, or `dlopen` to hang or abort while loading.
+    ///
+    /// # Panics
+    /// If the library has no such call.
+    pub fn fault(self, call: &str, fault: Fault) -> Self {
+        self.inject(call, None, fault)
+    }
+
+    /// Like [`Install::fault`], for only the `nth` call in each process, counting from 1.
+    pub fn fault_on_nth(self, call: &str, nth: u64, fault: Fault) -> Self {
+        self.inject(call, Some(nth), fault)
+    }
+
+    fn inject(mut self, call: &str, nth: Option<u64>, fault: Fault) -> Self {
+        assert!(FAULTABLE_CALLS.contains(&call), "{call} is not one of {FAULTABLE_CALLS:?}");
+        self.scenario.faults.push(InjectedFault { call: call.into(), nth, fault });
+        self
+    }
+
+    /// Writes the install, replacing an earlier one in `rocm_path`, and returns the path of its library.
+    ///
+    /// A process that has already loaded the library keeps its scenario.
+    pub fn write_to(&self, rocm_path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let lib = rocm_path.as_ref().join("lib");
+        let share = rocm_path.as_ref().join("share/rocprofiler-sdk");
+        fs::create_dir_all(&lib)?;
+        fs::create_dir_all(&share)?;
+        let library = |major| lib.join(format!("librocprofiler-sdk.so.{major}"));
+        let definition_file = |release: Release| share.join(release.definition_file());
+
+        let release = self.scenario.release;
+        let major = release.version()[0] as usize;
+        replace(&lib.join(SCENARIO_FILE), &serde_json::to_vec_pretty(&self.scenario)?)?;
+        replace(&lib.join(BEHAVIOUR_LIBRARY), &fs::read(built_behaviour_library()?)?)?;
+        replace(&library(major), SHIMS[major])?;
+        remove_if_present(&library(1 - major))?;
+        for path in [Release::Rocm70, Release::Rocm714].map(definition_file) {
+            match &self.definitions {
+                Some(definitions) if path == definition_file(release) => replace(&path, definitions.as_bytes())?,
+                _ => remove_if_present(&path)?,
+            }
+        }
+        Ok(library(major))
+    }
+}
+
+/// Cargo builds every crate type of a dependency, and puts the cdylib beside the test executables.
+fn built_behaviour_library() -> io::Result<PathBuf> {
+    let executable = env::current_exe()?;
+    let mut candidates = executable.ancestors().skip(1).take(2).map(|dir| dir.join("deps").join(BEHAVIOUR_LIBRARY));
+    candidates.find(|path| path.is_file()).ok_or_else(|| {
+        io::Error::new(
+            io::ErrorKind::NotFound,
+            format!("no {BEHAVIOUR_LIBRARY} was built with {}", executable.display()),
+        )
+    })
+}
+
+/// Renames into place, because writing over a library would corrupt the processes that have it mapped.
+fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let staged = path.with_extension("staged");
+    fs::write(&staged, contents)?;
+    fs::rename(staged, path)
+}
+
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    if path.exists() { fs::remove_file(path) } else { Ok(()) }
+}

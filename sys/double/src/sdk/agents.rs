@@ -1,0 +1,117 @@
+//! The scenario's CPUs and GPUs as SDK agents.
+
+use std::ffi::{CString, c_char};
+
+use rocpmc_sys::raw::{
+    ROCPROFILER_AGENT_TYPE_CPU, ROCPROFILER_AGENT_TYPE_GPU, rocprofiler_agent_id_t, rocprofiler_agent_v0_t,
+};
+
+use super::log;
+use super::status::{AGENT_NOT_FOUND, Status};
+use crate::Gpu;
+use crate::scenario::Scenario;
+
+const AMD_PCI_VENDOR: u16 = 0x1002;
+const VISIBLE_TO_EVERY_RUNTIME: u32 = 0b1111;
+
+pub(super) struct Agents {
+    pub all: Vec<Agent>,
+    /// The size of this library's agent struct, in bytes.
+    pub struct_size: usize,
+}
+
+pub(super) struct Agent {
+    pub handle: u64,
+    pub node: u32,
+    gpu: Option<PlacedGpu>,
+}
+
+struct PlacedGpu {
+    model: Gpu,
+    index: u32,
+    card: u32,
+    partition: u32,
+}
+
+impl Agents {
+    pub fn new(scenario: &Scenario) -> Self {
+        let partitions =
+            (0..).zip(&scenario.cards).flat_map(|(card, gpus)| (0..).zip(gpus).map(move |gpu| (card, gpu)));
+        let gpus = (0..).zip(partitions).map(|(index, (card, (partition, model)))| {
+            Some(PlacedGpu { model: model.clone(), index, card, partition })
+        });
+        let first_handle = fastrand::u64(1..1 << 32);
+        let all: Vec<_> = (0..)
+            .zip((0..scenario.cpus).map(|_| None).chain(gpus))
+            .map(|(node, gpu)| Agent { handle: first_handle + u64::from(node), node, gpu })
+            .collect();
+        if all.is_empty() {
+            log::write('W', format_args!("/sys/class/kfd/kfd/topology/nodes does not exist"));
+        }
+        Self { all, struct_size: scenario.agent_size.unwrap_or(scenario.release.agent_size()) }
+    }
+
+    pub fn get(&self, id: rocprofiler_agent_id_t) -> Result<&Agent, Status> {
+        self.all.iter().find(|agent| agent.handle == id.handle).ok_or(AGENT_NOT_FOUND)
+    }
+}
+
+impl Agent {
+    /// `None` for a CPU, and for a GPU that the SDK could not identify.
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.gpu.as_ref().map(|gpu| &gpu.model).filter(|gpu| gpu.render_node_readable)
+    }
+
+    /// The C struct. Its strings are never freed.
+    pub fn describe(&self, struct_size: usize) -> rocprofiler_agent_v0_t {
+        let cpu = rocprofiler_agent_v0_t {
+            size: struct_size as u64,
+            id: rocprofiler_agent_id_t { handle: self.handle },
+            type_: ROCPROFILER_AGENT_TYPE_CPU,
+            num_xcc: 1,
+            name: c"AMD EPYC".as_ptr(),
+            vendor_name: c"CPU".as_ptr(),
+            product_name: c"AMD EPYC".as_ptr(),
+            model_name: c"".as_ptr(),
+            node_id: self.node,
+            logical_node_id: self.node.cast_signed(),
+            logical_node_type_id: self.node.cast_signed(),
+            runtime_visibility: VISIBLE_TO_EVERY_RUNTIME,
+            ..Default::default()
+        };
+        let Some(PlacedGpu { model, index, card, partition }) = &self.gpu else { return cpu };
+        let if_readable = |text: &str| leak(if model.render_node_readable { text } else { "" });
+        rocprofiler_agent_v0_t {
+            type_: ROCPROFILER_AGENT_TYPE_GPU,
+            simd_count: model.cu_count * model.simd_per_cu,
+            max_waves_per_simd: model.max_waves_per_simd,
+            wave_front_size: model.wave_front_size,
+            num_xcc: model.num_xcc,
+            cu_count: model.cu_count,
+            array_count: model.num_shader_banks * model.simd_arrays_per_engine,
+            num_shader_banks: model.num_shader_banks,
+            simd_arrays_per_engine: model.simd_arrays_per_engine,
+            cu_per_simd_array: model.cu_per_simd_array,
+            simd_per_cu: model.simd_per_cu,
+            gfx_target_version: model.gfx_target_version,
+            vendor_id: AMD_PCI_VENDOR,
+            device_id: model.device_id,
+            location_id: ((0x10 + card) << 8) | partition,
+            drm_render_minor: 128 + index,
+            max_engine_clk_fcompute: model.max_engine_clk_fcompute,
+            fw_version: model.fw_version,
+            gpu_id: u64::from(1000 + index),
+            name: if_readable(&model.name),
+            vendor_name: if_readable("AMD"),
+            product_name: if_readable(&model.product_name),
+            logical_node_type_id: index.cast_signed(),
+            runtime_visibility: if model.hidden { 0 } else { VISIBLE_TO_EVERY_RUNTIME },
+            uuid: if model.has_unique_id { 0xd0b1_e000_0000_0000 + u64::from(*card) } else { 0 },
+            ..cpu
+        }
+    }
+}
+
+fn leak(text: &str) -> *const c_char {
+    CString::new(text).expect("a name has no NUL").into_raw()
+}

@@ -1,0 +1,42 @@
+/* Callbacks and functions. This file includes nothing, so that it can also follow ROCm's own
+ * headers, where the compiler rejects any signature that differs. */
+#pragma once
+
+/* The array that a callback receives dies when it returns. Agents and strings live until exit. */
+typedef rocprofiler_status_t (*rocprofiler_query_available_agents_cb_t)(
+    rocprofiler_agent_version_t version, const void **agents, size_t count, void *user_data);
+typedef rocprofiler_status_t (*rocprofiler_available_counters_cb_t)(
+    rocprofiler_agent_id_t agent, rocprofiler_counter_id_t *counters, size_t count, void *user_data);
+typedef rocprofiler_status_t (*rocprofiler_available_dimensions_cb_t)(
+    rocprofiler_counter_id_t counter, const rocprofiler_counter_record_dimension_info_t *dimensions,
+    size_t count, void *user_data);
+
+rocprofiler_status_t rocprofiler_get_version(uint32_t *major, uint32_t *minor, uint32_t *patch);
+
+/* Null for a code that the library does not know. */
+const char *rocprofiler_get_status_name(rocprofiler_status_t status);
+
+rocprofiler_status_t rocprofiler_query_available_agents(
+    rocprofiler_agent_version_t version, rocprofiler_query_available_agents_cb_t callback,
+    size_t agent_size, void *user_data);
+
+rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(
+    rocprofiler_agent_id_t agent, rocprofiler_available_counters_cb_t callback, void *user_data);
+
+rocprofiler_status_t rocprofiler_query_counter_info(
+    rocprofiler_counter_id_t counter, rocprofiler_counter_info_version_id_t version, void *info);
+
+rocprofiler_status_t rocprofiler_iterate_counter_dimensions(
+    rocprofiler_counter_id_t counter, rocprofiler_available_dimensions_cb_t callback, void *user_data);
+
+/* `config` is read as well as written: the counters of a non-zero one join the new one. */
+rocprofiler_status_t rocprofiler_create_counter_config(
+    rocprofiler_agent_id_t agent, rocprofiler_counter_id_t *counters, size_t count,
+    rocprofiler_counter_config_id_t *config);
+rocprofiler_status_t rocprofiler_destroy_counter_config(rocprofiler_counter_config_id_t config);
+
+/* The same two functions, as ROCm 6.4 exports them. */
+rocprofiler_status_t rocprofiler_create_profile_config(
+    rocprofiler_agent_id_t agent, rocprofiler_counter_id_t *counters, size_t count,
+    rocprofiler_counter_config_id_t *config);
+rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_counter_config_id_t config);

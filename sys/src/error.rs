@@ -1,0 +1,35 @@
+//! Why the SDK could not be loaded, or refused a call.
+
+use std::path::PathBuf;
+
+use crate::Version;
+
+/// Each message is complete without its source chain, so it can be passed to another process as text.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot load {}: {}", library.display(), loader_message(cause))]
+    Load { library: PathBuf, cause: libloading::Error },
+
+    #[error("{} does not export {function}", library.display())]
+    MissingFunction { library: PathBuf, function: &'static str },
+
+    #[error("rocprofiler-sdk {version} ({release}) is too old: ROCm 6.4 or later is needed")]
+    UnsupportedRelease { version: Version, release: &'static str },
+
+    /// The definition file lacks the agent's architecture, or its render node is unreadable.
+    #[error("rocprofiler_iterate_agent_supported_counters has no counters for this agent's architecture")]
+    UnsupportedAgent,
+
+    /// The SDK does not say which block is full.
+    #[error("rocprofiler_create_counter_config found more counters in a block than it has registers")]
+    ExceedsHardwareLimit,
+
+    /// Any other status. `name` is the library's own, absent for a code that it does not know.
+    #[error("{function} failed with status {status} ({})", name.as_deref().unwrap_or("unknown"))]
+    Call { function: &'static str, status: u32, name: Option<String> },
+}
+
+/// libloading keeps the text of `dlerror`, which names a missing dependency, in the source.
+fn loader_message(error: &libloading::Error) -> String {
+    std::error::Error::source(error).unwrap_or(error).to_string()
+}
