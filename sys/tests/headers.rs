@@ -1,0 +1,134 @@
+//! Holds our header against ROCm's.
+//!
+//! One C program prints each size, offset and constant in the bindings, and is compiled against either
+//! side. The compiler compares the signatures, except two that ROCm declares only in a header that
+//! needs HIP: `rocprofiler_get_version` and `rocprofiler_get_status_name`.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const OUR_INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
+const BINDINGS: &str = include_str!("../src/raw/bindings.rs");
+const ROCM_HEADERS: [&str; 3] = ["agent.h", "counters.h", "counter_config.h"];
+
+/// Releases append to the agent, so ROCm's may be larger than ours here, and only here.
+const MAY_GROW: [&str; 2] = ["sizeof(rocprofiler_agent_v0_t)", "FIELD_SIZE(rocprofiler_agent_v0_t, uuid)"];
+
+const PROBE_MACROS: &str = r"
+#include <stdio.h>
+#define FIELD_SIZE(type, field) sizeof(((type *)0)->field)
+static size_t first_set_bit(const void *memory) {
+    size_t bit = 0;
+    while (!(((const unsigned char *)memory)[bit / 8] >> bit % 8 & 1)) bit++;
+    return bit;
+}
+#define FLAG_BIT(field, mask) ({ static rocprofiler_counter_info_v0_t info; SET(field, mask); first_set_bit(&info); })
+";
+
+/// A C expression for everything that the bindings assume, so that a new declaration is compared unasked.
+fn measurements() -> Vec<String> {
+    let mut expressions = Vec::new();
+    for label in BINDINGS.split('"') {
+        if let Some(name) = label.strip_prefix("Size of ") {
+            expressions.extend([format!("sizeof({name})"), format!("_Alignof({name})")]);
+        } else if let Some((name, field)) = label.strip_prefix("Offset of field: ").and_then(|f| f.split_once("::"))
+            && !field.starts_with("unused_")
+            && field != "flags"
+        {
+            // bindgen escapes a Rust keyword with a trailing underscore.
+            let field = field.trim_end_matches('_');
+            expressions.extend([format!("offsetof({name}, {field})"), format!("FIELD_SIZE({name}, {field})")]);
+        }
+    }
+    for (name, _) in BINDINGS.lines().filter_map(|line| line.strip_prefix("pub const ")?.split_once(':')) {
+        expressions.push(match name.strip_prefix("ROCPMC_COUNTER_") {
+            Some(flag) => format!("FLAG_BIT({}, {name})", flag.to_lowercase()),
+            None => name.to_owned(),
+        });
+    }
+    expressions
+}
+
+/// The value of each expression after `prelude`, or the compiler's complaint.
+fn evaluate(prelude: &str, include: &Path, expressions: &[String]) -> Result<Vec<u64>, String> {
+    let mut source = format!("{prelude}{PROBE_MACROS}int main(void) {{\n");
+    for expression in expressions {
+        writeln!(source, r#"printf("%zu\n", (size_t){expression});"#).unwrap();
+    }
+    let build = tempfile::tempdir().unwrap();
+    fs::write(build.path().join("probe.c"), source + "}\n").unwrap();
+    let mut compiler = Command::new("cc");
+    compiler.args(["-std=gnu11", "-w", "probe.c", "-o", "probe", "-iquote", OUR_INCLUDE, "-I"]).arg(include);
+    let compiled = compiler.current_dir(&build).output().unwrap();
+    if !compiled.status.success() {
+        return Err(String::from_utf8_lossy(&compiled.stderr).into_owned());
+    }
+    let printed = Command::new(build.path().join("probe")).output().unwrap().stdout;
+    let values: Vec<_> = String::from_utf8(printed).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(values.len(), expressions.len());
+    Ok(values)
+}
+
+/// How the ROCm headers in `include` differ from ours, a line for each difference.
+fn differences(include: &Path) -> String {
+    let expressions = measurements();
+    let our_prelude = "#include \"rocprofiler.h\"\n#define SET(field, mask) info.flags = mask\n";
+    let their_prelude = ROCM_HEADERS.map(|header| format!("#include <rocprofiler-sdk/{header}>\n")).concat()
+        + "#include \"functions.h\"\n#define SET(field, mask) info.field = 1\n";
+    let ours = evaluate(our_prelude, Path::new(OUR_INCLUDE), &expressions).unwrap();
+    let theirs = match evaluate(&their_prelude, include, &expressions) {
+        Ok(theirs) => theirs,
+        Err(complaint) => return complaint,
+    };
+    let mut report = String::new();
+    for ((expression, ours), theirs) in expressions.iter().zip(ours).zip(theirs) {
+        if theirs < ours || (theirs > ours && !MAY_GROW.contains(&expression.as_str())) {
+            writeln!(report, "{expression}: ours {ours}, ROCm's {theirs}").unwrap();
+        }
+    }
+    report
+}
+
+/// Compares with a copy of our header that is dressed as ROCm's, and has `from` replaced by `to`.
+fn differences_after_edit(from: &str, to: &str) -> String {
+    let ours = ["types.h", "functions.h"].map(|name| fs::read_to_string(Path::new(OUR_INCLUDE).join(name)).unwrap());
+    let header = ours.concat().replace("uint8_t flags;", "uint8_t is_constant : 1, is_derived : 1;");
+    assert!(header.contains(from), "nothing to edit: {from}");
+    let include = tempfile::tempdir().unwrap();
+    let directory = include.path().join("rocprofiler-sdk");
+    fs::create_dir(&directory).unwrap();
+    for (name, text) in ROCM_HEADERS.into_iter().zip([&header.replace(from, to), "", ""]) {
+        fs::write(directory.join(name), text).unwrap();
+    }
+    differences(include.path())
+}
+
+#[test]
+#[ignore = "needs the headers of ROCm 7.0 or later in $ROCM_PATH/include (default /opt/rocm)"]
+fn our_header_matches_installed_rocm() {
+    let rocm = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
+    let differences = differences(&std::path::absolute(rocm.join("include")).unwrap());
+    assert!(differences.is_empty(), "{differences}");
+}
+
+#[test]
+fn the_comparison_lets_the_agent_grow() {
+    assert_eq!(differences_after_edit("uint64_t uuid;", "uint8_t uuid[16]; uint64_t added;"), "");
+}
+
+#[test]
+fn the_comparison_reports_each_kind_of_difference() {
+    for (from, to, reported) in [
+        ("HW_LIMIT = 38", "HW_LIMIT = 37", "EXCEEDS_HW_LIMIT: ours 38, ROCm's 37"),
+        ("unused_28[5]", "unused_28[7]", "offsetof(rocprofiler_agent_v0_t, cu_count): ours 72, ROCm's 80"),
+        ("uint32_t fw_version", "uint16_t fw_version", "fw_version): ours 4, ROCm's 2"),
+        ("uint64_t id;", "uint64_t id, added;", "dimension_info_t): ours 24, ROCm's 32"),
+        ("is_constant : 1, is_derived : 1", "is_derived : 1, is_constant : 1", "IS_DERIVED): ours 321, ROCm's 320"),
+        ("size_t agent_size", "int agent_size", "rocprofiler_query_available_agents"),
+    ] {
+        let differences = differences_after_edit(from, to);
+        assert!(differences.contains(reported), "{to} gave: {differences}");
+    }
+}
