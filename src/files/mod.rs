@@ -1,0 +1,135 @@
+//! Reading and writing files: bounded, in any Unicode encoding, and never half written.
+
+pub mod yaml;
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The largest text file that is read whole. AMD's biggest is under 1 MiB.
+pub const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{} is larger than the limit of {} MiB; check that it is the right file", .0.display(), MAX_TEXT_BYTES >> 20)]
+    TooLarge(PathBuf),
+    #[error("{}{}: {problem}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+    Content { path: PathBuf, line: Option<usize>, problem: String },
+}
+
+impl Error {
+    pub fn read(path: &Path, cause: io::Error) -> Self {
+        Self::Read { path: path.into(), cause }
+    }
+
+    pub fn write(path: &Path, cause: io::Error) -> Self {
+        Self::Write { path: path.into(), cause }
+    }
+
+    pub fn content(path: &Path, problem: impl ToString) -> Self {
+        Self::Content { path: path.into(), line: None, problem: problem.to_string() }
+    }
+}
+
+/// The decoded content of a file, with the name to blame in errors.
+#[derive(Clone, Debug)]
+pub struct Text {
+    pub path: PathBuf,
+    pub content: String,
+}
+
+impl Text {
+    pub fn new(path: impl Into<PathBuf>, content: impl Into<String>) -> Self {
+        Self { path: path.into(), content: content.into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Self::from_reader(path, File::open(path).map_err(|cause| Error::read(path, cause))?)
+    }
+
+    pub fn from_reader(path: &Path, reader: impl Read) -> Result<Self, Error> {
+        let mut bytes = Vec::new();
+        reader.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| Error::read(path, cause))?;
+        if bytes.len() as u64 > MAX_TEXT_BYTES {
+            return Err(Error::TooLarge(path.into()));
+        }
+        Ok(Self::new(path, encoding_rs::UTF_8.decode(&bytes).0))
+    }
+
+    /// An error about the line that holds byte `offset`.
+    pub fn error_at(&self, offset: usize, problem: impl ToString) -> Error {
+        let line = self.content.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        Error::Content { path: self.path.clone(), line: Some(line), problem: problem.to_string() }
+    }
+}
+
+/// The paths in a folder, sorted.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.map_err(|cause| Error::read(folder, cause))?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// The folder that holds `path`, where a temporary file can be renamed over it.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Replaces `path` in one step, keeping its permissions and any link that leads to it.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<(), Error> {
+    let write = || {
+        let existing = fs::metadata(path).ok();
+        // Renaming over /dev/stdout or a pipe would replace it instead of writing to it.
+        if existing.as_ref().is_some_and(|found| !found.is_file()) {
+            return fs::write(path, content);
+        }
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let mut file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target))?;
+        if let Some(existing) = existing {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        file.persist(target)?;
+        Ok(())
+    };
+    write().map_err(|cause| Error::write(path, cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_order_marks_select_the_encoding() {
+        let utf16: Vec<u8> = "\u{feff}pmc: A".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [&utf16[..], "\u{feff}pmc: A".as_bytes(), b"pmc: A"] {
+            assert_eq!(Text::from_reader(Path::new("x"), bytes).unwrap().content, "pmc: A");
+        }
+    }
+
+    #[test]
+    fn endless_input_is_refused() {
+        assert!(matches!(Text::from_reader(Path::new("x"), io::repeat(b'a')), Err(Error::TooLarge(_))));
+    }
+
+    #[test]
+    fn replacing_a_file_keeps_its_link_and_permissions() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        fs::write(&file, "old").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        write_atomically(&link, b"new").unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+        assert_eq!(list(folder.path()).unwrap(), [file, link]);
+    }
+}

@@ -1,0 +1,49 @@
+//! YAML under the project's limits on nesting and aliases.
+
+use serde::Deserialize;
+use serde_saphyr::{Budget, Options, UserMessageFormatter};
+
+use super::{Error, Text};
+
+pub const MAX_DEPTH: usize = 32;
+/// How many parser events aliases may repeat in all, which defuses alias bombs.
+pub const MAX_ALIAS_EVENTS: usize = 100_000;
+
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a Text) -> Result<T, Error> {
+    let mut budget = Budget::default();
+    budget.max_depth = MAX_DEPTH;
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MAX_ALIAS_EVENTS;
+    options.with_snippet = false;
+    // AMD's tools read with PyYAML, which lets flow lists continue at any indentation.
+    options.strict_indentation = false;
+    serde_saphyr::from_str_with_options(&text.content, options).map_err(|error| Error::Content {
+        path: text.path.clone(),
+        line: error.location().map(|location| location.line() as usize),
+        problem: error.render_with_formatter(&UserMessageFormatter),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(content: String) -> String {
+        parse::<serde_json::Value>(&Text::new("in.yaml", content)).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_alias_bomb_is_refused() {
+        let levels = (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{}, ", level - 1).repeat(9)));
+        let message = refusal(format!("l0: &l0 [a]\n{}", levels.collect::<String>()));
+        assert!(message.starts_with("in.yaml:") && message.contains("too large or too complex"), "{message}");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let message = refusal(format!("{}{}", "[".repeat(MAX_DEPTH + 1), "]".repeat(MAX_DEPTH + 1)));
+        assert!(message.contains("too large or too complex"), "{message}");
+    }
+}
