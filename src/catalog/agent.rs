@@ -1,0 +1,49 @@
+//! A GPU, or a partition of one: who it is and how it is built.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Catalog;
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    /// Its place among the host's GPUs, as in `NAME:device=N`.
+    pub index: u32,
+    /// Empty when the driver gives none.
+    pub uuid: String,
+    pub pci_address: String,
+    pub product: String,
+    pub arch: String,
+    pub topology: Topology,
+    pub mock: bool,
+    pub catalog: Result<Arc<Catalog>, Unsupported>,
+}
+
+/// Why an agent has no counters.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unsupported {
+    #[error(
+        "cannot open its render node /dev/dri/renderD{0}; add this user to the group that owns it, usually `render`"
+    )]
+    RenderNode(u32),
+    #[error("rocprofiler-sdk defines no counters for {0}; a newer ROCm may")]
+    Architecture(String),
+    #[error("{0}")]
+    Recorded(String),
+}
+
+/// Zero stands for unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Topology {
+    pub compute_units: u32,
+    pub xccs: u32,
+    /// Over all XCCs.
+    pub shader_engines: u32,
+    pub arrays_per_engine: u32,
+    pub simds_per_cu: u32,
+    pub wave_size: u32,
+    pub waves_per_simd: u32,
+    pub max_clock_mhz: u32,
+}

@@ -1,0 +1,157 @@
+//! The SDK's counter definition files: schema 1 (`counter_defs.yaml`, `config.yaml`) and the shape before ROCm 7.0.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::block::register_owner;
+use super::{Definition, Source};
+use crate::files::{self, Text, yaml};
+
+/// One counter in a file, on every architecture that has it.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Entry {
+    pub name: String,
+    #[serde(default)]
+    description: Option<String>,
+    #[serde(default)]
+    definitions: Vec<Variant>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+struct Variant {
+    #[serde(default)]
+    architectures: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    block: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expression: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(rename = "rocprofiler-sdk")]
+    root: Option<Root>,
+}
+
+#[derive(Deserialize)]
+struct Root {
+    counters: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct OldEntry {
+    description: Option<String>,
+    /// Keyed by names joined with slashes.
+    architectures: BTreeMap<String, Variant>,
+}
+
+impl Entry {
+    pub fn architectures(&self) -> impl Iterator<Item = &str> {
+        self.definitions.iter().flat_map(|variant| &variant.architectures).map(String::as_str)
+    }
+
+    /// The SDK matches architectures exactly: a `gfx9` entry is no fallback for gfx942.
+    pub fn on(&self, arch: &str) -> Option<Definition> {
+        let variant =
+            self.definitions.iter().find(|variant| variant.architectures.iter().any(|listed| listed == arch))?;
+        let source = match (&variant.expression, &variant.block) {
+            (Some(expression), _) => Source::Formula(expression.clone()),
+            (None, Some(block)) => Source::Event { block: register_owner(block).into(), event: variant.event },
+            (None, None) => return None,
+        };
+        let description = self.description.as_deref().unwrap_or_default().trim().into();
+        Some(Definition { name: self.name.clone(), description, source, extra: false })
+    }
+}
+
+pub fn parse(text: &Text) -> Result<Vec<Entry>, files::Error> {
+    if let Some(root) = yaml::parse::<File>(text)?.root {
+        return Ok(root.counters);
+    }
+    let variant = |(joined, variant): (String, Variant)| Variant {
+        architectures: joined.split('/').map(String::from).collect(),
+        ..variant
+    };
+    let entry = |(name, old): (String, OldEntry)| Entry {
+        name,
+        description: old.description,
+        definitions: old.architectures.into_iter().map(variant).collect(),
+    };
+    Ok(yaml::parse::<BTreeMap<String, OldEntry>>(text)?.into_iter().map(entry).collect())
+}
+
+/// A schema 1 file that defines each counter on the architecture beside it.
+///
+/// Entries are JSON, which is YAML too: rocprofv3 passes the whole file in one environment variable, so size counts.
+pub fn write<'a>(definitions: impl IntoIterator<Item = (&'a str, &'a Definition)>) -> String {
+    let mut text = String::from("rocprofiler-sdk:\n  counters-schema-version: 1\n  counters:\n");
+    for (arch, definition) in definitions {
+        let (block, event, expression) = match &definition.source {
+            Source::Event { block, event } => (Some(block.clone()), *event, None),
+            Source::Formula(expression) => (None, None, Some(expression.clone())),
+            Source::Constant => continue,
+        };
+        let definitions = vec![Variant { architectures: vec![arch.into()], block, event, expression }];
+        let entry =
+            Entry { name: definition.name.clone(), description: Some(definition.description.clone()), definitions };
+        text += &format!("  - {}\n", serde_json::json!(entry));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SCHEMA_1: &str = "
+rocprofiler-sdk:
+  counters-schema-version: 1
+  fw-restriction-schema-version: 1
+  firmware_restrictions: [{firmware_type: CP, min_version: 186}]
+  counters:
+  - name: A
+    description: first
+    properties: []
+    definitions:
+    - {architectures: [gfx9], block: SQ, event: 1}
+    - {architectures: [gfx940, gfx942], block: SQC, event: 7}
+  - name: B
+    description: second
+    definitions: [{architectures: [gfx942], expression: 'reduce(A,sum)'}]
+";
+    const OLD_SHAPE: &str = "
+A:
+  architectures:
+    gfx9: {block: SQ, event: 1}
+    gfx940/gfx942: {block: SQ, event: 7}
+  description: first
+B:
+  architectures:
+    gfx942:
+      expression: reduce(A,sum)
+  description: second
+";
+
+    fn read(content: &str, arch: &str) -> Vec<Definition> {
+        parse(&Text::new("defs.yaml", content)).unwrap().iter().filter_map(|entry| entry.on(arch)).collect()
+    }
+
+    #[test]
+    fn both_shapes_give_the_same_definitions() {
+        let definitions = read(SCHEMA_1, "gfx942");
+        assert_eq!(definitions[0].source, Source::Event { block: "SQ".into(), event: Some(7) });
+        assert_eq!(definitions[1].source, Source::Formula("reduce(A,sum)".into()));
+        assert_eq!(read(OLD_SHAPE, "gfx942"), definitions);
+        assert_eq!(read(SCHEMA_1, "gfx950"), []);
+    }
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let mut definitions = read(SCHEMA_1, "gfx942");
+        definitions[0].description = "a: \"b\" # c\n- d".into();
+        assert_eq!(read(&write(definitions.iter().map(|definition| ("gfx942", definition))), "gfx942"), definitions);
+    }
+}

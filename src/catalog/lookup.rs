@@ -1,0 +1,104 @@
+//! Finding a counter by the name that a person typed, and what to tell them when there is none.
+
+use std::fmt;
+
+use super::{Catalog, CounterId, builtin};
+
+const SUGGESTIONS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LookupError {
+    #[error("{name} could be {}; write it in that exact case", candidates.join(" or "))]
+    Ambiguous { name: String, candidates: Vec<String> },
+    #[error("{0}")]
+    Unknown(Unknown),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unknown {
+    pub name: String,
+    pub arch: String,
+    /// The built-in architectures that do have it.
+    pub elsewhere: Vec<&'static str>,
+    pub near_misses: Vec<String>,
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} has no counter {}", self.arch, self.name)?;
+        if !self.elsewhere.is_empty() {
+            write!(out, "; it exists on {}", self.elsewhere.join(", "))?;
+        }
+        match &self.near_misses[..] {
+            [] => write!(out, "; `rocpmc list` shows what there is"),
+            names => write!(out, "; did you mean {}?", names.join(", ")),
+        }
+    }
+}
+
+fn ignoring_case<'a>(catalog: &'a Catalog, name: &'a str) -> impl Iterator<Item = CounterId> + 'a {
+    (0..catalog.counters.len()).filter(move |id| catalog.name(*id).eq_ignore_ascii_case(name))
+}
+
+/// The counter with exactly this name, or else the only one that differs from it in case alone.
+pub fn find(catalog: &Catalog, name: &str) -> Option<CounterId> {
+    catalog.id(name).or_else(|| {
+        let mut matches = ignoring_case(catalog, name);
+        matches.next().filter(|_| matches.next().is_none())
+    })
+}
+
+/// Why [`find`] found nothing. Far slower than it.
+pub fn explain(catalog: &Catalog, name: &str) -> LookupError {
+    let candidates: Vec<String> = ignoring_case(catalog, name).map(|id| catalog.name(id).into()).collect();
+    if !candidates.is_empty() {
+        return LookupError::Ambiguous { name: name.into(), candidates };
+    }
+    let listed = catalog.counters.iter().filter(|counter| !counter.is_constant()).map(|counter| counter.name());
+    LookupError::Unknown(Unknown {
+        name: name.into(),
+        arch: catalog.arch.clone(),
+        elsewhere: builtin::architectures_with(name),
+        near_misses: near_misses(name, listed),
+    })
+}
+
+/// The few `candidates` that look most like `name`, best first.
+pub fn near_misses<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let wanted = name.to_ascii_uppercase();
+    let score = |candidate: &'a str| {
+        let plausible = candidate.len() <= 3 * wanted.len() && wanted.len() <= 2 * candidate.len();
+        let upper = plausible.then(|| candidate.to_ascii_uppercase())?;
+        let likeness = 1.0 - strsim::osa_distance(&wanted, &upper) as f64 / wanted.len().max(upper.len()) as f64;
+        (likeness >= 0.66 || upper.contains(&wanted)).then_some((likeness, candidate))
+    };
+    let mut scored: Vec<(f64, &str)> = candidates.filter_map(score).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(SUGGESTIONS).map(|(_, candidate)| candidate.into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::Facts;
+
+    #[test]
+    fn case_is_ignored_only_when_that_is_unambiguous() {
+        let catalog = Facts::builtin().typical("gfx90a").unwrap();
+        let found = |name| find(&catalog, name).map(|id| catalog.name(id));
+        assert_eq!(found("tcc_hit_SUM"), Some("TCC_HIT_sum"));
+        assert_eq!(found("LdsBankConflict"), Some("LdsBankConflict"));
+        assert_eq!(found("ldsbankconflict"), None);
+        assert_eq!(
+            explain(&catalog, "ldsbankconflict").to_string(),
+            "ldsbankconflict could be LDSBankConflict or LdsBankConflict; write it in that exact case"
+        );
+    }
+
+    #[test]
+    fn a_typo_gets_its_nearest_name_first() {
+        let catalog = Facts::builtin().typical("gfx942").unwrap();
+        let message = explain(&catalog, "SQ_WAVSE").to_string();
+        assert!(message.starts_with("gfx942 has no counter SQ_WAVSE; did you mean SQ_WAVES"), "{message}");
+    }
+}

@@ -1,0 +1,173 @@
+//! What a GPU can count: its blocks, their limits, and each counter's hardware events.
+
+mod agent;
+mod block;
+pub mod builtin;
+pub mod definition_file;
+pub mod descriptions;
+mod expand;
+mod facts;
+mod family;
+mod install;
+pub mod lookup;
+pub mod models;
+pub mod spec_file;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+pub use agent::{Agent, Topology, Unsupported};
+pub use block::{Block, Dimension, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
+pub use expand::Defect;
+pub use facts::{Facts, FactsError};
+pub use install::Install;
+
+use crate::expr::{Expr, Mode};
+
+/// A counter as a definition file states it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    pub source: Source,
+    /// The stock SDK lacks this name and must be given its definition.
+    pub extra: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A basic counter. The event number is unknown when a live SDK lists a name that its file does not explain.
+    Event {
+        block: String,
+        event: Option<u32>,
+    },
+    Formula(String),
+    /// A property of the GPU, such as `simd_count`.
+    Constant,
+}
+
+/// A position in [`Catalog::counters`].
+pub type CounterId = usize;
+/// A position in [`Catalog::blocks`].
+pub type BlockId = usize;
+
+/// A basic counter programmed in one mode: what takes a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Use {
+    pub event: Event,
+    pub mode: Mode,
+    pub basic: CounterId,
+}
+
+/// A hardware event, whatever name it goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Event {
+    pub block: BlockId,
+    /// The first basic counter that counts it.
+    pub first_name: CounterId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Counter {
+    pub definition: Definition,
+    pub formula: Option<Expr>,
+    pub dimensions: Vec<Dimension>,
+    /// Sorted and distinct, or why the counter cannot be collected.
+    pub uses: Result<Vec<Use>, Defect>,
+}
+
+impl Counter {
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    pub fn is_basic(&self) -> bool {
+        matches!(self.definition.source, Source::Event { .. })
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.definition.source == Source::Constant
+    }
+
+    /// Empty for a constant, and for a counter that cannot be collected.
+    pub fn uses(&self) -> &[Use] {
+        self.uses.as_deref().unwrap_or_default()
+    }
+
+    pub fn size_of(&self, dimension: &str) -> u32 {
+        self.dimensions.iter().find(|found| found.name == dimension).map_or(1, |found| found.size)
+    }
+
+    /// How many values `NAME[i]` chooses from: XCCs x instances. Zero unless basic with known dimensions.
+    pub fn channels(&self) -> u32 {
+        if self.is_basic() && !self.dimensions.is_empty() { self.size_of(XCC) * self.size_of(INSTANCE) } else { 0 }
+    }
+}
+
+/// The counters of one kind of GPU. Immutable, and shared by identical agents.
+#[derive(Debug)]
+pub struct Catalog {
+    pub arch: String,
+    pub topology: Topology,
+    /// The blocks that have counters, by name.
+    pub blocks: Vec<Block>,
+    /// Basic counters, then derived ones, then constants; each by name.
+    pub counters: Vec<Counter>,
+    by_name: HashMap<String, CounterId>,
+}
+
+impl Catalog {
+    /// Of two definitions with one name the first wins. A block not in `blocks` gets its built-in facts.
+    pub fn new(arch: &str, topology: Topology, mut definitions: Vec<Definition>, blocks: &[Block]) -> Self {
+        let mut seen = HashSet::new();
+        definitions.retain(|definition| seen.insert(definition.name.clone()));
+        let rank = |definition: &Definition| match definition.source {
+            Source::Event { .. } => 0,
+            Source::Formula(_) => 1,
+            Source::Constant => 2,
+        };
+        definitions.sort_unstable_by(|a, b| (rank(a), &a.name).cmp(&(rank(b), &b.name)));
+
+        let block = |name: &str| match blocks.iter().find(|known| known.name == name) {
+            Some(known) => known.clone(),
+            None => family::block(arch, &topology, name),
+        };
+        let blocks: Vec<Block> = block_names(&definitions).into_iter().map(block).collect();
+        let by_name = definitions.iter().enumerate().map(|(id, definition)| (definition.name.clone(), id)).collect();
+        let counters = expand::counters(definitions, &by_name, &blocks, family::accumulates(arch));
+        Self { arch: arch.into(), topology, blocks, counters, by_name }
+    }
+
+    /// This catalog plus names that the SDK lacks. They replace other extra names, never the SDK's own.
+    pub fn with_extras(&self, extras: Vec<Definition>) -> Self {
+        let (ours, stock): (Vec<_>, Vec<_>) =
+            self.counters.iter().map(|counter| counter.definition.clone()).partition(|definition| definition.extra);
+        let extras = extras.into_iter().map(|definition| Definition { extra: true, ..definition });
+        Self::new(&self.arch, self.topology, stock.into_iter().chain(extras).chain(ours).collect(), &self.blocks)
+    }
+
+    /// The counter with exactly this name; see [`lookup`] for names as people type them.
+    pub fn id(&self, name: &str) -> Option<CounterId> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Counter> {
+        self.id(name).map(|id| &self.counters[id])
+    }
+
+    pub fn name(&self, id: CounterId) -> &str {
+        self.counters[id].name()
+    }
+
+    /// Whether the SDK knows `name` without being given a definition.
+    pub fn is_stock(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|counter| !counter.definition.extra)
+    }
+}
+
+fn block_names(definitions: &[Definition]) -> BTreeSet<&str> {
+    let blocks = definitions.iter().filter_map(|definition| match &definition.source {
+        Source::Event { block, .. } => Some(block.as_str()),
+        _ => None,
+    });
+    blocks.collect()
+}

@@ -1,0 +1,11 @@
+//! List, plan and collect AMD GPU hardware counters.
+//!
+//! Each module imports only those above it; `docs/architecture.md` has the map.
+
+#![forbid(unsafe_code)]
+
+pub mod files;
+
+pub mod expr;
+
+pub mod catalog;
