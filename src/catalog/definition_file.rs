@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::block::register_owner;
 use super::{Definition, Source};
 use crate::files::{self, Text, yaml};
+
+const ENTRIES_PER_PART: usize = 32;
 
 /// One counter in a file, on every architecture that has it.
 #[derive(Debug, Deserialize, Serialize)]
@@ -65,6 +68,58 @@ impl Entry {
         let description = self.description.as_deref().unwrap_or_default().trim().into();
         Some(Definition { name: self.name.clone(), description, source, extra: false })
     }
+}
+
+/// The definitions for one architecture.
+pub fn read_for(text: &Text, arch: &str) -> Result<Vec<Definition>, files::Error> {
+    let entries = parse_where(text, |entry| may_concern(entry, arch))?;
+    Ok(entries.iter().filter_map(|entry| entry.on(arch)).collect())
+}
+
+/// Whether an entry's text names `arch`, or may do so through an alias.
+pub fn may_concern(entry: &str, arch: &str) -> bool {
+    entry.contains(arch) || entry.contains(": *") || entry.contains("- *")
+}
+
+/// At least the entries whose text `wanted` accepts. Parsing YAML is most of a cold start, so the others are cut
+/// out beforehand, and a fault in them goes unseen.
+pub fn parse_where(text: &Text, wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>, files::Error> {
+    let some = entry_texts(&text.content).and_then(|entries| {
+        let kept: Vec<&str> = entries.into_iter().filter(|entry| wanted(entry)).collect();
+        let parts: Vec<Text> = kept.chunks(ENTRIES_PER_PART).map(|part| Text::new(&text.path, part.concat())).collect();
+        parts.par_iter().map(|part| yaml::parse::<Vec<Entry>>(part).ok()).collect::<Option<Vec<_>>>()
+    });
+    // The whole file has the anchors that a part may lack, and the right line numbers for an error.
+    some.map_or_else(|| parse(text), |parts| Ok(parts.into_iter().flatten().collect()))
+}
+
+/// The name on the first line of an entry's text, where AMD's files have it.
+pub fn leading_name(entry: &str) -> Option<&str> {
+    entry.lines().next()?.trim().strip_prefix("- name: ")
+}
+
+/// The items of the `counters` list, if it is written in block style.
+fn entry_texts(content: &str) -> Option<Vec<&str>> {
+    let mut end = 0;
+    let mut lines = content.split_inclusive('\n').map(|line| {
+        end += line.len();
+        (end - line.len(), line, line.trim_ascii_start())
+    });
+    lines.find(|(.., words)| words.trim_end() == "counters:")?;
+    let (mut starts, mut list_indent, mut list_end) = (Vec::new(), None, content.len());
+    for (start, line, words) in lines.filter(|(.., words)| !words.is_empty() && !words.starts_with('#')) {
+        let indent = line.len() - words.len();
+        let list_indent = *list_indent.get_or_insert(indent);
+        if indent == list_indent && words.starts_with('-') {
+            starts.push(start);
+        } else if indent <= list_indent {
+            list_end = start;
+            break;
+        }
+    }
+    starts.first()?;
+    starts.push(list_end);
+    Some(starts.windows(2).map(|pair| &content[pair[0]..pair[1]]).collect())
 }
 
 pub fn parse(text: &Text) -> Result<Vec<Entry>, files::Error> {
@@ -136,7 +191,22 @@ B:
 ";
 
     fn read(content: &str, arch: &str) -> Vec<Definition> {
-        parse(&Text::new("defs.yaml", content)).unwrap().iter().filter_map(|entry| entry.on(arch)).collect()
+        read_for(&Text::new("defs.yaml", content), arch).unwrap()
+    }
+
+    #[test]
+    fn cutting_entries_out_changes_nothing() {
+        let whole = |content: &str| -> Vec<Definition> {
+            parse(&Text::new("defs.yaml", content)).unwrap().iter().filter_map(|entry| entry.on("gfx942")).collect()
+        };
+        let list_after = format!("{SCHEMA_1}  firmware_notes:\n  - affected: [gfx942]\n");
+        let anchored = SCHEMA_1.replace("[gfx940, gfx942]", "&a [gfx940, gfx942]").replace("[gfx942]", "*a");
+        for content in [list_after, SCHEMA_1.replace('\n', "\r\n"), anchored] {
+            assert_eq!(whole(&content).len(), 2);
+            assert_eq!(read(&content, "gfx942"), whole(&content), "{content}");
+        }
+        let error = read_for(&Text::new("defs.yaml", SCHEMA_1.replace("event: 7", "event: x")), "gfx942").unwrap_err();
+        assert!(error.to_string().starts_with("defs.yaml:12:"), "{error}");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Catalogs without a GPU: from a ROCm install's files when it has them, otherwise from the built-in table.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::definition_file::{self, Entry};
@@ -23,7 +23,6 @@ pub enum FactsError {
 pub struct Facts {
     install: Option<Install>,
     catalogs: Mutex<HashMap<(String, Topology), Arc<Catalog>>>,
-    entries: Mutex<Option<Arc<Vec<Entry>>>>,
 }
 
 impl Facts {
@@ -38,11 +37,8 @@ impl Facts {
 
     /// The catalog of a well-known GPU of `arch`, which may carry target features or be a model's name.
     pub fn typical(&self, arch: &str) -> Result<Arc<Catalog>, FactsError> {
-        let arch = arch.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
-        match models::named(&arch) {
-            Some(model) => self.catalog(model.arch, model.topology),
-            None => self.catalog(&arch, models::typical_topology(&arch)),
-        }
+        let (arch, topology) = models::typical(arch);
+        self.catalog(&arch, topology)
     }
 
     pub fn catalog(&self, arch: &str, topology: Topology) -> Result<Arc<Catalog>, FactsError> {
@@ -51,7 +47,7 @@ impl Facts {
         if let Some(catalog) = catalogs().get(&key) {
             return Ok(catalog.clone());
         }
-        let mut stock: Vec<Definition> = self.entries()?.iter().filter_map(|entry| entry.on(arch)).collect();
+        let mut stock = self.sdk_file()?.map_or(Ok(Vec::new()), |text| definition_file::read_for(&text, arch))?;
         if stock.is_empty() {
             stock = builtin::definitions(arch);
         }
@@ -71,6 +67,7 @@ impl Facts {
         mut definitions: Vec<Definition>,
         measure: impl Fn(&mut Block),
     ) -> Result<Catalog, files::Error> {
+        definitions.extend(self.compute_extras(arch, &definitions)?);
         let builtin = builtin::definitions(arch).into_iter();
         definitions.extend(builtin.map(|definition| Definition { extra: true, ..definition }));
         definitions.extend(builtin::accumulators(arch, &definitions));
@@ -89,33 +86,42 @@ impl Facts {
         Ok(Catalog::new(arch, topology, definitions, &blocks))
     }
 
-    /// The architectures, built in or installed, that have a counter of this name.
-    pub fn architectures_with(&self, name: &str) -> Result<Vec<String>, files::Error> {
-        let entries = self.entries()?;
-        let installed = entries.iter().filter(|entry| entry.name == name).flat_map(Entry::architectures);
-        // Names such as gfx9 stand for no GPU. Ordering by length puts gfx942 before gfx1030.
-        let real = installed.chain(builtin::architectures_with(name)).filter(|arch| arch.len() >= "gfx900".len());
-        let ordered: BTreeSet<_> = real.map(|arch| (arch.len(), arch)).collect();
-        Ok(ordered.into_iter().map(|(_, arch)| arch.into()).collect())
+    /// For each name, the architectures, built in or installed, that have such a counter.
+    pub fn architectures_with(&self, names: &[&str]) -> Result<Vec<Vec<String>>, files::Error> {
+        let wanted = |entry: &str| definition_file::leading_name(entry).is_none_or(|name| names.contains(&name));
+        let entries = self.sdk_file()?.map_or(Ok(Vec::new()), |text| definition_file::parse_where(&text, wanted))?;
+        let having = |name: &&str| {
+            let installed = entries.iter().filter(|entry| entry.name == *name).flat_map(Entry::architectures);
+            // Names such as gfx9 stand for no GPU. Ordering by length puts gfx942 before gfx1030.
+            let real = installed.chain(builtin::architectures_with(name)).filter(|arch| arch.len() >= "gfx900".len());
+            let ordered: BTreeSet<_> = real.map(|arch| (arch.len(), arch)).collect();
+            ordered.into_iter().map(|(_, arch)| arch.into()).collect()
+        };
+        Ok(names.iter().map(having).collect())
     }
 
-    fn spec(&self) -> Result<Spec, files::Error> {
+    /// The names that rocprof-compute defines for `arch` beyond `stock`.
+    pub fn compute_extras(&self, arch: &str, stock: &[Definition]) -> Result<Vec<Definition>, files::Error> {
+        let Some(path) = self.install.as_ref().and_then(Install::compute_definitions) else {
+            return Ok(Vec::new());
+        };
+        let known: HashSet<&str> = stock.iter().map(|definition| definition.name.as_str()).collect();
+        let is_new = |entry: &str| definition_file::leading_name(entry).is_none_or(|name| !known.contains(name));
+        let wanted = |entry: &str| is_new(entry) && definition_file::may_concern(entry, arch);
+        let entries = definition_file::parse_where(&Text::read(&path)?, wanted)?;
+        let defined = entries.iter().filter_map(|entry| entry.on(arch));
+        Ok(defined.map(|definition| Definition { extra: true, ..definition }).collect())
+    }
+
+    pub fn spec(&self) -> Result<Spec, files::Error> {
         match self.install.as_ref().and_then(Install::gpu_spec) {
             Some(path) => Spec::parse(&Text::read(&path)?),
             None => Ok(Spec::default()),
         }
     }
 
-    fn entries(&self) -> Result<Arc<Vec<Entry>>, files::Error> {
-        let mut cached = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(entries) = &*cached {
-            return Ok(entries.clone());
-        }
-        let entries =
-            match self.install.as_ref().and_then(|install| Install::definitions_in(&install.definitions_folder())) {
-                Some(path) => definition_file::parse(&Text::read(&path)?)?,
-                None => Vec::new(),
-            };
-        Ok(cached.insert(Arc::new(entries)).clone())
+    fn sdk_file(&self) -> Result<Option<Text>, files::Error> {
+        let path = self.install.as_ref().and_then(|install| Install::definitions_in(&install.definitions_folder()));
+        path.map(|path| Text::read(&path)).transpose()
     }
 }

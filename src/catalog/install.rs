@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug)]
 pub struct Install {
     pub root: PathBuf,
+    /// Stands in for rocprof-compute's `analysis_configs` folder.
+    pub config_dir: Option<PathBuf>,
 }
 
 /// The first of `names` that exists in `folder`.
@@ -14,7 +16,7 @@ fn first_in(folder: &Path, names: &[&str]) -> Option<PathBuf> {
 
 impl Install {
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), config_dir: None }
     }
 
     /// Where the SDK looks for its definitions, unless `ROCPROFILER_METRICS_PATH` says otherwise.
@@ -27,16 +29,36 @@ impl Install {
         first_in(folder, &["config.yaml", "counter_defs.yaml"])
     }
 
-    fn compute(&self) -> PathBuf {
-        self.root.join("libexec/rocprofiler-compute")
+    fn installed_configs(&self) -> PathBuf {
+        self.root.join("libexec/rocprofiler-compute/rocprof_compute_soc/analysis_configs")
+    }
+
+    /// The folder that has a folder of rocprof-compute's panels for each architecture.
+    pub fn configs(&self) -> PathBuf {
+        self.config_dir.clone().unwrap_or_else(|| self.installed_configs())
+    }
+
+    /// A file in `configs` itself, or where rocprof-compute keeps it relative to that folder.
+    fn near(configs: &Path, usual_place: &str, names: &[&str]) -> Option<PathBuf> {
+        first_in(configs, names).or_else(|| first_in(&configs.join(usual_place), names))
+    }
+
+    /// Facts of the hardware, for which the install can stand in when the user's folder has none.
+    fn hardware_file(&self, usual_place: &str, names: &[&str]) -> Option<PathBuf> {
+        [self.configs(), self.installed_configs()].iter().find_map(|configs| Self::near(configs, usual_place, names))
     }
 
     pub fn gpu_spec(&self) -> Option<PathBuf> {
-        first_in(&self.compute(), &["utils/mi_gpu_spec.yaml"])
+        self.hardware_file("../../utils", &["mi_gpu_spec.yaml"])
     }
 
     /// rocprof-compute's copy of the definitions, which has a few more names.
     pub fn compute_definitions(&self) -> Option<PathBuf> {
-        first_in(&self.compute().join("rocprof_compute_soc/profile_configs"), &["sdk_config.yaml", "counter_defs.yaml"])
+        self.hardware_file("../profile_configs", &["sdk_config.yaml", "counter_defs.yaml"])
+    }
+
+    /// The sets that go with the panels in use: ids shift between releases, so no other file will do.
+    pub fn sets(&self, file_name: &str) -> Option<PathBuf> {
+        ["sets", "../profile_configs/sets"].iter().find_map(|place| Self::near(&self.configs(), place, &[file_name]))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Catalog, CounterId, builtin};
+use super::{Catalog, CounterId, Equivalent, builtin, equivalent};
 
 const SUGGESTIONS: usize = 3;
 
@@ -18,6 +18,7 @@ pub enum LookupError {
 pub struct Unknown {
     pub name: String,
     pub arch: String,
+    pub equivalent: Option<Equivalent>,
     /// The built-in architectures that do have it.
     pub elsewhere: Vec<&'static str>,
     pub near_misses: Vec<String>,
@@ -26,10 +27,18 @@ pub struct Unknown {
 impl fmt::Display for Unknown {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{} has no counter {}", self.arch, self.name)?;
+        match &self.equivalent {
+            Some(Equivalent { name, sure: true }) => {
+                return write!(out, "; here it is {name} (--translate renames it)");
+            }
+            Some(Equivalent { name, sure: false }) => write!(out, "; the nearest in meaning is {name}")?,
+            None => {}
+        }
         if !self.elsewhere.is_empty() {
             write!(out, "; it exists on {}", self.elsewhere.join(", "))?;
         }
         match &self.near_misses[..] {
+            _ if self.equivalent.is_some() => Ok(()),
             [] => write!(out, "; `rocpmc list` shows what there is"),
             names => write!(out, "; did you mean {}?", names.join(", ")),
         }
@@ -58,6 +67,7 @@ pub fn explain(catalog: &Catalog, name: &str) -> LookupError {
     LookupError::Unknown(Unknown {
         name: name.into(),
         arch: catalog.arch.clone(),
+        equivalent: equivalent(catalog, name),
         elsewhere: builtin::architectures_with(name),
         near_misses: near_misses(name, listed),
     })

@@ -5,10 +5,12 @@ mod block;
 pub mod builtin;
 pub mod definition_file;
 pub mod descriptions;
+mod equivalents;
 mod expand;
 mod facts;
 mod family;
 mod install;
+pub mod known_defects;
 pub mod lookup;
 pub mod models;
 pub mod spec_file;
@@ -17,11 +19,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use agent::{Agent, Topology, Unsupported};
 pub use block::{Block, Dimension, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
+pub use equivalents::{Equivalent, equivalent};
 pub use expand::Defect;
 pub use facts::{Facts, FactsError};
 pub use install::Install;
 
-use crate::expr::{Expr, Mode};
+use crate::expr::{Expr, Mode, Reduction};
 
 /// A counter as a definition file states it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -156,6 +159,21 @@ impl Catalog {
 
     pub fn name(&self, id: CounterId) -> &str {
         self.counters[id].name()
+    }
+
+    /// The one register whose total over all instances `id` is: true of `X`, `X_sum` and `X_ACCUM`.
+    pub fn total_of(&self, id: CounterId) -> Option<Use> {
+        let counter = &self.counters[id];
+        let &[only] = counter.uses() else { return None };
+        let mut formula = counter.formula.as_ref();
+        while let Some(Expr::Reduce { operand, reduction: Reduction::Sum, .. }) = formula {
+            formula = Some(operand);
+        }
+        match formula {
+            None | Some(Expr::Accumulate(..)) => Some(only),
+            Some(Expr::Name(name)) => self.total_of(self.id(name)?),
+            _ => None,
+        }
     }
 
     /// Whether the SDK knows `name` without being given a definition.

@@ -54,8 +54,15 @@ pub fn named(name: &str) -> Option<&'static Model> {
     MODELS.iter().find(|model| model.name.eq_ignore_ascii_case(name))
 }
 
+/// The architecture that a user means by `typed`, which may carry target features or be a model's name, and its shape.
+pub fn typical(typed: &str) -> (String, Topology) {
+    let name = typed.split(':').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let topology = typical_topology(&name);
+    named(&name).map_or((name, topology), |model| (model.arch.into(), model.topology))
+}
+
 /// The shape of a well-known GPU of this architecture; all unknown when there is none.
-pub fn typical_topology(arch: &str) -> Topology {
+fn typical_topology(arch: &str) -> Topology {
     match arch {
         "gfx940" => MI300A,
         "gfx941" | "gfx942" => MI300X,

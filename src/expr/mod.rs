@@ -41,7 +41,7 @@ pub enum Expr {
     Accumulate(String, Mode),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Channel {
     At(u32),
     /// `::_1`: the formula has a value for each channel.
@@ -143,11 +143,6 @@ macro_rules! for_each_operand {
 }
 
 impl Expr {
-    /// Calls `visitor` on each direct operand, from left to right.
-    pub fn operands<'a>(&'a self, mut visitor: impl FnMut(&'a Expr)) {
-        for_each_operand!(self, operand => visitor(operand));
-    }
-
     /// Calls `visitor` on this node and all below it.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Expr)) {
         visitor(self);

@@ -68,6 +68,13 @@ impl Text {
     }
 }
 
+pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &Text) -> Result<T, Error> {
+    toml::from_str(&text.content).map_err(|error| match error.span() {
+        Some(span) => text.error_at(span.start, error.message()),
+        None => Error::content(&text.path, error.message()),
+    })
+}
+
 /// The paths in a folder, sorted.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
