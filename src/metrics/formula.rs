@@ -1,0 +1,157 @@
+//! From a metric's text to formulas that mention only counters, dispatch fields, other metrics and facts of the GPU.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::Metric;
+use crate::expr::{self, Channel, Expr, ParseError};
+
+/// The names in a formula that describe a dispatch, and are not counters.
+pub const DISPATCH_FIELDS: [&str; 10] = [
+    "Start_Timestamp",
+    "End_Timestamp",
+    "Grid_Size",
+    "Workgroup_Size",
+    "LDS_Per_Workgroup",
+    "Scratch_Per_Workitem",
+    "Arch_VGPR",
+    "Accum_VGPR",
+    "SGPR",
+    "Dispatch_Unit",
+];
+
+/// What `$denom` divides by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Per {
+    #[default]
+    Kernel,
+    Wave,
+    Cycle,
+    Second,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Defect {
+    #[error("its formula for {0} is malformed: {1}")]
+    Syntax(String, ParseError),
+    #[error("it reads SQ_ACCUM_PREV_HIRES but has no coll_level to say of which counter")]
+    NoLevel,
+}
+
+/// A name that a formula reads: a counter, or another metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reference<'a> {
+    pub name: &'a str,
+    pub channel: Option<Channel>,
+}
+
+/// The variables that stand for formulas. Any other is a fact of the GPU, or `$seconds`.
+static DERIVED_VARIABLES: LazyLock<HashMap<&str, Expr>> = LazyLock::new(|| {
+    let waves = "ROUND(AVG(4 * SQ_BUSY_CU_CYCLES / $GRBM_GUI_ACTIVE_PER_XCD), 0)";
+    let active_cus =
+        format!("TO_INT(MIN({waves} / $max_waves_per_cu * 8 + MIN(MOD({waves}, $max_waves_per_cu), 8), $cu_per_gpu))");
+    let formulas = [
+        ("GRBM_GUI_ACTIVE_PER_XCD", "GRBM_GUI_ACTIVE / $num_xcd"),
+        ("GRBM_COUNT_PER_XCD", "GRBM_COUNT / $num_xcd"),
+        ("GRBM_SPI_BUSY_PER_XCD", "GRBM_SPI_BUSY / $num_xcd"),
+        ("numActiveCUs", &active_cus),
+        ("kernelBusyCycles", "ROUND(AVG((End_Timestamp - Start_Timestamp) / 1000 * $max_sclk), 0)"),
+        ("hbmBandwidth", "$max_mclk / 1000 * 32 * $num_hbm_channels"),
+    ];
+    formulas.into_iter().map(|(name, formula)| (name, built_in(formula))).collect()
+});
+
+static DENOMINATORS: LazyLock<[Expr; 4]> = LazyLock::new(|| {
+    ["Dispatch_Unit", "SQ_WAVES", "$GRBM_GUI_ACTIVE_PER_XCD", "(End_Timestamp - Start_Timestamp) / 1e9"].map(built_in)
+});
+
+fn built_in(formula: &str) -> Expr {
+    expr::parse(formula).expect("built-in formulas are well formed")
+}
+
+/// The formula that a variable stands for, with the variables in it expanded in turn.
+pub fn expand_variable(name: &str, per: Per) -> Option<Expr> {
+    let mut formula = if name == "denom" { &DENOMINATORS[per as usize] } else { DERIVED_VARIABLES.get(name)? }.clone();
+    formula.rewrite(&mut |node| replace_variable(node, per));
+    Some(formula)
+}
+
+fn replace_variable(node: &mut Expr, per: Per) {
+    if let Expr::Variable(name) = node
+        && let Some(formula) = expand_variable(name, per)
+    {
+        *node = formula;
+    }
+}
+
+impl Metric {
+    /// One formula per field, with built-in variables expanded and the accumulator named for its level counter.
+    pub fn formulas(&self, per: Per) -> Result<Vec<Expr>, Defect> {
+        let mut lacks_level = false;
+        let mut rewriter = |node: &mut Expr| match (&mut *node, &self.level) {
+            (Expr::Name(name), Some(level)) if name == "SQ_ACCUM_PREV_HIRES" => *name = format!("{level}_ACCUM"),
+            (Expr::Name(name), None) if name == "SQ_ACCUM_PREV_HIRES" => lacks_level = true,
+            _ => replace_variable(node, per),
+        };
+        let mut formulas = Vec::new();
+        for field in &self.fields {
+            let mut formula =
+                expr::parse(&field.formula).map_err(|error| Defect::Syntax(field.label.clone(), error))?;
+            formula.rewrite(&mut rewriter);
+            formulas.push(formula);
+        }
+        if lacks_level { Err(Defect::NoLevel) } else { Ok(formulas) }
+    }
+}
+
+/// The counters and metrics that `formulas` read, in order of appearance and with repeats.
+pub fn references(formulas: &[Expr]) -> Vec<Reference<'_>> {
+    let mut found = Vec::new();
+    for formula in formulas {
+        formula.visit(&mut |node| match node {
+            Expr::Name(name) if !DISPATCH_FIELDS.contains(&name.as_str()) => {
+                found.push(Reference { name, channel: None })
+            }
+            Expr::Channel(name, channel) => found.push(Reference { name, channel: Some(*channel) }),
+            _ => {}
+        });
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metrics::Field;
+
+    fn names(formula: &str, level: Option<&str>, per: Per) -> Result<String, Defect> {
+        let metric =
+            Metric { fields: vec![Field::new("Avg", formula)], level: level.map(Into::into), ..Metric::default() };
+        let formulas = metric.formulas(per)?;
+        let mut names: Vec<&str> = references(&formulas).iter().map(|found| found.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        Ok(names.join(" "))
+    }
+
+    #[test]
+    fn variables_expand_all_the_way_down() {
+        let expected = "GRBM_GUI_ACTIVE SQ_BUSY_CU_CYCLES";
+        assert_eq!(names("$numActiveCUs * $hbmBandwidth / Grid_Size", None, Per::Kernel).unwrap(), expected);
+    }
+
+    #[test]
+    fn the_denominator_brings_its_counters() {
+        let expected =
+            [(Per::Kernel, "A"), (Per::Wave, "A SQ_WAVES"), (Per::Cycle, "A GRBM_GUI_ACTIVE"), (Per::Second, "A")];
+        for (per, counters) in expected {
+            assert_eq!(names("AVG(A / $denom)", None, per).unwrap(), counters);
+        }
+    }
+
+    #[test]
+    fn the_accumulator_needs_its_level() {
+        assert_eq!(names("SQ_ACCUM_PREV_HIRES", Some("SQ_LEVEL_WAVES"), Per::Kernel).unwrap(), "SQ_LEVEL_WAVES_ACCUM");
+        assert_eq!(names("SQ_ACCUM_PREV_HIRES", None, Per::Kernel), Err(Defect::NoLevel));
+    }
+}

@@ -1,0 +1,55 @@
+//! Metrics: named formulas over counters. They come from rocpmc's own files and from rocprof-compute's panels.
+
+mod formula;
+mod library;
+pub mod own;
+pub mod panel;
+mod panel_filter;
+pub mod sets;
+
+pub use formula::{DISPATCH_FIELDS, Defect, Per, Reference, expand_variable, references};
+pub use library::{Error, Library, Selected, Selection, SetSummary};
+pub use panel_filter::PanelId;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Metric {
+    /// `2.1.0` for a panel's row, or a name such as `l2_hit_rate`.
+    pub id: String,
+    pub name: String,
+    pub unit: String,
+    pub description: String,
+    /// The title of the table that it is in; empty outside panels.
+    pub table: String,
+    /// The first is the metric's value.
+    pub fields: Vec<Field>,
+    /// The level counter that `SQ_ACCUM_PREV_HIRES` stands for in its formulas.
+    pub level: Option<String>,
+    /// Its formulas take a column of dispatches, as in a panel, and not totals.
+    pub per_dispatch: bool,
+    /// To be kept whole before others, when passes are scarce.
+    pub priority: bool,
+    /// Nobody asked for it, but a metric that was asked for refers to it.
+    pub is_part: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub label: String,
+    pub formula: String,
+}
+
+impl Field {
+    pub fn new(label: &str, formula: impl Into<String>) -> Self {
+        Self { label: label.into(), formula: formula.into() }
+    }
+}
+
+/// The name of the folder and the sets file that rocprof-compute has for `arch`.
+pub fn config_name(arch: &str) -> &str {
+    if architectures_of("gfx115x").contains(&arch) { "gfx115x" } else { arch }
+}
+
+/// The architectures that share rocprof-compute's files of this name.
+pub fn architectures_of(config_name: &str) -> Vec<&str> {
+    if config_name == "gfx115x" { vec!["gfx1150", "gfx1151", "gfx1152", "gfx1153"] } else { vec![config_name] }
+}

@@ -1,0 +1,179 @@
+//! rocpmc's own format for metrics and sets, in which the built-in ones are written too. See `docs/metrics.md`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Field, Metric};
+use crate::expr::{self, Expr};
+use crate::files::{self, Text};
+
+const VERSION: u32 = 1;
+
+/// The facts that a formula may name, besides rocprof-compute's per-XCD variables.
+const VARIABLES: [&str; 8] =
+    ["seconds", "cu_per_gpu", "num_xcd", "se_per_gpu", "simd_per_cu", "wave_size", "max_waves_per_cu", "max_sclk"];
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    #[serde(rename = "version")]
+    _version: u32,
+    #[serde(default, rename = "set")]
+    pub sets: IndexMap<String, Set>,
+    #[serde(default, rename = "metric")]
+    metrics: IndexMap<String, Spanned<Entry>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Set {
+    #[serde(default)]
+    pub description: String,
+    pub metrics: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: Option<String>,
+    #[serde(default)]
+    unit: String,
+    #[serde(default)]
+    description: String,
+    formula: Formula,
+    peak: Option<Formula>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a formula in quotes, or a table from architectures to formulas")]
+enum Formula {
+    Everywhere(String),
+    /// Keyed by architectures, separated by spaces; each may end in `*`.
+    ByArch(BTreeMap<String, String>),
+}
+
+impl Formula {
+    /// The longest pattern that matches wins.
+    fn on(&self, arch: &str) -> Option<&str> {
+        let matches =
+            |pattern: &str| pattern.strip_suffix('*').map_or(pattern == arch, |prefix| arch.starts_with(prefix));
+        let patterns =
+            self.variants().flat_map(|(key, formula)| key.split_whitespace().map(move |pattern| (pattern, formula)));
+        let matching = patterns.filter(|(pattern, _)| matches(pattern));
+        matching.max_by_key(|(pattern, _)| pattern.trim_end_matches('*').len()).map(|(_, formula)| formula)
+    }
+
+    fn variants(&self) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
+        match self {
+            Self::Everywhere(formula) => Box::new(std::iter::once(("*", formula.as_str()))),
+            Self::ByArch(formulas) => Box::new(formulas.iter().map(|(key, formula)| (key.as_str(), formula.as_str()))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<i64>,
+}
+
+pub static BUILT_IN: LazyLock<File> = LazyLock::new(|| {
+    File::parse(&Text::new("builtin.toml", include_str!("builtin.toml"))).expect("the built-in metrics are well formed")
+});
+
+impl File {
+    pub fn parse(text: &Text) -> Result<Self, files::Error> {
+        if files::parse_toml::<Versioned>(text)?.version != Some(VERSION.into()) {
+            let problem = format!("this rocpmc reads metric files that start with `version = {VERSION}`");
+            return Err(files::Error::content(&text.path, problem));
+        }
+        let file: Self = files::parse_toml(text)?;
+        for (id, entry) in &file.metrics {
+            let fault = |problem: String| text.error_at(entry.span().start, format!("metric {id}: {problem}"));
+            if expr::parse(id) != Ok(Expr::Name(id.clone())) {
+                return Err(fault("an id is a letter followed by letters, digits and underscores".into()));
+            }
+            let formulas = std::iter::once(&entry.get_ref().formula).chain(&entry.get_ref().peak);
+            for (_, formula) in formulas.flat_map(Formula::variants) {
+                let parsed = expr::parse(formula).map_err(|error| fault(format!("{error} of `{formula}`")))?;
+                if let Some(name) = unknown_variable(&parsed) {
+                    return Err(fault(format!("there is no ${name}; the variables are ${}", VARIABLES.join(", $"))));
+                }
+            }
+        }
+        Ok(file)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.metrics.keys().map(String::as_str)
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.metrics.contains_key(id)
+    }
+
+    /// `None` also when the metric has no formula for `arch`.
+    pub fn metric(&self, id: &str, arch: &str) -> Option<Metric> {
+        let entry = self.metrics.get(id)?.get_ref();
+        let value = Field::new("Value", entry.formula.on(arch)?);
+        let peak = entry.peak.as_ref().and_then(|peak| peak.on(arch)).map(|peak| Field::new("Peak", peak));
+        Some(Metric {
+            id: id.into(),
+            name: entry.name.as_deref().unwrap_or(id).into(),
+            unit: entry.unit.clone(),
+            description: entry.description.clone(),
+            fields: std::iter::once(value).chain(peak).collect(),
+            ..Metric::default()
+        })
+    }
+}
+
+fn unknown_variable(formula: &Expr) -> Option<&str> {
+    let mut unknown = None;
+    formula.visit(&mut |node| match node {
+        Expr::Variable(name) if !VARIABLES.contains(&name.as_str()) && !is_per_xcd(name) => {
+            unknown = Some(name.as_str())
+        }
+        _ => {}
+    });
+    unknown
+}
+
+fn is_per_xcd(variable: &str) -> bool {
+    variable.ends_with("_PER_XCD") && super::expand_variable(variable, super::Per::Kernel).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(content: &str) -> Result<File, String> {
+        File::parse(&Text::new("mine.toml", content)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_most_specific_architecture_wins() {
+        let file =
+            parse("version = 1\n[metric.a.formula]\n'gfx9*' = '1'\n'gfx94* gfx950' = '2'\ngfx942 = '3'").unwrap();
+        let formula = |arch| file.metric("a", arch).map(|metric| metric.fields[0].formula.clone());
+        let found = ["gfx908", "gfx940", "gfx942", "gfx950", "gfx1100"].map(formula);
+        assert_eq!(found.each_ref().map(Option::as_deref), [Some("1"), Some("2"), Some("3"), Some("2"), None]);
+    }
+
+    #[test]
+    fn faults_name_their_line() {
+        for (content, expected) in [
+            ("version = 2\nnew = 1", "mine.toml: this rocpmc reads metric files that start with `version = 1`"),
+            ("version = 1\n[metric.a]\nformual = 'A'", "mine.toml:3: unknown field `formual`"),
+            ("version = 1\n\n[metric.a]\nformula = 'A +'", "mine.toml:3: metric a: expected"),
+            ("version = 1\n[metric.a]\nformula = 'A / $secnods'", "mine.toml:2: metric a: there is no $secnods"),
+            ("version = 1\n[metric.'a-b']\nformula = 'A'", "mine.toml:2: metric a-b: an id is"),
+        ] {
+            let message = parse(content).unwrap_err();
+            assert!(message.starts_with(expected), "{message}");
+        }
+    }
+}
