@@ -1,0 +1,139 @@
+//! From names, request files and metrics to what must be collected, and what belongs together.
+
+pub mod file;
+mod jobs_file;
+mod metric_needs;
+pub mod name;
+mod resolve;
+mod text_file;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use metric_needs::{MetricNeed, Unplannable};
+pub use resolve::resolve;
+
+use crate::catalog::{Catalog, CounterId};
+use crate::metrics::{Metric, Per};
+
+/// The most counters in a request, with each channel counted. All of gfx950's panels have about 10,000.
+pub const MAX_ITEMS: usize = 250_000;
+/// The most rows, groups and metrics in a request. All of gfx950's panels have about 500.
+pub const MAX_GROUPS: usize = 10_000;
+/// The most devices that a request may tell apart: eight GPUs of eight partitions.
+pub const MAX_DEVICES: usize = 64;
+
+/// What a user asks for, in their own spelling.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub counters: Vec<String>,
+    pub rows: Vec<Row>,
+    /// Groups that must each be in one pass.
+    pub together: Vec<Vec<String>>,
+    pub metrics: Vec<Metric>,
+    pub per: Per,
+    /// Renames counters of other GPU generations, where the equivalent is sure.
+    pub translate: bool,
+    /// To be added to every pass that has room for them.
+    pub spare: Vec<String>,
+}
+
+/// One pass of a request file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Row {
+    pub counters: Vec<String>,
+    pub job: Job,
+    /// A bare list, whose names were not grouped on purpose.
+    pub loose: bool,
+}
+
+/// The filters and settings that a row runs under. Rows of different jobs never share a pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Job {
+    /// rocprof v1's `kernel:`: parts of kernel names.
+    pub kernels: Vec<String>,
+    /// rocprof v1's `gpu:`.
+    pub gpus: Vec<u32>,
+    /// rocprof v1's `range:`, such as `3:9`: positions among all dispatches.
+    pub range: String,
+    /// The other keys of a rocprofv3 job, with their values as JSON.
+    pub options: BTreeMap<String, String>,
+    /// Its passes take turns within one run, as rocprofv3's `pmc_groups`.
+    pub rotates: bool,
+}
+
+/// One value to collect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Item {
+    pub counter: CounterId,
+    pub channel: Option<u32>,
+    pub device: Option<u32>,
+}
+
+impl Item {
+    pub fn of(counter: CounterId) -> Self {
+        Self { counter, channel: None, device: None }
+    }
+
+    pub fn name(&self, catalog: &Catalog) -> String {
+        let channels = self.channel.map(|channel| name::Channels::Range(channel, channel));
+        name::Name { counter: catalog.name(self.counter), channels, device: self.device }.to_string()
+    }
+}
+
+/// The names of `items`, with runs of channels written as ranges.
+pub fn short_names(catalog: &Catalog, items: impl IntoIterator<Item = Item>) -> Vec<String> {
+    let name = |item: Item| name::Name {
+        counter: catalog.name(item.counter),
+        channels: item.channel.map(|channel| name::Channels::Range(channel, channel)),
+        device: item.device,
+    };
+    name::abbreviate(items.into_iter().map(name))
+}
+
+/// A list of names in a [`Request`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Counters,
+    Row(usize),
+    Together(usize),
+    Spare,
+}
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub origin: Origin,
+    /// A position in [`Demand::jobs`].
+    pub job: usize,
+    pub loose: bool,
+    /// Distinct, in the order asked for.
+    pub items: Vec<Item>,
+}
+
+/// A [`Request`] in the terms of one catalog.
+#[derive(Clone, Debug, Default)]
+pub struct Demand {
+    pub groups: Vec<Group>,
+    /// One for each of the request's metrics. They belong to the first job.
+    pub metrics: Vec<Result<MetricNeed, Unplannable>>,
+    /// The first has no filters.
+    pub jobs: Vec<Job>,
+    pub spare: Vec<Item>,
+    /// Each name as it was written, and the counter that took its place.
+    pub translations: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+/// A fault in a request, at one name of a list or in the whole of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub origin: Origin,
+    pub position: Option<usize>,
+    pub problem: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.problem)
+    }
+}
