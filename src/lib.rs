@@ -9,3 +9,9 @@ pub mod files;
 pub mod expr;
 
 pub mod catalog;
+
+pub mod metrics;
+
+pub mod request;
+
+pub mod plan;

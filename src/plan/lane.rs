@@ -1,0 +1,183 @@
+//! One packing problem: the counters that may share passes with each other, from groups to finished passes.
+
+use std::collections::BTreeMap;
+
+use super::Bound;
+use super::assign::{self, Unit};
+use super::encoding::{Encoding, Resource};
+use super::solver::{self, Bin, Effort, Packing, Set, SlotId, Wish, union};
+use crate::request::Item;
+
+/// How strongly a group's items belong together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Loose,
+    /// Whole unless passes are scarce, at this price for splitting it.
+    Wish(u64),
+    /// Whole if it fits a pass.
+    Firm,
+}
+
+/// The items of one group that are in one lane.
+pub struct Piece {
+    owner: usize,
+    hold: Hold,
+    items: Vec<Item>,
+    /// `None` if it is loose, or too big for a pass.
+    set: Option<Set>,
+}
+
+impl Piece {
+    pub fn new(encoding: &Encoding, owner: usize, hold: Hold, items: Vec<Item>) -> Self {
+        let set =
+            (hold != Hold::Loose).then(|| union(encoding.sets_of(&items))).filter(|set| encoding.problem.fits(set));
+        Self { owner, hold, items, set }
+    }
+}
+
+pub struct Lane<'a> {
+    encoding: &'a Encoding<'a>,
+    pieces: &'a [Piece],
+    packing: Packing,
+}
+
+impl<'a> Lane<'a> {
+    /// The fewest passes in which every piece that can be whole is.
+    pub fn whole(encoding: &'a Encoding<'a>, pieces: &'a [Piece], effort: &mut Effort) -> Self {
+        let packing = solver::fewest_bins(&encoding.problem, &sets(encoding, pieces, |_, _| true), effort);
+        Self { encoding, pieces, packing }
+    }
+
+    /// Constants take no register, but still need a pass to be read in.
+    pub fn len(&self) -> usize {
+        self.packing.bins.len().max(1)
+    }
+
+    /// Splits wishes to get down to `allowed` passes, or as near as it can. True if it is proven that none was
+    /// split needlessly.
+    pub fn shrink(&mut self, allowed: usize, effort: &mut Effort) -> bool {
+        let problem = &self.encoding.problem;
+        let required = sets(self.encoding, self.pieces, |piece, _| piece.hold == Hold::Firm);
+        let fewest = effort.at_most(effort.remaining() / 4, |effort| solver::fewest_bins(problem, &required, effort));
+        let some_must_split = self.packing.bound.bins > allowed;
+        self.packing = fewest;
+        if self.len() > allowed {
+            return false;
+        }
+        let mut weights: BTreeMap<&[SlotId], u64> = BTreeMap::new();
+        for piece in self.pieces {
+            if let (Hold::Wish(weight), Some(set @ [_, _, ..])) = (piece.hold, piece.set.as_deref()) {
+                *weights.entry(set).or_default() += weight;
+            }
+        }
+        let floor = weights.values().copied().min().filter(|_| some_must_split).unwrap_or(0);
+        let wishes: Vec<Wish> = weights.into_iter().map(|(set, weight)| Wish { set, weight }).collect();
+        let mut start = std::mem::take(&mut self.packing.bins);
+        start.resize(allowed, Bin::empty(problem));
+        let proven;
+        (self.packing.bins, proven) = solver::most_wishes(problem, &required, &wishes, start, floor, effort);
+        proven
+    }
+
+    /// The items of each pass, and an (owner, pass) pair for each pass that a piece is read from.
+    pub fn into_passes(self, effort: &mut Effort) -> (Vec<Vec<Item>>, Vec<(usize, usize)>) {
+        let Self { encoding, pieces, packing: Packing { mut bins, .. } } = self;
+        bins.resize(bins.len().max(1), Bin::empty(&encoding.problem));
+        let index = solver::Index::new(&encoding.problem, &bins);
+        let is_whole = |set: &[SlotId]| index.holders(&bins, set).next().is_some();
+        let is_split = |piece: &Piece| piece.hold != Hold::Loose && !piece.set.as_deref().is_some_and(is_whole);
+        let split: Vec<bool> = pieces.iter().map(is_split).collect();
+        let split_pieces = pieces.iter().zip(&split).filter(|(_, split)| **split);
+        let groups: Vec<Vec<&[SlotId]>> =
+            split_pieces.map(|(piece, _)| encoding.problem.maximal(encoding.sets_of(&piece.items))).collect();
+        let kept = if groups.is_empty() { Vec::new() } else { sets(encoding, pieces, |_, set| is_whole(set)) };
+        let mut shares = solver::gather(&encoding.problem, &kept, &groups, &mut bins, effort).into_iter();
+
+        let (mut units, mut owners) = (Vec::new(), Vec::new());
+        for (piece, split) in pieces.iter().zip(split) {
+            if split {
+                let mut left = piece.items.clone();
+                for share in shares.next().into_iter().flatten() {
+                    let items: Vec<Item> =
+                        left.extract_if(.., |item| solver::is_subset(encoding.set_of(*item), &share)).collect();
+                    units.push(Unit::new(encoding, items.into()));
+                }
+            } else if piece.hold == Hold::Loose {
+                let runs = piece.items.chunk_by(|a, b| (a.counter, a.device) == (b.counter, b.device));
+                units.extend(runs.map(|run| Unit::new(encoding, run.into())));
+            } else {
+                units.push(Unit::new(encoding, piece.items.as_slice().into()));
+            }
+            owners.resize(units.len(), piece.owner);
+        }
+        let (passes, homes) = assign::to_passes(&encoding.problem, &units, &bins);
+        (passes, owners.into_iter().zip(homes).filter_map(|(owner, home)| Some((owner, home?))).collect())
+    }
+
+    fn bound(&self) -> Bound {
+        let solver::Bound { bins, block } = self.packing.bound;
+        let problem = &self.encoding.problem;
+        let Some(block) = block else {
+            let reason = if bins > 1 { "no fewer can keep the groups whole" } else { "there is something to collect" };
+            return Bound { passes: bins.max(1), block: None, reason: reason.into() };
+        };
+        let slots = union(self.pieces.iter().flat_map(|piece| self.encoding.sets_of(&piece.items)));
+        let needed: u32 = slots
+            .iter()
+            .map(|slot| &problem.slots[*slot])
+            .filter(|slot| slot.block == block)
+            .map(|slot| slot.cost)
+            .sum();
+        let limit = problem.capacities[block];
+        let Resource::Registers(id) = self.encoding.resources[block] else {
+            return Bound {
+                passes: bins,
+                block: Some("SQ".into()),
+                reason: format!("the policy gives each of {needed} accumulators its own pass"),
+            };
+        };
+        let name = &self.encoding.catalog.blocks[id].name;
+        let reason = match needed.div_ceil(limit) as usize {
+            counted if counted >= bins => format!("{name} needs {needed} registers and has {limit} per pass"),
+            _ => format!("{name} needs {needed} registers and has {limit} per pass, and its groups pack no tighter"),
+        };
+        Bound { passes: bins, block: Some(name.clone()), reason }
+    }
+}
+
+/// What the bins must hold: the whole set of each piece that `keep` accepts, and the single items of the others.
+fn sets<'a>(
+    encoding: &'a Encoding,
+    pieces: &'a [Piece],
+    keep: impl Fn(&Piece, &[SlotId]) -> bool,
+) -> Vec<&'a [SlotId]> {
+    let mut sets = Vec::new();
+    for piece in pieces {
+        match piece.set.as_deref().filter(|set| keep(piece, set)) {
+            Some(set) => sets.push(set),
+            None => sets.extend(encoding.sets_of(&piece.items)),
+        }
+    }
+    encoding.problem.maximal(sets)
+}
+
+/// Lanes share no pass, so their bounds add up.
+pub fn bound(lanes: &[Lane], jobs: usize) -> Bound {
+    let bounds: Vec<Bound> = lanes.iter().map(Lane::bound).collect();
+    let passes = bounds.iter().map(|bound| bound.passes).sum();
+    let Some(mut longest) = bounds.into_iter().min_by_key(|bound| std::cmp::Reverse(bound.passes)) else {
+        return Bound::default();
+    };
+    if lanes.len() > 1 {
+        let apart = if jobs > 1 {
+            "jobs with different settings share no pass"
+        } else {
+            "the policy puts FETCH_SIZE and WRITE_SIZE alone"
+        };
+        longest = match longest.passes {
+            1 => Bound { passes, block: None, reason: apart.into() },
+            _ => Bound { reason: format!("{}; and {apart}", longest.reason), ..longest },
+        };
+    }
+    Bound { passes, ..longest }
+}

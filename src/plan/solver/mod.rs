@@ -1,0 +1,158 @@
+//! Packs sets of slots into bins. It knows nothing of counters; `docs/architecture.md` explains the method.
+
+mod board;
+mod bound;
+mod effort;
+mod exact;
+mod greedy;
+mod problem;
+mod search;
+mod spread;
+
+use std::collections::BTreeMap;
+
+pub use effort::Effort;
+use exact::Outcome;
+pub use problem::{Bin, Index, Problem, Set, Slot, SlotId, is_subset, union};
+pub use spread::gather;
+
+/// No packing has fewer than `bins` bins.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bound {
+    pub bins: usize,
+    /// The block that needs that many on its own, if one does.
+    pub block: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Packing {
+    pub bins: Vec<Bin>,
+    pub bound: Bound,
+}
+
+/// A set that should be whole, and what it costs if it is not.
+#[derive(Clone, Copy, Debug)]
+pub struct Wish<'a> {
+    pub set: &'a [SlotId],
+    pub weight: u64,
+}
+
+impl Bound {
+    fn raise(&mut self, bins: usize, block: Option<usize>) {
+        if bins > self.bins {
+            *self = Self { bins, block };
+        }
+    }
+}
+
+/// The fewest bins that hold every set. Each set must fit a bin, and `sets` come from [`Problem::maximal`].
+pub fn fewest_bins(problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) -> Packing {
+    shorten(problem, sets, greedy::pack(problem, sets), effort)
+}
+
+/// Like [`fewest_bins`], starting from bins that hold every set.
+pub fn shorten(problem: &Problem, sets: &[&[SlotId]], bins: Vec<Bin>, effort: &mut Effort) -> Packing {
+    let mut packing = Packing { bins, bound: Bound::default() };
+    let all = union(sets.iter().copied());
+    let needs = problem
+        .by_block(&all)
+        .map(|(block, slots)| (f64::from(problem.cost(slots)) / f64::from(problem.capacities[block]), block));
+    if let Some((need, block)) = needs.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        packing.bound.raise(need.ceil() as usize, Some(block));
+    }
+    if packing.is_proven() {
+        return packing;
+    }
+
+    let mut runs: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
+    sets.iter().flat_map(|set| problem.by_block(set)).for_each(|(block, run)| runs.entry(block).or_default().push(run));
+    let mut tight_blocks = Vec::new();
+    for (block, runs) in runs {
+        let runs = problem.maximal(runs);
+        // A block that packs within the bound cannot raise it.
+        let enough = greedy::pack(problem, &runs).len();
+        if enough > packing.bound.bins {
+            let weighed =
+                effort.at_most(effort.remaining() / 8, |effort| bound::by_weighing(problem, block, &runs, effort));
+            packing.bound.raise(bound::by_counting(problem, block, &runs).max(weighed) as usize, Some(block));
+            tight_blocks.push((block, runs, enough));
+        }
+    }
+
+    // A short search usually meets the bound. If not, try to prove that nothing can, and only then search on.
+    effort.at_most(effort.remaining() / 16, |effort| packing.descend(problem, sets, effort));
+    for (block, runs, enough) in tight_blocks {
+        effort.at_most(effort.remaining() / 8, |effort| {
+            while packing.bound.bins < enough.min(packing.bins.len())
+                && matches!(exact::search(problem, &runs, &[], packing.bound.bins, 0, effort), Outcome::Impossible)
+            {
+                packing.bound.raise(packing.bound.bins + 1, Some(block));
+            }
+        });
+    }
+    effort.at_most(effort.remaining() / 4, |effort| packing.settle(problem, sets, effort));
+    effort.at_most(effort.remaining() * 3 / 4, |effort| packing.descend(problem, sets, effort));
+    packing
+}
+
+impl Packing {
+    pub fn is_proven(&self) -> bool {
+        self.bins.len() <= self.bound.bins
+    }
+
+    /// Dissolves the emptiest bin for as long as the others can absorb it.
+    fn descend(&mut self, problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) {
+        while !self.is_proven() && effort.spend(sets.len() * self.bins.len()) {
+            let mut fewer = self.bins.clone();
+            fewer.sort_by_key(|bin| {
+                std::cmp::Reverse((self.bound.block.map(|block| bin.load(block)), bin.slots().len()))
+            });
+            fewer.pop();
+            let Some(repaired) = search::repair(problem, sets, &fewer, effort) else { return };
+            self.bins = repaired;
+        }
+    }
+
+    fn settle(&mut self, problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) {
+        while !self.is_proven() {
+            match exact::search(problem, sets, &[], self.bound.bins, 0, effort) {
+                Outcome::Found(bins) => self.bins = bins,
+                Outcome::Impossible => self.bound.raise(self.bound.bins + 1, None),
+                Outcome::GaveUp => return,
+            }
+        }
+    }
+}
+
+/// Rearranges `start`, which holds every required set, to break the least weight of wishes in as many bins.
+/// No arrangement is known to lose less than `floor`. Also says whether the result is proven the best.
+pub fn most_wishes(
+    problem: &Problem,
+    required: &[&[SlotId]],
+    wishes: &[Wish],
+    start: Vec<Bin>,
+    floor: u64,
+    effort: &mut Effort,
+) -> (Vec<Bin>, bool) {
+    let lost = |bins: &[Bin]| {
+        wishes.iter().filter(|wish| !bins.iter().any(|bin| bin.holds(wish.set))).map(|wish| wish.weight).sum()
+    };
+    let (mut bins, mut loss) = effort
+        .at_most(effort.remaining() / 64, |effort| search::grant(problem, required, wishes, start, floor, effort));
+    let proven = effort.at_most(effort.remaining() / 16, |effort| {
+        while loss > floor {
+            match exact::search(problem, required, wishes, bins.len(), loss - 1, effort) {
+                Outcome::Found(better) => (loss, bins) = (lost(&better), better),
+                Outcome::Impossible => break,
+                Outcome::GaveUp => return false,
+            }
+        }
+        true
+    });
+    if !proven {
+        (bins, loss) = effort.at_most(effort.remaining() * 7 / 8, |effort| {
+            search::grant(problem, required, wishes, bins, floor, effort)
+        });
+    }
+    (bins, proven || loss <= floor)
+}

@@ -1,0 +1,138 @@
+//! The packing problem in numbers. A slot is one thing that takes registers; a set is slots that must share a bin.
+
+pub type SlotId = usize;
+/// Sorted and distinct.
+pub type Set = Vec<SlotId>;
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub block: usize,
+    pub cost: u32,
+    /// Slots that may not share a bin with this one. They are in the same block, and list it in turn.
+    pub rivals: Vec<SlotId>,
+}
+
+/// Slots are numbered block by block, so a sorted set is grouped by block.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub capacities: Vec<u32>,
+    pub slots: Vec<Slot>,
+}
+
+/// A pass in the making. Sets that share a slot pay for it once.
+#[derive(Clone, Debug)]
+pub struct Bin {
+    slots: Set,
+    loads: Vec<u32>,
+}
+
+impl Problem {
+    pub fn cost(&self, slots: &[SlotId]) -> u32 {
+        slots.iter().map(|slot| self.slots[*slot].cost).sum()
+    }
+
+    /// The runs of `set` that lie in one block, each with that block.
+    pub fn by_block<'a>(&'a self, set: &'a [SlotId]) -> impl Iterator<Item = (usize, &'a [SlotId])> {
+        set.chunk_by(|a, b| self.slots[*a].block == self.slots[*b].block).map(|run| (self.slots[run[0]].block, run))
+    }
+
+    pub fn fits(&self, set: &[SlotId]) -> bool {
+        self.by_block(set).all(|(block, run)| self.cost(run) <= self.capacities[block])
+            && set.iter().all(|slot| self.slots[*slot].rivals.iter().all(|rival| !set.contains(rival)))
+    }
+
+    /// `sets` without repeats and without any that another contains, largest first.
+    /// The order depends on the sets alone, so the order of a request cannot change its plan.
+    pub fn maximal<'a>(&self, sets: impl IntoIterator<Item = &'a [SlotId]>) -> Vec<&'a [SlotId]> {
+        let mut sets: Vec<&[SlotId]> = sets.into_iter().filter(|set| !set.is_empty()).collect();
+        sets.sort_by_cached_key(|set| (std::cmp::Reverse(self.cost(set)), *set));
+        sets.dedup();
+        let mut holders: Vec<Vec<&[SlotId]>> = vec![Vec::new(); self.slots.len()];
+        sets.retain(|set| {
+            let fewest = set.iter().map(|slot| &holders[*slot]).min_by_key(|holders| holders.len());
+            let contained = fewest.into_iter().flatten().any(|holder| is_subset(set, holder));
+            if !contained && set.len() > 1 {
+                set.iter().for_each(|slot| holders[*slot].push(set));
+            }
+            !contained
+        });
+        sets
+    }
+}
+
+pub fn is_subset(part: &[SlotId], whole: &[SlotId]) -> bool {
+    part.iter().all(|slot| whole.binary_search(slot).is_ok())
+}
+
+pub fn union<'a>(sets: impl IntoIterator<Item = &'a [SlotId]>) -> Set {
+    let mut all: Set = sets.into_iter().flatten().copied().collect();
+    all.sort_unstable();
+    all.dedup();
+    all
+}
+
+/// The bins that have each slot, which keeps a search among thousands of bins short.
+pub struct Index(Vec<Vec<usize>>);
+
+impl Index {
+    pub fn new(problem: &Problem, bins: &[Bin]) -> Self {
+        let mut holders = vec![Vec::new(); problem.slots.len()];
+        bins.iter()
+            .enumerate()
+            .for_each(|(position, bin)| bin.slots.iter().for_each(|slot| holders[*slot].push(position)));
+        Self(holders)
+    }
+
+    /// Those of the indexed `bins` that hold all of `set`. An empty set is given the first.
+    pub fn holders<'a>(&'a self, bins: &'a [Bin], set: &'a [SlotId]) -> impl Iterator<Item = usize> {
+        let rarest = set.iter().map(|slot| self.0[*slot].as_slice()).min_by_key(|holders| holders.len());
+        rarest.unwrap_or(&[0]).iter().copied().filter(|bin| bins[*bin].holds(set))
+    }
+}
+
+impl Bin {
+    pub fn empty(problem: &Problem) -> Self {
+        Self { slots: Vec::new(), loads: vec![0; problem.capacities.len()] }
+    }
+
+    pub fn slots(&self) -> &[SlotId] {
+        &self.slots
+    }
+
+    pub fn load(&self, block: usize) -> u32 {
+        self.loads[block]
+    }
+
+    pub fn has(&self, slot: SlotId) -> bool {
+        self.slots.binary_search(&slot).is_ok()
+    }
+
+    pub fn holds(&self, set: &[SlotId]) -> bool {
+        is_subset(set, &self.slots)
+    }
+
+    /// The registers that adding `set` would take, or `None` if it does not fit.
+    pub fn price(&self, problem: &Problem, set: &[SlotId]) -> Option<u32> {
+        let mut total = 0;
+        for (block, run) in problem.by_block(set) {
+            let mut load = self.loads[block];
+            for slot in run.iter().filter(|slot| !self.has(**slot)).map(|slot| &problem.slots[*slot]) {
+                load += slot.cost;
+                if load > problem.capacities[block] || slot.rivals.iter().any(|rival| self.has(*rival)) {
+                    return None;
+                }
+            }
+            total += load - self.loads[block];
+        }
+        Some(total)
+    }
+
+    pub fn add(&mut self, problem: &Problem, set: &[SlotId]) {
+        for &slot in set {
+            if let Err(place) = self.slots.binary_search(&slot) {
+                self.slots.insert(place, slot);
+                self.loads[problem.slots[slot].block] += problem.slots[slot].cost;
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Whether the SDK would run a pass and give right values. It shares no code with the packer, and so checks it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Policy, Rules};
+use crate::catalog::{BlockId, Catalog, Use};
+use crate::expr::Mode;
+use crate::request::{Item, short_names};
+
+const ALONE_UNDER_CONSERVATIVE: [&str; 4] = ["FETCH_SIZE", "FetchSize", "WRITE_SIZE", "WriteSize"];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{kind}{}: {}", device.map(|device| format!(" on device {device}")).unwrap_or_default(), counters.join(" "))]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// The counters involved.
+    pub counters: Vec<String>,
+    /// Set if the pass names devices.
+    pub device: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FaultKind {
+    #[error("{block} needs {needed} registers and has {available}")]
+    Overfull { block: String, needed: u32, available: u32 },
+    #[error("{} and {} are one event, and the SDK aborts when it samples both", names[0], names[1])]
+    TwoNames { block: String, names: [String; 2] },
+    #[error("{} and {} are one event in two modes, and the SDK mixes up their values", modes[0], modes[1])]
+    TwoModes { block: String, modes: [String; 2] },
+    #[error("the conservative policy wants {0}")]
+    Policy(&'static str),
+}
+
+/// The registers that a pass takes in one block, on the device where it takes the most.
+#[derive(Clone, Debug)]
+pub struct Load {
+    pub block: BlockId,
+    pub registers: u32,
+    pub items: Vec<Item>,
+}
+
+/// The devices that `items` treat differently; `None` if they name none.
+fn devices(items: &[Item]) -> Vec<Option<u32>> {
+    let named: BTreeSet<Option<u32>> = items.iter().map(|item| item.device).filter(Option::is_some).collect();
+    if named.is_empty() { vec![None] } else { named.into_iter().collect() }
+}
+
+/// What is programmed on one device, sorted by block and event.
+fn programmed(catalog: &Catalog, items: &[Item], device: Option<u32>) -> Vec<Use> {
+    let mut uses: Vec<Use> =
+        on_device(items, device).flat_map(|item| catalog.counters[item.counter].uses()).copied().collect();
+    uses.dedup();
+    uses.sort_unstable();
+    uses.dedup();
+    uses
+}
+
+fn on_device(items: &[Item], device: Option<u32>) -> impl Iterator<Item = &Item> {
+    items.iter().filter(move |item| item.device.is_none() || item.device == device)
+}
+
+fn registers(uses: &[Use]) -> u32 {
+    uses.chunk_by(|a, b| (a.event, a.mode) == (b.event, b.mode)).map(|same| same[0].mode.registers()).sum()
+}
+
+pub fn loads(catalog: &Catalog, items: &[Item]) -> Vec<Load> {
+    let mut most: BTreeMap<BlockId, u32> = BTreeMap::new();
+    for device in devices(items) {
+        for uses in programmed(catalog, items, device).chunk_by(|a, b| a.event.block == b.event.block) {
+            let known = most.entry(uses[0].event.block).or_default();
+            *known = registers(uses).max(*known);
+        }
+    }
+    let in_block =
+        |item: &Item, block| catalog.counters[item.counter].uses().iter().any(|used| used.event.block == block);
+    let load = |(block, registers)| Load {
+        block,
+        registers,
+        items: items.iter().copied().filter(|item| in_block(item, block)).collect(),
+    };
+    most.into_iter().map(load).collect()
+}
+
+/// Every reason why `items` cannot be one pass.
+pub fn faults(catalog: &Catalog, rules: &Rules, items: &[Item]) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for device in devices(items) {
+        let mut report = |kind, concerns: &dyn Fn(&Use) -> bool| {
+            let involved =
+                on_device(items, device).filter(|item| catalog.counters[item.counter].uses().iter().any(concerns));
+            faults.push(Fault { kind, counters: short_names(catalog, involved.copied()), device });
+        };
+        let uses = programmed(catalog, items, device);
+        for uses in uses.chunk_by(|a, b| a.event.block == b.event.block) {
+            let id = uses[0].event.block;
+            let (block, needed, available) =
+                (|| catalog.blocks[id].name.clone(), registers(uses), rules.limits.get(id).registers);
+            if needed > available {
+                report(FaultKind::Overfull { block: block(), needed, available }, &|used| used.event.block == id);
+            }
+            for same in uses.chunk_by(|a, b| a.event == b.event).filter(|same| same.len() > 1) {
+                let spelled = [same[0], same[1]].map(|used| used.mode.applied_to(catalog.name(used.basic)));
+                let kind = if same[0].mode == same[1].mode {
+                    FaultKind::TwoNames { block: block(), names: spelled }
+                } else {
+                    FaultKind::TwoModes { block: block(), modes: spelled }
+                };
+                report(kind, &|used| used.event == same[0].event);
+            }
+        }
+        let accumulates = |used: &Use| used.mode != Mode::Plain;
+        if rules.policy == Policy::Conservative && uses.iter().filter(|used| accumulates(used)).count() > 1 {
+            report(FaultKind::Policy("one accumulator per pass"), &accumulates);
+        }
+    }
+    if rules.policy == Policy::Conservative && items.iter().any(|item| item.counter != items[0].counter) {
+        let crowded =
+            items.iter().copied().filter(|item| ALONE_UNDER_CONSERVATIVE.contains(&catalog.name(item.counter)));
+        let counters = short_names(catalog, crowded);
+        let kind = FaultKind::Policy("these each in a pass alone");
+        faults.extend((!counters.is_empty()).then_some(Fault { kind, counters, device: None }));
+    }
+    faults
+}
