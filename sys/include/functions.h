@@ -40,3 +40,35 @@ rocprofiler_status_t rocprofiler_create_profile_config(
     rocprofiler_agent_id_t agent, rocprofiler_counter_id_t *counters, size_t count,
     rocprofiler_counter_config_id_t *config);
 rocprofiler_status_t rocprofiler_destroy_profile_config(rocprofiler_counter_config_id_t config);
+
+rocprofiler_status_t rocprofiler_load_counter_definition(
+    const char *yaml, size_t length, rocprofiler_counter_flag_t flags);
+
+/* Calls `configure`, then the `initialize` of its result, and succeeds whatever they do. */
+typedef rocprofiler_tool_configure_result_t *(*rocprofiler_configure_func_t)(
+    uint32_t version, const char *version_text, uint32_t priority, rocprofiler_client_id_t *client);
+rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t configure);
+
+/* Each start asks the service's callback for a config, on the thread that starts. */
+typedef rocprofiler_status_t (*rocprofiler_device_counting_agent_cb_t)(
+    rocprofiler_context_id_t context, rocprofiler_counter_config_id_t config);
+typedef void (*rocprofiler_device_counting_service_cb_t)(
+    rocprofiler_context_id_t context, rocprofiler_agent_id_t agent,
+    rocprofiler_device_counting_agent_cb_t set_config, void *user_data);
+
+/* These two work only inside `initialize`. A new `context` must be zero; so is `buffer`, for none. */
+rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *context);
+rocprofiler_status_t rocprofiler_configure_device_counting_service(
+    rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer, rocprofiler_agent_id_t agent,
+    rocprofiler_device_counting_service_cb_t callback, void *user_data);
+
+rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context);
+rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context);
+
+/* `count` goes in as the capacity, and comes out as the number of records, written or needed. */
+rocprofiler_status_t rocprofiler_sample_device_counting_service(
+    rocprofiler_context_id_t context, rocprofiler_user_data_t user_data, rocprofiler_counter_flag_t flags,
+    rocprofiler_counter_record_t *records, size_t *count);
+
+rocprofiler_status_t rocprofiler_query_record_dimension_position(
+    uint64_t record, uint64_t dimension, size_t *position);

@@ -11,7 +11,15 @@ use std::{env, fs};
 
 const OUR_INCLUDE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
 const BINDINGS: &str = include_str!("../src/raw/bindings.rs");
-const ROCM_HEADERS: [&str; 3] = ["agent.h", "counters.h", "counter_config.h"];
+const ROCM_HEADERS: [&str; 7] = [
+    "agent.h",
+    "context.h",
+    "counters.h",
+    "counter_config.h",
+    "device_counting_service.h",
+    "experimental/counters.h",
+    "registration.h",
+];
 
 /// Releases append to the agent, so ROCm's may be larger than ours here, and only here.
 const MAY_GROW: [&str; 2] = ["sizeof(rocprofiler_agent_v0_t)", "FIELD_SIZE(rocprofiler_agent_v0_t, uuid)"];
@@ -24,7 +32,9 @@ static size_t first_set_bit(const void *memory) {
     while (!(((const unsigned char *)memory)[bit / 8] >> bit % 8 & 1)) bit++;
     return bit;
 }
-#define FLAG_BIT(field, mask) ({ static rocprofiler_counter_info_v0_t info; SET(field, mask); first_set_bit(&info); })
+#define BIT(type, ours, theirs, mask) ({ static type zeroed; zeroed.SET(ours, theirs, mask); first_set_bit(&zeroed); })
+#define FLAG_BIT(field, mask) BIT(rocprofiler_counter_info_v0_t, flags, field, mask)
+#define VISIBILITY_BIT(field, mask) BIT(rocprofiler_agent_v0_t, runtime_visibility, runtime_visibility.field, mask)
 ";
 
 /// A C expression for everything that the bindings assume, so that a new declaration is compared unasked.
@@ -43,9 +53,10 @@ fn measurements() -> Vec<String> {
         }
     }
     for (name, _) in BINDINGS.lines().filter_map(|line| line.strip_prefix("pub const ")?.split_once(':')) {
-        expressions.push(match name.strip_prefix("ROCPMC_COUNTER_") {
-            Some(flag) => format!("FLAG_BIT({}, {name})", flag.to_lowercase()),
-            None => name.to_owned(),
+        expressions.push(match (name.strip_prefix("ROCPMC_COUNTER_"), name.strip_prefix("ROCPMC_VISIBLE_TO_")) {
+            (Some(flag), _) => format!("FLAG_BIT({}, {name})", flag.to_lowercase()),
+            (_, Some(runtime)) => format!("VISIBILITY_BIT({}, {name})", runtime.to_lowercase()),
+            _ => name.to_owned(),
         });
     }
     expressions
@@ -74,9 +85,9 @@ fn evaluate(prelude: &str, include: &Path, expressions: &[String]) -> Result<Vec
 /// How the ROCm headers in `include` differ from ours, a line for each difference.
 fn differences(include: &Path) -> String {
     let expressions = measurements();
-    let our_prelude = "#include \"rocprofiler.h\"\n#define SET(field, mask) info.flags = mask\n";
+    let our_prelude = "#include \"rocprofiler.h\"\n#define SET(ours, theirs, mask) ours = mask\n";
     let their_prelude = ROCM_HEADERS.map(|header| format!("#include <rocprofiler-sdk/{header}>\n")).concat()
-        + "#include \"functions.h\"\n#define SET(field, mask) info.field = 1\n";
+        + "#include \"functions.h\"\n#define SET(ours, theirs, mask) theirs = 1\n";
     let ours = evaluate(our_prelude, Path::new(OUR_INCLUDE), &expressions).unwrap();
     let theirs = match evaluate(&their_prelude, include, &expressions) {
         Ok(theirs) => theirs,
@@ -95,13 +106,16 @@ fn differences(include: &Path) -> String {
 fn differences_after_edit(from: &str, to: &str) -> String {
     let ours = ["types.h", "functions.h"].map(|name| fs::read_to_string(Path::new(OUR_INCLUDE).join(name)).unwrap());
     let header = ours.concat().replace("uint8_t flags;", "uint8_t is_constant : 1, is_derived : 1;");
+    let header =
+        header.replace("uint32_t runtime_visibility;", "struct { uint32_t hsa : 1, hip : 1; } runtime_visibility;");
     assert!(header.contains(from), "nothing to edit: {from}");
     let include = tempfile::tempdir().unwrap();
     let directory = include.path().join("rocprofiler-sdk");
-    fs::create_dir(&directory).unwrap();
-    for (name, text) in ROCM_HEADERS.into_iter().zip([&header.replace(from, to), "", ""]) {
-        fs::write(directory.join(name), text).unwrap();
+    fs::create_dir_all(directory.join("experimental")).unwrap();
+    for name in ROCM_HEADERS {
+        fs::write(directory.join(name), "").unwrap();
     }
+    fs::write(directory.join(ROCM_HEADERS[0]), header.replace(from, to)).unwrap();
     differences(include.path())
 }
 
@@ -126,6 +140,7 @@ fn the_comparison_reports_each_kind_of_difference() {
         ("uint32_t fw_version", "uint16_t fw_version", "fw_version): ours 4, ROCm's 2"),
         ("uint64_t id;", "uint64_t id, added;", "dimension_info_t): ours 24, ROCm's 32"),
         ("is_constant : 1, is_derived : 1", "is_derived : 1, is_constant : 1", "IS_DERIVED): ours 321, ROCm's 320"),
+        ("hsa : 1, hip : 1", "hip : 1, hsa : 1", "TO_HSA): ours 2336, ROCm's 2337"),
         ("size_t agent_size", "int agent_size", "rocprofiler_query_available_agents"),
     ] {
         let differences = differences_after_edit(from, to);

@@ -2,12 +2,22 @@
 
 pub const ROCPROFILER_STATUS_SUCCESS: rocprofiler_status_t = 0;
 pub const ROCPROFILER_STATUS_ERROR: rocprofiler_status_t = 1;
+pub const ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_FOUND: rocprofiler_status_t = 2;
+pub const ROCPROFILER_STATUS_ERROR_BUFFER_NOT_FOUND: rocprofiler_status_t = 3;
 pub const ROCPROFILER_STATUS_ERROR_AGENT_NOT_FOUND: rocprofiler_status_t = 7;
 pub const ROCPROFILER_STATUS_ERROR_COUNTER_NOT_FOUND: rocprofiler_status_t = 8;
+pub const ROCPROFILER_STATUS_ERROR_CONTEXT_INVALID: rocprofiler_status_t = 10;
+pub const ROCPROFILER_STATUS_ERROR_CONTEXT_NOT_STARTED: rocprofiler_status_t = 11;
+pub const ROCPROFILER_STATUS_ERROR_CONTEXT_ID_NOT_ZERO: rocprofiler_status_t = 13;
+pub const ROCPROFILER_STATUS_ERROR_CONFIGURATION_LOCKED: rocprofiler_status_t = 16;
 pub const ROCPROFILER_STATUS_ERROR_INCOMPATIBLE_ABI: rocprofiler_status_t = 18;
 pub const ROCPROFILER_STATUS_ERROR_INVALID_ARGUMENT: rocprofiler_status_t = 19;
 pub const ROCPROFILER_STATUS_ERROR_METRIC_NOT_VALID_FOR_AGENT: rocprofiler_status_t = 20;
+pub const ROCPROFILER_STATUS_ERROR_HSA_NOT_LOADED: rocprofiler_status_t = 22;
 pub const ROCPROFILER_STATUS_ERROR_DIM_NOT_FOUND: rocprofiler_status_t = 23;
+pub const ROCPROFILER_STATUS_ERROR_OUT_OF_RESOURCES: rocprofiler_status_t = 29;
+pub const ROCPROFILER_STATUS_ERROR_PROFILE_NOT_FOUND: rocprofiler_status_t = 30;
+pub const ROCPROFILER_STATUS_ERROR_AGENT_MISMATCH: rocprofiler_status_t = 36;
 pub const ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT: rocprofiler_status_t = 38;
 pub const ROCPROFILER_STATUS_ERROR_AGENT_ARCH_NOT_SUPPORTED: rocprofiler_status_t = 39;
 pub type rocprofiler_status_t = ::std::os::raw::c_uint;
@@ -18,6 +28,9 @@ pub const ROCPROFILER_AGENT_INFO_VERSION_0: rocprofiler_agent_version_t = 1;
 pub type rocprofiler_agent_version_t = ::std::os::raw::c_uint;
 pub const ROCPROFILER_COUNTER_INFO_VERSION_0: rocprofiler_counter_info_version_id_t = 1;
 pub type rocprofiler_counter_info_version_id_t = ::std::os::raw::c_uint;
+pub const ROCPROFILER_COUNTER_FLAG_NONE: rocprofiler_counter_flag_t = 0;
+pub const ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION: rocprofiler_counter_flag_t = 2;
+pub type rocprofiler_counter_flag_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocprofiler_agent_id_t {
@@ -68,6 +81,57 @@ const _: () = {
     [
         "Offset of field: rocprofiler_counter_config_id_t::handle",
     ][::std::mem::offset_of!(rocprofiler_counter_config_id_t, handle) - 0usize];
+};
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rocprofiler_context_id_t {
+    pub handle: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of rocprofiler_context_id_t",
+    ][::std::mem::size_of::<rocprofiler_context_id_t>() - 8usize];
+    [
+        "Alignment of rocprofiler_context_id_t",
+    ][::std::mem::align_of::<rocprofiler_context_id_t>() - 8usize];
+    [
+        "Offset of field: rocprofiler_context_id_t::handle",
+    ][::std::mem::offset_of!(rocprofiler_context_id_t, handle) - 0usize];
+};
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rocprofiler_buffer_id_t {
+    pub handle: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of rocprofiler_buffer_id_t",
+    ][::std::mem::size_of::<rocprofiler_buffer_id_t>() - 8usize];
+    [
+        "Alignment of rocprofiler_buffer_id_t",
+    ][::std::mem::align_of::<rocprofiler_buffer_id_t>() - 8usize];
+    [
+        "Offset of field: rocprofiler_buffer_id_t::handle",
+    ][::std::mem::offset_of!(rocprofiler_buffer_id_t, handle) - 0usize];
+};
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rocprofiler_user_data_t {
+    pub value: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of rocprofiler_user_data_t",
+    ][::std::mem::size_of::<rocprofiler_user_data_t>() - 8usize];
+    [
+        "Alignment of rocprofiler_user_data_t",
+    ][::std::mem::align_of::<rocprofiler_user_data_t>() - 8usize];
+    [
+        "Offset of field: rocprofiler_user_data_t::value",
+    ][::std::mem::offset_of!(rocprofiler_user_data_t, value) - 0usize];
 };
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -248,6 +312,8 @@ impl Default for rocprofiler_agent_v0_t {
         }
     }
 }
+pub const ROCPMC_VISIBLE_TO_HSA: rocpmc_visibility_t = 1;
+pub type rocpmc_visibility_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rocprofiler_counter_info_v0_t {
@@ -333,6 +399,85 @@ impl Default for rocprofiler_counter_record_dimension_info_t {
         }
     }
 }
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct rocprofiler_counter_record_t {
+    pub id: u64,
+    pub counter_value: f64,
+    pub unused_16: [u64; 3usize],
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of rocprofiler_counter_record_t",
+    ][::std::mem::size_of::<rocprofiler_counter_record_t>() - 40usize];
+    [
+        "Alignment of rocprofiler_counter_record_t",
+    ][::std::mem::align_of::<rocprofiler_counter_record_t>() - 8usize];
+    [
+        "Offset of field: rocprofiler_counter_record_t::id",
+    ][::std::mem::offset_of!(rocprofiler_counter_record_t, id) - 0usize];
+    [
+        "Offset of field: rocprofiler_counter_record_t::counter_value",
+    ][::std::mem::offset_of!(rocprofiler_counter_record_t, counter_value) - 8usize];
+    [
+        "Offset of field: rocprofiler_counter_record_t::unused_16",
+    ][::std::mem::offset_of!(rocprofiler_counter_record_t, unused_16) - 16usize];
+};
+#[repr(C)]
+#[derive(Debug)]
+pub struct rocprofiler_client_id_t {
+    _unused: [u8; 0],
+}
+pub type rocprofiler_client_finalize_t = ::std::option::Option<
+    unsafe extern "C" fn(client: rocprofiler_client_id_t),
+>;
+pub type rocprofiler_tool_initialize_t = ::std::option::Option<
+    unsafe extern "C" fn(
+        finalize: rocprofiler_client_finalize_t,
+        tool_data: *mut ::std::os::raw::c_void,
+    ) -> ::std::os::raw::c_int,
+>;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct rocprofiler_tool_configure_result_t {
+    pub size: usize,
+    pub initialize: rocprofiler_tool_initialize_t,
+    pub finalize: ::std::option::Option<
+        unsafe extern "C" fn(tool_data: *mut ::std::os::raw::c_void),
+    >,
+    pub tool_data: *mut ::std::os::raw::c_void,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of rocprofiler_tool_configure_result_t",
+    ][::std::mem::size_of::<rocprofiler_tool_configure_result_t>() - 32usize];
+    [
+        "Alignment of rocprofiler_tool_configure_result_t",
+    ][::std::mem::align_of::<rocprofiler_tool_configure_result_t>() - 8usize];
+    [
+        "Offset of field: rocprofiler_tool_configure_result_t::size",
+    ][::std::mem::offset_of!(rocprofiler_tool_configure_result_t, size) - 0usize];
+    [
+        "Offset of field: rocprofiler_tool_configure_result_t::initialize",
+    ][::std::mem::offset_of!(rocprofiler_tool_configure_result_t, initialize) - 8usize];
+    [
+        "Offset of field: rocprofiler_tool_configure_result_t::finalize",
+    ][::std::mem::offset_of!(rocprofiler_tool_configure_result_t, finalize) - 16usize];
+    [
+        "Offset of field: rocprofiler_tool_configure_result_t::tool_data",
+    ][::std::mem::offset_of!(rocprofiler_tool_configure_result_t, tool_data) - 24usize];
+};
+impl Default for rocprofiler_tool_configure_result_t {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub type rocprofiler_query_available_agents_cb_t = ::std::option::Option<
     unsafe extern "C" fn(
         version: rocprofiler_agent_version_t,
@@ -356,6 +501,28 @@ pub type rocprofiler_available_dimensions_cb_t = ::std::option::Option<
         count: usize,
         user_data: *mut ::std::os::raw::c_void,
     ) -> rocprofiler_status_t,
+>;
+pub type rocprofiler_configure_func_t = ::std::option::Option<
+    unsafe extern "C" fn(
+        version: u32,
+        version_text: *const ::std::os::raw::c_char,
+        priority: u32,
+        client: *mut rocprofiler_client_id_t,
+    ) -> *mut rocprofiler_tool_configure_result_t,
+>;
+pub type rocprofiler_device_counting_agent_cb_t = ::std::option::Option<
+    unsafe extern "C" fn(
+        context: rocprofiler_context_id_t,
+        config: rocprofiler_counter_config_id_t,
+    ) -> rocprofiler_status_t,
+>;
+pub type rocprofiler_device_counting_service_cb_t = ::std::option::Option<
+    unsafe extern "C" fn(
+        context: rocprofiler_context_id_t,
+        agent: rocprofiler_agent_id_t,
+        set_config: rocprofiler_device_counting_agent_cb_t,
+        user_data: *mut ::std::os::raw::c_void,
+    ),
 >;
 pub struct Rocprofiler {
     __library: ::libloading::Library,
@@ -436,6 +603,62 @@ pub struct Rocprofiler {
         ) -> rocprofiler_status_t,
         ::libloading::Error,
     >,
+    pub rocprofiler_load_counter_definition: Result<
+        unsafe extern "C" fn(
+            yaml: *const ::std::os::raw::c_char,
+            length: usize,
+            flags: rocprofiler_counter_flag_t,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_force_configure: Result<
+        unsafe extern "C" fn(
+            configure: rocprofiler_configure_func_t,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_create_context: Result<
+        unsafe extern "C" fn(
+            context: *mut rocprofiler_context_id_t,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_configure_device_counting_service: Result<
+        unsafe extern "C" fn(
+            context: rocprofiler_context_id_t,
+            buffer: rocprofiler_buffer_id_t,
+            agent: rocprofiler_agent_id_t,
+            callback: rocprofiler_device_counting_service_cb_t,
+            user_data: *mut ::std::os::raw::c_void,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_start_context: Result<
+        unsafe extern "C" fn(context: rocprofiler_context_id_t) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_stop_context: Result<
+        unsafe extern "C" fn(context: rocprofiler_context_id_t) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_sample_device_counting_service: Result<
+        unsafe extern "C" fn(
+            context: rocprofiler_context_id_t,
+            user_data: rocprofiler_user_data_t,
+            flags: rocprofiler_counter_flag_t,
+            records: *mut rocprofiler_counter_record_t,
+            count: *mut usize,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
+    pub rocprofiler_query_record_dimension_position: Result<
+        unsafe extern "C" fn(
+            record: u64,
+            dimension: u64,
+            position: *mut usize,
+        ) -> rocprofiler_status_t,
+        ::libloading::Error,
+    >,
 }
 impl Rocprofiler {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -491,6 +714,38 @@ impl Rocprofiler {
             __library.get(b"rocprofiler_destroy_profile_config\0")
         }
             .map(|sym| *sym);
+        let rocprofiler_load_counter_definition = unsafe {
+            __library.get(b"rocprofiler_load_counter_definition\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_force_configure = unsafe {
+            __library.get(b"rocprofiler_force_configure\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_create_context = unsafe {
+            __library.get(b"rocprofiler_create_context\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_configure_device_counting_service = unsafe {
+            __library.get(b"rocprofiler_configure_device_counting_service\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_start_context = unsafe {
+            __library.get(b"rocprofiler_start_context\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_stop_context = unsafe {
+            __library.get(b"rocprofiler_stop_context\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_sample_device_counting_service = unsafe {
+            __library.get(b"rocprofiler_sample_device_counting_service\0")
+        }
+            .map(|sym| *sym);
+        let rocprofiler_query_record_dimension_position = unsafe {
+            __library.get(b"rocprofiler_query_record_dimension_position\0")
+        }
+            .map(|sym| *sym);
         Ok(Rocprofiler {
             __library,
             rocprofiler_get_version,
@@ -503,6 +758,14 @@ impl Rocprofiler {
             rocprofiler_destroy_counter_config,
             rocprofiler_create_profile_config,
             rocprofiler_destroy_profile_config,
+            rocprofiler_load_counter_definition,
+            rocprofiler_force_configure,
+            rocprofiler_create_context,
+            rocprofiler_configure_device_counting_service,
+            rocprofiler_start_context,
+            rocprofiler_stop_context,
+            rocprofiler_sample_device_counting_service,
+            rocprofiler_query_record_dimension_position,
         })
     }
     pub unsafe fn rocprofiler_get_version(
@@ -632,6 +895,110 @@ impl Rocprofiler {
                 .rocprofiler_destroy_profile_config
                 .as_ref()
                 .expect("Expected function, got error."))(config)
+        }
+    }
+    pub unsafe fn rocprofiler_load_counter_definition(
+        &self,
+        yaml: *const ::std::os::raw::c_char,
+        length: usize,
+        flags: rocprofiler_counter_flag_t,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_load_counter_definition
+                .as_ref()
+                .expect("Expected function, got error."))(yaml, length, flags)
+        }
+    }
+    pub unsafe fn rocprofiler_force_configure(
+        &self,
+        configure: rocprofiler_configure_func_t,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_force_configure
+                .as_ref()
+                .expect("Expected function, got error."))(configure)
+        }
+    }
+    pub unsafe fn rocprofiler_create_context(
+        &self,
+        context: *mut rocprofiler_context_id_t,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_create_context
+                .as_ref()
+                .expect("Expected function, got error."))(context)
+        }
+    }
+    pub unsafe fn rocprofiler_configure_device_counting_service(
+        &self,
+        context: rocprofiler_context_id_t,
+        buffer: rocprofiler_buffer_id_t,
+        agent: rocprofiler_agent_id_t,
+        callback: rocprofiler_device_counting_service_cb_t,
+        user_data: *mut ::std::os::raw::c_void,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_configure_device_counting_service
+                .as_ref()
+                .expect(
+                    "Expected function, got error.",
+                ))(context, buffer, agent, callback, user_data)
+        }
+    }
+    pub unsafe fn rocprofiler_start_context(
+        &self,
+        context: rocprofiler_context_id_t,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_start_context
+                .as_ref()
+                .expect("Expected function, got error."))(context)
+        }
+    }
+    pub unsafe fn rocprofiler_stop_context(
+        &self,
+        context: rocprofiler_context_id_t,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_stop_context
+                .as_ref()
+                .expect("Expected function, got error."))(context)
+        }
+    }
+    pub unsafe fn rocprofiler_sample_device_counting_service(
+        &self,
+        context: rocprofiler_context_id_t,
+        user_data: rocprofiler_user_data_t,
+        flags: rocprofiler_counter_flag_t,
+        records: *mut rocprofiler_counter_record_t,
+        count: *mut usize,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_sample_device_counting_service
+                .as_ref()
+                .expect(
+                    "Expected function, got error.",
+                ))(context, user_data, flags, records, count)
+        }
+    }
+    pub unsafe fn rocprofiler_query_record_dimension_position(
+        &self,
+        record: u64,
+        dimension: u64,
+        position: *mut usize,
+    ) -> rocprofiler_status_t {
+        unsafe {
+            (self
+                .rocprofiler_query_record_dimension_position
+                .as_ref()
+                .expect("Expected function, got error."))(record, dimension, position)
         }
     }
 }
