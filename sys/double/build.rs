@@ -1,4 +1,4 @@
-//! Links the shim once for each set of exported symbols.
+//! Links the shims: the SDK once for each set of exported symbols, and the HSA runtime.
 
 use std::env;
 use std::path::PathBuf;
@@ -6,12 +6,14 @@ use std::path::PathBuf;
 fn main() {
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-changed=../include");
+    link("shim.so.0", &["shim/exports.c", "-DSDK_MAJOR=0"]);
+    link("shim.so.1", &["shim/exports.c", "-DSDK_MAJOR=1"]);
+    link("hsa.so", &["shim/hsa.c"]);
+}
+
+fn link(library: &str, arguments: &[&str]) {
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for major in [0, 1] {
-        let mut compiler = cc::Build::new().include("../include").pic(true).get_compiler().to_command();
-        compiler.args(["-shared", "shim/exports.c", "-ldl", &format!("-DSDK_MAJOR={major}"), "-o"]);
-        let status =
-            compiler.arg(out_dir.join(format!("shim.so.{major}"))).status().expect("a C compiler is installed");
-        assert!(status.success(), "the shim did not compile");
-    }
+    let mut compiler = cc::Build::new().include("../include").pic(true).get_compiler().to_command();
+    compiler.args(arguments).args(["-shared", "-ldl", "-o"]).arg(out_dir.join(library));
+    assert!(compiler.status().expect("a C compiler is installed").success(), "{library} did not compile");
 }

@@ -1,35 +1,12 @@
 /* The library that a fake install offers as librocprofiler-sdk. It decides which symbols exist, which
  * one Rust cdylib cannot vary, and forwards each to the cdylib that lies beside it. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "behaviour.h"
 
 #include "rocprofiler.h"
 
-static void *behaviour;
-
-static void *or_abort(void *found) {
-    if (!found) {
-        fprintf(stderr, "rocpmc-double: %s\n", dlerror());
-        abort();
-    }
-    return found;
-}
-
-#define BEHAVIOUR(name) or_abort(dlsym(behaviour, "double_" #name))
-
 __attribute__((constructor)) static void load_behaviour(void) {
-    Dl_info self;
-    char path[PATH_MAX];
-    dladdr(&behaviour, &self);
-    int directory_length = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
-    snprintf(path, sizeof path, "%.*s/librocpmc_double.so", directory_length, self.dli_fname);
-    /* Local, so that several installs in one process keep separate state. */
-    behaviour = or_abort(dlopen(path, RTLD_NOW | RTLD_LOCAL));
-    ((void (*)(const char *))BEHAVIOUR(load))(self.dli_fname);
+    const char *library = open_behaviour();
+    ((void (*)(const char *))BEHAVIOUR(load))(library);
 }
 
 #define FORWARD(name, ...) return ((__typeof__(&rocprofiler_##name))BEHAVIOUR(name))(__VA_ARGS__)
@@ -79,4 +56,42 @@ rocprofiler_status_t CREATE_CONFIG(
 
 rocprofiler_status_t DESTROY_CONFIG(rocprofiler_counter_config_id_t config) {
     FORWARD(destroy_counter_config, config);
+}
+
+rocprofiler_status_t rocprofiler_load_counter_definition(
+    const char *yaml, size_t length, rocprofiler_counter_flag_t flags) {
+    FORWARD(load_counter_definition, yaml, length, flags);
+}
+
+rocprofiler_status_t rocprofiler_force_configure(rocprofiler_configure_func_t configure) {
+    FORWARD(force_configure, configure);
+}
+
+rocprofiler_status_t rocprofiler_create_context(rocprofiler_context_id_t *context) {
+    FORWARD(create_context, context);
+}
+
+rocprofiler_status_t rocprofiler_configure_device_counting_service(
+    rocprofiler_context_id_t context, rocprofiler_buffer_id_t buffer, rocprofiler_agent_id_t agent,
+    rocprofiler_device_counting_service_cb_t callback, void *user_data) {
+    FORWARD(configure_device_counting_service, context, buffer, agent, callback, user_data);
+}
+
+rocprofiler_status_t rocprofiler_start_context(rocprofiler_context_id_t context) {
+    FORWARD(start_context, context);
+}
+
+rocprofiler_status_t rocprofiler_stop_context(rocprofiler_context_id_t context) {
+    FORWARD(stop_context, context);
+}
+
+rocprofiler_status_t rocprofiler_sample_device_counting_service(
+    rocprofiler_context_id_t context, rocprofiler_user_data_t user_data, rocprofiler_counter_flag_t flags,
+    rocprofiler_counter_record_t *records, size_t *count) {
+    FORWARD(sample_device_counting_service, context, user_data, flags, records, count);
+}
+
+rocprofiler_status_t rocprofiler_query_record_dimension_position(
+    uint64_t record, uint64_t dimension, size_t *position) {
+    FORWARD(query_record_dimension_position, record, dimension, position);
 }

@@ -39,6 +39,8 @@ pub struct Block {
     pub registers: usize,
     /// Within one XCC. A GPU with several adds [`Dimension::Xcc`].
     pub dimensions: BTreeMap<Dimension, usize>,
+    /// More than one if the dimensions do not tell all instances apart, so that record ids repeat.
+    pub records_per_position: usize,
 }
 
 /// The discriminants are the SDK's dimension ids.
@@ -55,7 +57,10 @@ pub enum Dimension {
 impl Gpu {
     /// Adds a block, or replaces the one of that name.
     pub fn with_block(mut self, name: &str, registers: usize, dimensions: &[(Dimension, usize)]) -> Self {
-        self.blocks.insert(name.into(), Block { registers, dimensions: dimensions.iter().copied().collect() });
+        self.blocks.insert(
+            name.into(),
+            Block { registers, dimensions: dimensions.iter().copied().collect(), records_per_position: 1 },
+        );
         self
     }
 
@@ -78,6 +83,11 @@ impl Gpu {
 
     pub fn hidden(self) -> Self {
         Self { hidden: true, ..self }
+    }
+
+    /// 9 for Instinct, 10 and above for RDNA.
+    pub(crate) fn generation(&self) -> u32 {
+        self.gfx_target_version / 10000
     }
 
     pub(crate) fn one_xcc(&self) -> Self {

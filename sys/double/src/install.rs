@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::scenario::{FAULTABLE_CALLS, InjectedFault, SCENARIO_FILE, Scenario};
-use crate::{Fault, Gpu, Release};
+use crate::fault::InjectedFault;
+use crate::scenario::{SCENARIO_FILE, Scenario};
+use crate::{Fault, Gpu, Machine, Release, When};
 
 /// Indexed by the SDK's major version.
 const SHIMS: [&[u8]; 2] =
     [include_bytes!(concat!(env!("OUT_DIR"), "/shim.so.0")), include_bytes!(concat!(env!("OUT_DIR"), "/shim.so.1"))];
+const HSA_SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hsa.so"));
 
 /// This crate as a cdylib, which the shim looks for beside itself.
 const BEHAVIOUR_LIBRARY: &str = "librocpmc_double.so";
@@ -64,22 +66,52 @@ impl Install {
         self
     }
 
-    /// Makes every `call` fail: a C function by its ROCm 7 name, or `dlopen` to hang or abort while loading.
+    /// Each instance of the hardware counter `name` counts this fast, not at [`DEFAULT_RATE`](crate::DEFAULT_RATE).
+    /// An accumulator goes by the name of its level and `_ACCUM`, whatever its definition is called.
+    ///
+    /// A record is the rate times the time between the returns of start and sample, rounded down. All records
+    /// of a sample are read at one instant.
+    pub fn rate(mut self, name: &str, per_second_per_instance: f64) -> Self {
+        self.scenario.habits.rates.insert(name.into(), per_second_per_instance);
+        self
+    }
+
+    /// As without CAP_PERFMON, no device lock is granted. As when a rival has one, each attempt draws a warning on
+    /// stderr, calls succeed, and every block but GRBM, TCC and GL2C reads zero.
+    pub fn without_capability(mut self) -> Self {
+        self.scenario.habits.without_capability = true;
+        self
+    }
+
+    /// On RDNA GPUs every block but GRBM and GL2C reads zero, with no warning.
+    pub fn unstable_power_state(mut self) -> Self {
+        self.scenario.habits.unstable_power_state = true;
+        self
+    }
+
+    /// A sample sleeps for 0.4 ms; a start and a stop together for 0.15 ms, or 18 ms if they take the lock.
+    pub fn reported_delays(mut self) -> Self {
+        self.scenario.habits.reported_delays = true;
+        self
+    }
+
+    /// Makes `fault` strike every `call`: a C function by its ROCm 7 name, `hsa_init`, `dlopen` for loading the
+    /// SDK, or `first_start_of_config` for the part of a start that each config needs once.
     ///
     /// # Panics
-    /// If the library has no such call.
+    /// If the fault could never strike that call.
     pub fn fault(self, call: &str, fault: Fault) -> Self {
-        self.inject(call, None, fault)
+        self.fault_when(call, When::default(), fault)
     }
 
     /// Like [`Install::fault`], for only the `nth` call in each process, counting from 1.
     pub fn fault_on_nth(self, call: &str, nth: u64, fault: Fault) -> Self {
-        self.inject(call, Some(nth), fault)
+        self.fault_when(call, When::default().nth(nth), fault)
     }
 
-    fn inject(mut self, call: &str, nth: Option<u64>, fault: Fault) -> Self {
-        assert!(FAULTABLE_CALLS.contains(&call), "{call} is not one of {FAULTABLE_CALLS:?}");
-        self.scenario.faults.push(InjectedFault { call: call.into(), nth, fault });
+    /// Like [`Install::fault`], for only the calls that `when` describes.
+    pub fn fault_when(mut self, call: &str, when: When, fault: Fault) -> Self {
+        self.scenario.faults.push(InjectedFault::new(call, when, fault));
         self
     }
 
@@ -91,6 +123,7 @@ impl Install {
         let share = rocm_path.as_ref().join("share/rocprofiler-sdk");
         fs::create_dir_all(&lib)?;
         fs::create_dir_all(&share)?;
+        Machine::at(&rocm_path).prepare(self.scenario.cards.len())?;
         let library = |major| lib.join(format!("librocprofiler-sdk.so.{major}"));
         let definition_file = |release: Release| share.join(release.definition_file());
 
@@ -98,6 +131,7 @@ impl Install {
         let major = release.version()[0] as usize;
         replace(&lib.join(SCENARIO_FILE), &serde_json::to_vec_pretty(&self.scenario)?)?;
         replace(&lib.join(BEHAVIOUR_LIBRARY), &fs::read(built_behaviour_library()?)?)?;
+        replace(&lib.join("libhsa-runtime64.so.1"), HSA_SHIM)?;
         replace(&library(major), SHIMS[major])?;
         remove_if_present(&library(1 - major))?;
         for path in [Release::Rocm70, Release::Rocm714].map(definition_file) {

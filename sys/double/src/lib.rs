@@ -16,16 +16,24 @@
 //! ```
 //!
 //! The library reads its scenario from a file beside itself when a process loads it, so parallel tests
-//! do not collide, and writing the install again changes what the next process sees.
+//! do not collide, and writing the install again changes what the next process sees. A
+//! [`Machine`] shows what those processes did, and shares its device locks with them.
+//!
+//! Counters run at constant rates in real time: see [`Install::rate`]. Only hardware counters and bare
+//! `accumulate` definitions can be sampled; starting any other aborts.
 
+mod fault;
 mod gpu;
 mod install;
+mod machine;
 mod models;
 mod release;
 mod scenario;
 mod sdk;
 
+pub use fault::{Fault, When};
 pub use gpu::{Block, Dimension, Gpu};
 pub use install::Install;
+pub use machine::{Call, DeviceLock, Machine};
 pub use release::Release;
-pub use scenario::Fault;
+pub use scenario::DEFAULT_RATE;

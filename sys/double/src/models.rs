@@ -1,7 +1,7 @@
 //! Eight GPUs, with the blocks that SDK 1.0.0 has counters for and the sizes it reports for them.
 
 use crate::Dimension::{Instance, ShaderArray, ShaderEngine, Wgp};
-use crate::Gpu;
+use crate::{Block, Gpu};
 
 impl Gpu {
     pub fn mi100() -> Self {
@@ -43,12 +43,17 @@ impl Gpu {
             .with_block("TA", 2, &[(ShaderEngine, 6), (Instance, 16)])
     }
 
-    /// The SDK accepts 16 SQ counters here, though the hardware has 8 registers.
+    /// The SDK accepts 16 SQ counters here, though the hardware has 8 registers. TA has no WGP dimension, so
+    /// the four WGPs of a shader array share their record ids.
     pub fn rx9070xt() -> Self {
-        Self::radeon(4, 8)
-            .identified("gfx1201", 120001, "AMD Radeon RX 9070 XT", 0x7550)
-            .with_block("SQ", 16, &[(ShaderEngine, 4), (ShaderArray, 2), (Wgp, 4)])
-            .with_block("TA", 2, &[(ShaderEngine, 4), (ShaderArray, 2), (Instance, 2)])
+        let mut gpu = Self::radeon(4, 8).identified("gfx1201", 120001, "AMD Radeon RX 9070 XT", 0x7550).with_block(
+            "SQ",
+            16,
+            &[(ShaderEngine, 4), (ShaderArray, 2), (Wgp, 4)],
+        );
+        let dimensions = [(ShaderEngine, 4), (ShaderArray, 2), (Instance, 2)].into();
+        gpu.blocks.insert("TA".into(), Block { registers: 2, dimensions, records_per_position: 4 });
+        gpu
     }
 
     fn instinct(num_xcc: u32, engines_per_xcc: u32) -> Self {

@@ -16,6 +16,8 @@ pub enum Release {
     Rocm70,
     /// SDK 1.1.0: counter ids carry their agent, which gives dimensions per agent and a crash beyond 63 agents.
     Rocm72,
+    /// The same, but from here on the device lock is by default taken at each start and given back at each stop.
+    Rocm721,
     /// SDK 1.3.2: definitions in `config.yaml`, and dimensions from an architecture's first GPU, not its last.
     Rocm714,
 }
@@ -27,7 +29,7 @@ impl Release {
             Self::Rocm63 => [0, 5, 0],
             Self::Rocm64 => [0, 6, 0],
             Self::Rocm70 => [1, 0, 0],
-            Self::Rocm72 => [1, 1, 0],
+            Self::Rocm72 | Self::Rocm721 => [1, 1, 0],
             Self::Rocm714 => [1, 3, 2],
         }
     }
@@ -36,8 +38,12 @@ impl Release {
         match self {
             Self::Rocm62 | Self::Rocm63 => 296,
             Self::Rocm64 => 304,
-            Self::Rocm70 | Self::Rocm72 | Self::Rocm714 => 312,
+            Self::Rocm70 | Self::Rocm72 | Self::Rocm721 | Self::Rocm714 => 312,
         }
+    }
+
+    pub(crate) fn counter_ids_carry_agent(self) -> bool {
+        matches!(self, Self::Rocm72 | Self::Rocm721)
     }
 
     /// The name of the counter definitions in `share/rocprofiler-sdk`.

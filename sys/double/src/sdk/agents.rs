@@ -1,5 +1,6 @@
 //! The scenario's CPUs and GPUs as SDK agents.
 
+use std::env;
 use std::ffi::{CString, c_char};
 
 use rocpmc_sys::raw::{
@@ -26,11 +27,13 @@ pub(super) struct Agent {
     gpu: Option<PlacedGpu>,
 }
 
-struct PlacedGpu {
-    model: Gpu,
-    index: u32,
-    card: u32,
+pub(super) struct PlacedGpu {
+    pub model: Gpu,
+    pub index: u32,
+    pub card: u32,
     partition: u32,
+    /// To the HSA runtime.
+    pub visible: bool,
 }
 
 impl Agents {
@@ -38,7 +41,8 @@ impl Agents {
         let partitions =
             (0..).zip(&scenario.cards).flat_map(|(card, gpus)| (0..).zip(gpus).map(move |gpu| (card, gpu)));
         let gpus = (0..).zip(partitions).map(|(index, (card, (partition, model)))| {
-            Some(PlacedGpu { model: model.clone(), index, card, partition })
+            let visible = !model.hidden && is_selected(index, unique_id(model, card));
+            Some(PlacedGpu { model: model.clone(), index, card, partition, visible })
         });
         let first_handle = fastrand::u64(1..1 << 32);
         let all: Vec<_> = (0..)
@@ -54,12 +58,24 @@ impl Agents {
     pub fn get(&self, id: rocprofiler_agent_id_t) -> Result<&Agent, Status> {
         self.all.iter().find(|agent| agent.handle == id.handle).ok_or(AGENT_NOT_FOUND)
     }
+
+    pub fn placed_gpu(&self, id: rocprofiler_agent_id_t) -> Result<&PlacedGpu, Status> {
+        self.get(id)?.gpu.as_ref().ok_or(AGENT_NOT_FOUND)
+    }
+
+    pub fn visible_gpus(&self) -> Vec<u32> {
+        self.all.iter().flat_map(|agent| &agent.gpu).filter(|gpu| gpu.visible).map(|gpu| gpu.index).collect()
+    }
 }
 
 impl Agent {
     /// `None` for a CPU, and for a GPU that the SDK could not identify.
     pub fn gpu(&self) -> Option<&Gpu> {
         self.gpu.as_ref().map(|gpu| &gpu.model).filter(|gpu| gpu.render_node_readable)
+    }
+
+    pub fn gpu_index(&self) -> Option<u32> {
+        self.gpu.as_ref().map(|gpu| gpu.index)
     }
 
     /// The C struct. Its strings are never freed.
@@ -79,7 +95,7 @@ impl Agent {
             runtime_visibility: VISIBLE_TO_EVERY_RUNTIME,
             ..Default::default()
         };
-        let Some(PlacedGpu { model, index, card, partition }) = &self.gpu else { return cpu };
+        let Some(PlacedGpu { model, index, card, partition, visible }) = &self.gpu else { return cpu };
         let if_readable = |text: &str| leak(if model.render_node_readable { text } else { "" });
         rocprofiler_agent_v0_t {
             type_: ROCPROFILER_AGENT_TYPE_GPU,
@@ -105,11 +121,24 @@ impl Agent {
             vendor_name: if_readable("AMD"),
             product_name: if_readable(&model.product_name),
             logical_node_type_id: index.cast_signed(),
-            runtime_visibility: if model.hidden { 0 } else { VISIBLE_TO_EVERY_RUNTIME },
-            uuid: if model.has_unique_id { 0xd0b1_e000_0000_0000 + u64::from(*card) } else { 0 },
+            runtime_visibility: if *visible { VISIBLE_TO_EVERY_RUNTIME } else { 0 },
+            uuid: unique_id(model, *card).unwrap_or(0),
             ..cpu
         }
     }
+}
+
+fn unique_id(model: &Gpu, card: u32) -> Option<u64> {
+    model.has_unique_id.then_some(0xd0b1_e000_0000_0000 + u64::from(card))
+}
+
+/// Whether `ROCR_VISIBLE_DEVICES` is unset or names the GPU. A unique id names all partitions of its card.
+fn is_selected(index: u32, unique_id: Option<u64>) -> bool {
+    let Ok(selection) = env::var("ROCR_VISIBLE_DEVICES") else { return true };
+    selection.split([',', ' ']).any(|name| match name.strip_prefix("GPU-") {
+        Some(hex) => u64::from_str_radix(hex, 16).is_ok_and(|id| Some(id) == unique_id),
+        None => name.parse() == Ok(index),
+    })
 }
 
 fn leak(text: &str) -> *const c_char {

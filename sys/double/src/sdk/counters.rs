@@ -10,10 +10,9 @@ use rocpmc_sys::raw::{
 use super::Sdk;
 use super::agents::Agent;
 use super::definitions::Definition;
-use super::expression::Expression;
+use super::expression::{Accumulation, Expression};
 use super::log::fatal;
 use super::status::{ARCH_NOT_SUPPORTED, COUNTER_NOT_FOUND, Status};
-use crate::Release;
 
 /// The driver's topology properties, which every architecture lists as counters.
 const CONSTANTS: &str = "array_count caches_count capability cpu_core_id_base cpu_cores_count cu_per_simd_array \
@@ -43,7 +42,7 @@ pub(super) struct Counter {
 
 pub(super) enum Kind {
     Constant,
-    Hardware { block: String },
+    Hardware { block: String, event: String },
     Derived(Expression),
 }
 
@@ -51,7 +50,7 @@ impl Counters {
     /// Aborts on a bad expression, even one for an architecture that is not present.
     pub fn new(definitions: Vec<Definition>) -> Self {
         let mut counters = Self { all: Vec::new(), serials: HashMap::new() };
-        for Definition { architecture, name, description, block, expression } in definitions {
+        for Definition { architecture, name, description, block, event, expression } in definitions {
             if !counters.serials.contains_key(&architecture) {
                 for constant in CONSTANTS.split_whitespace() {
                     counters.add(&architecture, Kind::Constant, [constant, "A topology property", "", ""]);
@@ -59,7 +58,7 @@ impl Counters {
             }
             let kind = match Expression::parse(&expression) {
                 Some(expression) => Kind::Derived(expression),
-                None if expression.is_empty() => Kind::Hardware { block: block.clone() },
+                None if expression.is_empty() => Kind::Hardware { block: block.clone(), event },
                 None => fatal!("cannot parse {name} of {architecture}: {expression}"),
             };
             counters.add(&architecture, kind, [&name, &description, &block, &expression]);
@@ -92,6 +91,21 @@ impl Counters {
 }
 
 impl Counter {
+    pub fn name(&self) -> &str {
+        self.strings[0].to_str().expect("it was made from a string")
+    }
+
+    /// What a scenario calls this counter when it is read in a mode.
+    pub fn series_name(&self, accumulation: Accumulation) -> String {
+        self.name().to_owned() + if accumulation == Accumulation::None { "" } else { "_ACCUM" }
+    }
+
+    /// The block and event of a hardware counter.
+    pub fn event(&self) -> (&str, &str) {
+        let Kind::Hardware { block, event } = &self.kind else { fatal!("{} has no event", self.name()) };
+        (block, event)
+    }
+
     pub fn info(&self) -> rocprofiler_counter_info_v0_t {
         let [name, description, block, expression] = self.strings.each_ref().map(|text| text.as_ptr());
         let flags = match self.kind {
@@ -107,7 +121,7 @@ impl Counter {
 
 impl Sdk {
     pub(super) fn counter_ids(&self, agent: &Agent) -> Result<Vec<rocprofiler_counter_id_t>, Status> {
-        let agent_bits = if self.release == Release::Rocm72 { u64::from(agent.node) + 1 } else { 0 };
+        let agent_bits = if self.release.counter_ids_carry_agent() { u64::from(agent.node) + 1 } else { 0 };
         if agent_bits > AGENT_MASK {
             fatal!("agent {} does not fit in a counter id", agent.node);
         }
@@ -119,7 +133,8 @@ impl Sdk {
     }
 
     pub(super) fn counter(&self, id: rocprofiler_counter_id_t) -> Result<&Counter, Status> {
-        let serial = if self.release == Release::Rocm72 { id.handle & !(AGENT_MASK << AGENT_SHIFT) } else { id.handle };
+        let serial =
+            if self.release.counter_ids_carry_agent() { id.handle & !(AGENT_MASK << AGENT_SHIFT) } else { id.handle };
         self.counters().all.get(serial as usize).ok_or(COUNTER_NOT_FOUND)
     }
 

@@ -15,7 +15,14 @@ pub(super) struct Definition {
     pub name: String,
     pub description: String,
     pub block: String,
+    pub event: String,
     pub expression: String,
+}
+
+/// Text that a tool has supplied, to follow the file's or to replace it.
+pub(super) struct Extra {
+    pub yaml: String,
+    pub append: bool,
 }
 
 #[derive(Deserialize)]
@@ -25,6 +32,8 @@ struct Source {
     architectures: Vec<String>,
     #[serde(default)]
     block: String,
+    #[serde(default)]
+    event: String,
     #[serde(default)]
     expression: String,
 }
@@ -55,10 +64,23 @@ struct OldCounter {
 }
 
 /// The definitions in file order. Aborts if the file is missing or malformed.
-pub(super) fn read(path: &Path, release: Release) -> Vec<Definition> {
+pub(super) fn read(path: &Path, release: Release, extra: Option<Extra>) -> Vec<Definition> {
     // The SDK still calls the file by its first format.
     let yaml = fs::read_to_string(path).unwrap_or_else(|_| fatal!("metric xml file '{path:?}' does not exist"));
-    let parsed = if release < Release::Rocm70 { parse_old_shape(&yaml) } else { parse_schema_1(&yaml) };
+    let texts = match extra {
+        None => vec![yaml],
+        Some(Extra { yaml: extra, append: true }) => vec![yaml, extra],
+        Some(Extra { yaml: extra, append: false }) => vec![extra],
+    };
+    let parsed = if release < Release::Rocm70 {
+        // Joined as text, with nothing in between.
+        parse_old_shape(&texts.concat())
+    } else {
+        texts.iter().try_fold(Vec::new(), |mut all, text| {
+            all.extend(parse_schema_1(text)?);
+            Ok(all)
+        })
+    };
     parsed.unwrap_or_else(|error| {
         fatal!("malformed YAML in {path:?}: {}", error.to_string().lines().next().unwrap_or_default())
     })
@@ -92,6 +114,7 @@ impl Source {
             name: name.into(),
             description: description.into(),
             block: self.block.clone(),
+            event: self.event.clone(),
             expression: self.expression.clone(),
         }
     }

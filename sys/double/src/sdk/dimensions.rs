@@ -47,7 +47,7 @@ impl Sdk {
         });
         let mut gpus = self.agents.all.iter().filter_map(Agent::gpu).filter(|gpu| gpu.name == counter.architecture);
         let gpu = match self.release {
-            Release::Rocm72 => self.agent_in(id).and_then(Agent::gpu),
+            release if release.counter_ids_carry_agent() => self.agent_in(id).and_then(Agent::gpu),
             Release::Rocm714 => gpus.next(),
             _ => gpus.next_back(),
         };
@@ -64,10 +64,10 @@ fn single_value() -> Shape {
     Shape::from([(Dimension::Instance, 1)])
 }
 
-fn shape(counters: &Counters, gpu: &Gpu, counter: &Counter) -> Shape {
+pub(super) fn shape(counters: &Counters, gpu: &Gpu, counter: &Counter) -> Shape {
     match &counter.kind {
         Kind::Constant => single_value(),
-        Kind::Hardware { block } => {
+        Kind::Hardware { block, .. } => {
             let xccs = (gpu.num_xcc > 1).then_some((Dimension::Xcc, gpu.num_xcc as usize));
             block_of(gpu, block).dimensions.clone().into_iter().chain(xccs).collect()
         }

@@ -8,16 +8,22 @@ use std::{hint, ptr, slice};
 use rocpmc_sys::raw::*;
 
 use super::Sdk;
+use super::definitions::Extra;
+use super::faults::Subject;
 use super::status::{self, INCOMPATIBLE_ABI, INVALID_ARGUMENT, SUCCESS, Status};
 
 /// Fills memory that a caller must not read. It is not zero, and faults as a pointer.
 const POISON: u8 = 0xa5;
 
-static SDK: OnceLock<Sdk> = OnceLock::new();
+pub(super) static SDK: OnceLock<Sdk> = OnceLock::new();
 
-fn run(call: &'static str, body: impl FnOnce(&'static Sdk) -> Result<(), Status>) -> Status {
-    let sdk = SDK.get().expect("the shim calls double_load first");
-    sdk.faults.enter(call).and_then(|()| body(sdk)).err().unwrap_or(SUCCESS)
+/// For a call that looks for its own faults, once it knows which GPU and counters it is about.
+pub(super) fn respond(body: impl FnOnce(&'static Sdk) -> Result<(), Status>) -> Status {
+    body(SDK.get().expect("the shim calls double_load first")).err().unwrap_or(SUCCESS)
+}
+
+pub(super) fn run(call: &str, body: impl FnOnce(&'static Sdk) -> Result<(), Status>) -> Status {
+    respond(|sdk| sdk.faults.enter(call, Subject::default()).and_then(|_| body(sdk)))
 }
 
 /// Lends an array to a callback, then poisons it. It stays allocated, so a late reader finds the poison.
@@ -150,7 +156,7 @@ unsafe extern "C" fn double_create_counter_config(
     count: usize,
     config: &mut rocprofiler_counter_config_id_t,
 ) -> Status {
-    run("rocprofiler_create_counter_config", |sdk| {
+    respond(|sdk| {
         // SAFETY: the caller provides `count` ids, and may pass null for none.
         let counters = if count == 0 { &[] } else { unsafe { slice::from_raw_parts(counters, count) } };
         config.handle = sdk.create_config(sdk.agents.get(agent)?, counters, config.handle)?;
@@ -163,5 +169,19 @@ extern "C" fn double_destroy_counter_config(config: rocprofiler_counter_config_i
     run("rocprofiler_destroy_counter_config", |sdk| {
         sdk.configs.remove(config.handle);
         Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn double_load_counter_definition(
+    yaml: *const u8,
+    length: usize,
+    flags: rocprofiler_counter_flag_t,
+) -> Status {
+    run("rocprofiler_load_counter_definition", |sdk| {
+        // SAFETY: the caller provides `length` bytes, and may pass null for none.
+        let yaml = if length == 0 { &[] } else { unsafe { slice::from_raw_parts(yaml, length) } };
+        let append = flags == ROCPROFILER_COUNTER_FLAG_APPEND_DEFINITION;
+        sdk.add_definitions(Extra { yaml: String::from_utf8_lossy(yaml).into_owned(), append })
     })
 }

@@ -18,7 +18,7 @@ pub(super) enum Expression {
     Select(Box<Expression>, Vec<Dimension>),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Accumulation {
     None,
     LowResolution,

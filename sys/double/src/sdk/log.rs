@@ -3,7 +3,11 @@
 use std::{env, fmt, process};
 
 pub(super) fn write(severity: char, message: fmt::Arguments) {
-    eprintln!("{severity}0101 00:00:00.000000 {} double.cpp:1] {message}", process::id());
+    write_from(severity, "double.cpp", message);
+}
+
+pub(super) fn write_from(severity: char, source_file: &str, message: fmt::Arguments) {
+    eprintln!("{severity}0101 00:00:00.000000 {} {source_file}:1] {message}", process::id());
 }
 
 macro_rules! fatal {

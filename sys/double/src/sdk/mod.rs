@@ -1,4 +1,4 @@
-//! The library's side of the double. Only `exports` speaks C; the rest is safe code.
+//! The library's side of the double. Only `exports` and `service_exports` speak C; the rest is safe code.
 
 mod agents;
 mod configs;
@@ -8,30 +8,43 @@ mod dimensions;
 mod exports;
 mod expression;
 mod faults;
+mod locks;
 mod log;
+mod passes;
+mod service;
+mod service_exports;
 mod status;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Once, OnceLock};
+use std::sync::{Mutex, Once, OnceLock};
 use std::{env, fs};
 
-use crate::Release;
-use crate::scenario::{SCENARIO_FILE, Scenario};
+use crate::scenario::{Habits, SCENARIO_FILE, Scenario};
+use crate::{Call, Machine, Release};
 use agents::Agents;
 use configs::Configs;
 use counters::Counters;
+use definitions::Extra;
 use faults::Faults;
+use locks::Locks;
 use log::fatal;
+use service::Service;
+use status::{ERROR, Status};
 
 /// Everything that one process knows of one install.
 struct Sdk {
     release: Release,
     install_definitions: PathBuf,
+    extra_definitions: Mutex<Option<Extra>>,
     agents: Agents,
     counters: OnceLock<Counters>,
     dimensions_checked: Once,
     configs: Configs,
     faults: Faults,
+    habits: Habits,
+    machine: Machine,
+    locks: Locks,
+    service: Service,
 }
 
 impl Sdk {
@@ -41,15 +54,36 @@ impl Sdk {
         let scenario = fs::read(library.with_file_name(SCENARIO_FILE))
             .and_then(|json| Ok(serde_json::from_slice::<Scenario>(&json)?))
             .unwrap_or_else(|error| fatal!("cannot read {SCENARIO_FILE} beside {}: {error}", library.display()));
+        let rocm_path = library.ancestors().nth(2).unwrap_or(Path::new(""));
+        let machine = Machine::at(rocm_path);
+        let process = machine.count_load().unwrap_or_else(|error| fatal!("cannot write to {machine:?}: {error}"));
         Self {
             release: scenario.release,
-            install_definitions: library.ancestors().nth(2).unwrap_or(Path::new("")).join("share/rocprofiler-sdk"),
+            install_definitions: rocm_path.join("share/rocprofiler-sdk"),
+            extra_definitions: Mutex::default(),
             agents: Agents::new(&scenario),
             counters: OnceLock::new(),
             dimensions_checked: Once::new(),
             configs: Configs::default(),
-            faults: Faults::new(scenario.faults),
+            faults: Faults::new(scenario.faults, process),
+            habits: scenario.habits,
+            machine,
+            locks: Locks::new(scenario.release),
+            service: Service::default(),
         }
+    }
+
+    /// Aborts on failure, since a test would take a missing line for a call that was never made.
+    fn log(&self, call: Call) {
+        self.machine.log(&call).unwrap_or_else(|error| fatal!("cannot log {call:?}: {error}"));
+    }
+
+    fn add_definitions(&self, extra: Extra) -> Result<(), Status> {
+        if self.counters.get().is_some() {
+            return Err(ERROR);
+        }
+        *self.extra_definitions.lock().unwrap() = Some(extra);
+        Ok(())
     }
 
     /// Read at first use, so agents can be listed even when the definitions would abort.
@@ -57,7 +91,8 @@ impl Sdk {
         self.counters.get_or_init(|| {
             let directory =
                 env::var_os("ROCPROFILER_METRICS_PATH").map_or(self.install_definitions.clone(), Into::into);
-            Counters::new(definitions::read(&directory.join(self.release.definition_file()), self.release))
+            let extra = self.extra_definitions.lock().unwrap().take();
+            Counters::new(definitions::read(&directory.join(self.release.definition_file()), self.release, extra))
         })
     }
 }
