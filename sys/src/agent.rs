@@ -6,8 +6,8 @@ use std::ptr;
 
 use crate::callback::Collector;
 use crate::raw::{
-    ROCPROFILER_AGENT_INFO_VERSION_0, ROCPROFILER_AGENT_TYPE_GPU, rocprofiler_agent_id_t, rocprofiler_agent_v0_t,
-    rocprofiler_agent_version_t, rocprofiler_status_t,
+    ROCPMC_VISIBLE_TO_HSA, ROCPROFILER_AGENT_INFO_VERSION_0, ROCPROFILER_AGENT_TYPE_GPU, rocprofiler_agent_id_t,
+    rocprofiler_agent_v0_t, rocprofiler_agent_version_t, rocprofiler_status_t,
 };
 use crate::sdk::exclusive;
 use crate::{Error, Sdk, text};
@@ -59,6 +59,8 @@ pub struct AgentInfo {
     pub max_engine_clk_fcompute: u32,
     pub fw_version: u32,
     pub device_id: u16,
+    /// False for a GPU that `ROCR_VISIBLE_DEVICES` leaves out, which is listed but cannot be started.
+    pub visible_to_hsa: bool,
 }
 
 impl Sdk {
@@ -130,5 +132,6 @@ unsafe fn read_gpu(source: *const c_void) -> Option<AgentInfo> {
         max_engine_clk_fcompute: agent.max_engine_clk_fcompute,
         fw_version: agent.fw_version,
         device_id: agent.device_id,
+        visible_to_hsa: agent.runtime_visibility & ROCPMC_VISIBLE_TO_HSA != 0,
     })
 }

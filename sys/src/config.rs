@@ -11,7 +11,7 @@ use crate::{AgentId, CounterId, Error, Sdk};
 #[derive(Debug)]
 pub struct Config<'sdk> {
     sdk: &'sdk Sdk,
-    id: rocprofiler_counter_config_id_t,
+    pub(crate) id: rocprofiler_counter_config_id_t,
 }
 
 impl Sdk {

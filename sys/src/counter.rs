@@ -17,6 +17,12 @@ use crate::{AgentId, Error, Sdk, text};
 pub struct CounterId(pub u64);
 
 impl CounterId {
+    /// The part of the id that records carry: see [`Record::key`](crate::Record::key).
+    #[inline]
+    pub fn key(self) -> u16 {
+        self.0 as u16
+    }
+
     pub(crate) fn raw(self) -> rocprofiler_counter_id_t {
         rocprofiler_counter_id_t { handle: self.0 }
     }

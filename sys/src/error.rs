@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Version;
+use crate::{AgentId, Version};
 
 /// Each message is complete without its source chain, so it can be passed to another process as text.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +23,20 @@ pub enum Error {
     /// The SDK does not say which block is full.
     #[error("rocprofiler_create_counter_config found more counters in a block than it has registers")]
     ExceedsHardwareLimit,
+
+    /// The HSA runtime's own status, such as 0x1008 when it cannot open the driver.
+    #[error("hsa_init failed with status {status:#x}")]
+    Hsa { status: u32 },
+
+    #[error("{function} succeeded without running its callback")]
+    CallbackSkipped { function: &'static str },
+
+    #[error("the sampler was not set up for agent {}", .0.0)]
+    NotSampled(AgentId),
+
+    /// How the SDK reports a context that runs without a config.
+    #[error("rocprofiler_sample_device_counting_service succeeded without any records")]
+    NoRecords,
 
     /// Any other status. `name` is the library's own, absent for a code that it does not know.
     #[error("{function} failed with status {status} ({})", name.as_deref().unwrap_or("unknown"))]

@@ -17,6 +17,18 @@ pub const UNSAFE_ENVIRONMENT: &[&str] = &[
     "ROCPROFILER_LOG_LEVEL",
     // Moves the log, and with it the reason for an abort, away from stderr.
     "ROCPROFILER_LOG_DIR",
+    // Zero makes the HSA runtime poll, which costs a core.
+    "HSA_ENABLE_INTERRUPT",
+];
+
+/// Variables to set for a process that will sample.
+///
+/// `ROCPROFILER_ONDEMAND_QUEUE` is left out: it helps between rare samples, but passes that rotate without a
+/// pause would still keep a queue on the GPU, and would rebuild it for every window.
+pub const SAMPLING_ENVIRONMENT: &[(&str, &str)] = &[
+    // Takes the device lock once, until exit, as releases before ROCm 7.2.1 always do. Taking it at each start
+    // is reported to cost 18 ms.
+    ("ROCPROFILER_DEVICE_LOCK_AT_START", "1"),
 ];
 
 /// The newest ABI of the SDK in the ROCm install at `rocm_path`.
@@ -27,4 +39,9 @@ pub fn find_library(rocm_path: &Path) -> Option<PathBuf> {
         .into_iter()
         .flat_map(|name| ["lib", "lib64"].map(|directory| rocm_path.join(directory).join(name)))
         .find(|path| path.is_file())
+}
+
+/// The HSA runtime that belongs with `sdk_library`. One from another install may load a second copy of the SDK.
+pub fn find_hsa_library(sdk_library: &Path) -> Option<PathBuf> {
+    Some(sdk_library.with_file_name("libhsa-runtime64.so.1")).filter(|path| path.is_file())
 }

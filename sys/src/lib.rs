@@ -1,7 +1,8 @@
 //! The counter interface of AMD's rocprofiler-sdk, loaded at run time.
 //!
 //! [`Sdk`] lists GPUs and their counters and asks whether counters fit one pass. None of that
-//! initialises the SDK, starts the HSA runtime or takes a device lock.
+//! initialises the SDK, starts the HSA runtime or takes a device lock. A [`Sampler`] does all three,
+//! and only the end of the process undoes them.
 //!
 //! The wrapper is memory safe, but the library behind it aborts on many errors and can hang. Load it
 //! only in a child process that was spawned without [`UNSAFE_ENVIRONMENT`].
@@ -10,9 +11,15 @@ mod agent;
 mod callback;
 mod config;
 mod counter;
+mod definitions;
 mod error;
+mod hsa;
 mod install;
+mod lock;
 pub mod raw;
+mod record;
+mod registration;
+mod sampler;
 mod sdk;
 mod text;
 mod version;
@@ -21,6 +28,9 @@ pub use agent::{AgentId, AgentInfo};
 pub use config::Config;
 pub use counter::{CounterId, CounterInfo, DimensionInfo};
 pub use error::Error;
-pub use install::{UNSAFE_ENVIRONMENT, find_library};
+pub use install::{SAMPLING_ENVIRONMENT, UNSAFE_ENVIRONMENT, find_hsa_library, find_library};
+pub use lock::{is_lock_warning, lock_warning_agent};
+pub use record::Record;
+pub use sampler::Sampler;
 pub use sdk::Sdk;
 pub use version::Version;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
@@ -20,14 +20,27 @@ use crate::{Error, Version, text};
 /// share::<rocpmc_sys::Sdk>();
 /// ```
 pub struct Sdk {
-    /// `open` has checked every symbol that the wrapper calls through this.
+    /// `open` has checked the symbols for listing. Whatever needs more checks them with `require!`.
     pub(crate) raw: &'static Rocprofiler,
     pub(crate) config_functions: ConfigFunctions,
+    pub(crate) library: PathBuf,
     version: Version,
     not_sync: PhantomData<Cell<()>>,
 }
 
+/// Returns [`Error::MissingFunction`] from the caller unless `$raw` has every function.
+macro_rules! require {
+    ($raw:expr, $library:expr, $($function:ident),+) => {$(
+        if $raw.$function.is_err() {
+            return Err(Error::MissingFunction { library: $library.to_path_buf(), function: stringify!($function) });
+        }
+    )+};
+}
+pub(crate) use require;
+
 /// Held around calls: opening one library twice gives two `Sdk`s over the same unguarded state.
+///
+/// It is not reentrant, so a callback relies on the guard of the call that runs it.
 pub(crate) fn exclusive() -> MutexGuard<'static, ()> {
     static CALLS: Mutex<()> = Mutex::new(());
     CALLS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -41,24 +54,24 @@ impl Sdk {
         let _exclusive = exclusive();
         let raw = load(library).map_err(|cause| Error::Load { library: library.into(), cause })?;
         let missing = |function| Error::MissingFunction { library: library.into(), function };
-        macro_rules! require {
-            ($($function:ident),+) => { $(raw.$function.as_ref().map_err(|_| missing(stringify!($function)))?;)+ };
-        }
 
         // The version comes first: it explains an old library better than a missing symbol does.
-        require!(rocprofiler_get_version);
+        require!(raw, library, rocprofiler_get_version);
         let version = read_version(raw)?;
         if let Some(release) = version.unsupported_release() {
             return Err(Error::UnsupportedRelease { version, release });
         }
         require!(
+            raw,
+            library,
             rocprofiler_query_available_agents,
             rocprofiler_iterate_agent_supported_counters,
             rocprofiler_query_counter_info,
-            rocprofiler_iterate_counter_dimensions
+            rocprofiler_iterate_counter_dimensions,
+            rocprofiler_query_record_dimension_position
         );
         let config_functions = ConfigFunctions::find(raw).map_err(missing)?;
-        Ok(Sdk { raw, config_functions, version, not_sync: PhantomData })
+        Ok(Sdk { raw, config_functions, library: library.into(), version, not_sync: PhantomData })
     }
 
     #[doc(alias = "rocprofiler_get_version")]
@@ -93,7 +106,7 @@ fn read_version(raw: &Rocprofiler) -> Result<Version, Error> {
     check(raw, "rocprofiler_get_version", status).map(|()| version)
 }
 
-fn check(raw: &Rocprofiler, function: &'static str, status: rocprofiler_status_t) -> Result<(), Error> {
+pub(crate) fn check(raw: &Rocprofiler, function: &'static str, status: rocprofiler_status_t) -> Result<(), Error> {
     if status == ROCPROFILER_STATUS_SUCCESS {
         return Ok(());
     }

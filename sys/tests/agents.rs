@@ -38,6 +38,7 @@ fn every_field_arrives_and_cpus_are_left_out() {
         max_engine_clk_fcompute: 2100,
         fw_version: 192,
         device_id: 0x744c,
+        visible_to_hsa: true,
     };
     assert_eq!(gpus[1..], [expected]);
 }
@@ -65,6 +66,7 @@ fn a_host_without_the_driver_has_no_gpus() {
 fn an_unreadable_gpu_has_no_name_and_a_hidden_one_is_listed() {
     let gpus = gpus(mi300x().gpu(Gpu::mi210().with_unreadable_render_node()).gpu(Gpu::mi100().hidden()));
     assert_eq!(gpus.iter().map(|gpu| &gpu.name).collect::<Vec<_>>(), ["gfx942", "", "gfx908"]);
+    assert_eq!([gpus[0].visible_to_hsa, gpus[2].visible_to_hsa], [true, false]);
 }
 
 #[test]
