@@ -2,12 +2,10 @@
 
 mod support;
 
-use std::fmt::Write;
-
 use rocpmc_double::{Gpu, Install};
 use rocpmc_sys::raw::{Rocprofiler, rocprofiler_agent_id_t, rocprofiler_counter_config_id_t, rocprofiler_counter_id_t};
 use rocpmc_sys::{AgentId, CounterId, Error};
-use support::{DEFINITIONS, Host, mi300x};
+use support::{DEFINITIONS, Host, gfx12_with_many_sq_counters, mi300x};
 
 fn fits(host: &Host, names: &str) -> bool {
     match host.sdk.create_config(host.agent(0), &host.ids(0, names)) {
@@ -41,13 +39,8 @@ fn the_sdk_counts_an_accumulator_as_one_register_of_its_own() {
 
 #[test]
 fn the_sdk_believes_that_gfx12_has_sixteen_sq_registers() {
-    let mut definitions = "rocprofiler-sdk:\n  counters:\n".to_owned();
-    let names: Vec<_> = (0..17).map(|event| format!("SQ_{event}")).collect();
-    for (event, name) in names.iter().enumerate() {
-        let source = format!("{{architectures: [gfx1201], block: SQ, event: {event}}}");
-        writeln!(definitions, "  - {{name: {name}, description: '', definitions: [{source}]}}").unwrap();
-    }
-    let host = Host::new(Install::new(definitions).gpu(Gpu::rx9070xt()));
+    let (install, names) = gfx12_with_many_sq_counters();
+    let host = Host::new(install);
     assert!(fits(&host, &names[..16].join(" ")));
     assert!(!fits(&host, &names.join(" ")));
 }

@@ -3,17 +3,15 @@
 mod support;
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use rocpmc_double::{Fault, Gpu, Install, Release};
 use rocpmc_sys::{Sdk, UNSAFE_ENVIRONMENT};
-use support::{DEFINITIONS, mi300x, write};
+use support::{DEFINITIONS, assert_aborts, mi300x, write};
 
 const CHILD_LIBRARY: &str = "ROCPMC_TEST_LIBRARY";
-const SIGABRT: i32 = 6;
 
 /// Also the body of every child, which gets its library from `CHILD_LIBRARY`.
 #[test]
@@ -39,15 +37,6 @@ fn child(library: &Path) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", "every_counter_of_every_gpu_can_be_used", "--nocapture"]).env(CHILD_LIBRARY, library);
     command
-}
-
-/// Checks that the child aborts with `reason` in a fatal log line, and returns its stderr.
-fn assert_aborts(child: &mut Command, reason: &str) -> String {
-    let output = child.output().unwrap();
-    let stderr = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.signal(), Some(SIGABRT), "{stderr}");
-    assert!(stderr.lines().any(|line| line.starts_with('F') && line.contains(reason)), "{stderr}");
-    stderr
 }
 
 fn assert_install_aborts(install: Install, reason: &str) -> String {
