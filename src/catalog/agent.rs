@@ -13,11 +13,35 @@ pub struct Agent {
     /// Empty when the driver gives none.
     pub uuid: String,
     pub pci_address: String,
+    /// The N of `/dev/dri/renderDN`.
+    pub render_minor: u32,
     pub product: String,
     pub arch: String,
     pub topology: Topology,
+    /// The version of the command processor's firmware.
+    pub firmware: u32,
     pub mock: bool,
     pub catalog: Result<Arc<Catalog>, Unsupported>,
+}
+
+impl Agent {
+    /// One that stands for a GPU that is not here.
+    pub fn typical(catalog: Arc<Catalog>, index: u32) -> Self {
+        let [uuid, pci_address, product] = Default::default();
+        let (arch, topology) = (catalog.arch.clone(), catalog.topology);
+        Self {
+            index,
+            uuid,
+            pci_address,
+            render_minor: 0,
+            product,
+            arch,
+            topology,
+            firmware: 0,
+            mock: false,
+            catalog: Ok(catalog),
+        }
+    }
 }
 
 /// Why an agent has no counters.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::block::register_owner;
 use super::{Definition, Source};
 use crate::files::{self, Text, yaml};
 
@@ -60,11 +59,7 @@ impl Entry {
     pub fn on(&self, arch: &str) -> Option<Definition> {
         let variant =
             self.definitions.iter().find(|variant| variant.architectures.iter().any(|listed| listed == arch))?;
-        let source = match (&variant.expression, &variant.block) {
-            (Some(expression), _) => Source::Formula(expression.clone()),
-            (None, Some(block)) => Source::Event { block: register_owner(block).into(), event: variant.event },
-            (None, None) => return None,
-        };
+        let source = Source::from_parts(variant.block.as_deref(), variant.event, variant.expression.as_deref());
         let description = self.description.as_deref().unwrap_or_default().trim().into();
         Some(Definition { name: self.name.clone(), description, source, extra: false })
     }
@@ -143,12 +138,8 @@ pub fn parse(text: &Text) -> Result<Vec<Entry>, files::Error> {
 /// Entries are JSON, which is YAML too: rocprofv3 passes the whole file in one environment variable, so size counts.
 pub fn write<'a>(definitions: impl IntoIterator<Item = (&'a str, &'a Definition)>) -> String {
     let mut text = String::from("rocprofiler-sdk:\n  counters-schema-version: 1\n  counters:\n");
-    for (arch, definition) in definitions {
-        let (block, event, expression) = match &definition.source {
-            Source::Event { block, event } => (Some(block.clone()), *event, None),
-            Source::Formula(expression) => (None, None, Some(expression.clone())),
-            Source::Constant => continue,
-        };
+    for (arch, definition) in definitions.into_iter().filter(|(_, found)| found.source != Source::Constant) {
+        let (block, event, expression) = definition.source.to_parts();
         let definitions = vec![Variant { architectures: vec![arch.into()], block, event, expression }];
         let entry =
             Entry { name: definition.name.clone(), description: Some(definition.description.clone()), definitions };

@@ -57,8 +57,12 @@ impl Install {
         self.hardware_file("../profile_configs", &["sdk_config.yaml", "counter_defs.yaml"])
     }
 
-    /// The sets that go with the panels in use: ids shift between releases, so no other file will do.
+    /// Where the sets that go with the panels in use may be. Ids shift between releases, so no others will do.
+    pub fn sets_folders(&self) -> [PathBuf; 3] {
+        ["", "sets", "../profile_configs/sets"].map(|place| self.configs().join(place))
+    }
+
     pub fn sets(&self, file_name: &str) -> Option<PathBuf> {
-        ["sets", "../profile_configs/sets"].iter().find_map(|place| Self::near(&self.configs(), place, &[file_name]))
+        self.sets_folders().iter().find_map(|folder| first_in(folder, &[file_name]))
     }
 }

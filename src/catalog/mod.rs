@@ -48,6 +48,25 @@ pub enum Source {
     Constant,
 }
 
+impl Source {
+    /// From the block, event and expression by which files and messages state it. Empty text counts as none.
+    pub fn from_parts(block: Option<&str>, event: Option<u32>, expression: Option<&str>) -> Self {
+        match [expression, block].map(|text| text.filter(|text| !text.is_empty())) {
+            [Some(expression), _] => Self::Formula(expression.into()),
+            [None, Some(block)] => Self::Event { block: block::register_owner(block).into(), event },
+            [None, None] => Self::Constant,
+        }
+    }
+
+    pub fn to_parts(&self) -> (Option<String>, Option<u32>, Option<String>) {
+        match self {
+            Self::Event { block, event } => (Some(block.clone()), *event, None),
+            Self::Formula(expression) => (None, None, Some(expression.clone())),
+            Self::Constant => (None, None, None),
+        }
+    }
+}
+
 /// A position in [`Catalog::counters`].
 pub type CounterId = usize;
 /// A position in [`Catalog::blocks`].

@@ -35,6 +35,11 @@ impl Spec {
         Ok(Self { by_arch: archs.map(|arch| (arch.gpu_arch, arch.perfmon_config)).collect() })
     }
 
+    /// No file was found.
+    pub fn is_empty(&self) -> bool {
+        self.by_arch.is_empty()
+    }
+
     pub fn has(&self, arch: &str) -> bool {
         self.by_arch.contains_key(arch)
     }

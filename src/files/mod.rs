@@ -75,6 +75,23 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &Text) -> Result<T, Erro
     })
 }
 
+/// A stored JSON file, which is `what` if it has this `version`.
+pub fn parse_versioned_json<T: serde::de::DeserializeOwned>(text: &Text, what: &str, version: u32) -> Result<T, Error> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let damaged =
+        |error: serde_json::Error| Error::content(&text.path, format!("not {what}, or a damaged one: {error}"));
+    match serde_json::from_str::<Versioned>(&text.content).map_err(damaged)?.version {
+        found if found == version => serde_json::from_str(&text.content).map_err(damaged),
+        found => Err(Error::content(
+            &text.path,
+            format!("its format is version {found}, and this rocpmc reads {version}; upgrade rocpmc"),
+        )),
+    }
+}
+
 /// The paths in a folder, sorted.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());

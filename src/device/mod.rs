@@ -1,0 +1,40 @@
+//! Where agents come from: rocprofiler-sdk, through a worker process, or a simulation.
+
+mod live;
+mod mock;
+pub mod snapshot;
+pub mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use live::{DEFAULT_SDK_TIMEOUT, Live};
+pub use mock::{Mock, MockError};
+
+use crate::catalog::Agent;
+
+/// Calls block, and so belong on a thread that may.
+pub trait Backend: Send + Sync {
+    /// By index. Those that cannot count are listed too.
+    fn agents(&self) -> Result<Arc<[Agent]>, Error>;
+
+    /// Whether the SDK accepts each pass of names that it knows. `None` if there is no SDK to ask.
+    fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("rocprofiler-sdk is not installed in {}; give --rocm-path if ROCm is elsewhere", .0.display())]
+    NoLibrary(PathBuf),
+    #[error("rocprofiler-sdk finds no AMD GPU; check that the amdgpu driver is loaded and /dev/kfd exists")]
+    NoGpu,
+    #[error(
+        "the SDK's counter definitions (counter_defs.yaml or config.yaml) are missing from {}, and it would abort \
+         without them; reinstall rocprofiler-sdk, or correct ROCPROFILER_METRICS_PATH", .0.display()
+    )]
+    NoDefinitions(PathBuf),
+    #[error("{0}; repair the ROCm install, or choose another with --rocm-path")]
+    Install(String),
+    #[error("{0}")]
+    Worker(#[from] worker::Failure),
+}

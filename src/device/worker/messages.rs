@@ -1,0 +1,81 @@
+//! What the worker is asked, and what it answers. Both ends are one binary, so nothing here is a stored format.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Block, Topology};
+
+pub trait Question: Into<Request> {
+    type Answer: DeserializeOwned;
+    /// What the SDK was doing, for the message if it fails.
+    const ACTIVITY: &'static str;
+}
+
+macro_rules! questions {
+    ($($name:ident -> $answer:ty, $activity:literal;)+) => {
+        #[derive(Serialize, Deserialize)]
+        pub enum Request {
+            $($name($name)),+
+        }
+
+        $(impl From<$name> for Request {
+            fn from(question: $name) -> Self {
+                Self::$name(question)
+            }
+        }
+
+        impl Question for $name {
+            type Answer = $answer;
+            const ACTIVITY: &'static str = $activity;
+        })+
+    };
+}
+
+questions! {
+    ListGpus -> Vec<Gpu>, "loading and listing GPUs";
+    Survey -> Option<Surveyed>, "listing counters";
+    Confirm -> Vec<bool>, "checking a pass";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListGpus;
+
+/// A GPU's counters and limits. The answer is `None` if the SDK has none for it.
+#[derive(Serialize, Deserialize)]
+pub struct Survey {
+    pub gpu: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Confirm {
+    pub gpu: u32,
+    pub passes: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    pub index: u32,
+    pub uuid: String,
+    pub pci_address: String,
+    pub product: String,
+    /// Empty if the render node cannot be opened.
+    pub arch: String,
+    pub topology: Topology,
+    pub render_minor: u32,
+    pub firmware: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Surveyed {
+    pub counters: Vec<ListedCounter>,
+    pub blocks: Vec<Block>,
+}
+
+/// A constant has neither block nor expression.
+#[derive(Serialize, Deserialize)]
+pub struct ListedCounter {
+    pub name: String,
+    pub description: String,
+    pub block: String,
+    pub expression: String,
+}

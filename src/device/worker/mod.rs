@@ -1,0 +1,13 @@
+//! The child process that loads rocprofiler-sdk, which may abort or hang at any call.
+//!
+//! The worker is this same binary. Its standard input is a socket, on which each question and answer is a line
+//! of JSON; standard output cannot serve, since the SDK may print.
+
+mod child;
+mod messages;
+mod parent;
+mod survey;
+
+pub use child::serve;
+pub use messages::*;
+pub use parent::{Failure, Worker};
