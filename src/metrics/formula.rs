@@ -84,6 +84,13 @@ fn replace_variable(node: &mut Expr, per: Per) {
     }
 }
 
+/// A panel's unit, such as `(Req + $normUnit)`, in words.
+pub fn unit_label(unit: &str, per: Per) -> String {
+    let Some((counted, _)) = unit.split_once("$normUnit") else { return unit.into() };
+    let denominator = ["kernel", "wave", "cycle", "second"][per as usize];
+    format!("{} per {denominator}", counted.trim_matches(['(', '+', ' ']))
+}
+
 impl Metric {
     /// One formula per field, with built-in variables expanded and the accumulator named for its level counter.
     pub fn formulas(&self, per: Per) -> Result<Vec<Expr>, Defect> {

@@ -7,7 +7,7 @@ pub mod panel;
 mod panel_filter;
 pub mod sets;
 
-pub use formula::{DISPATCH_FIELDS, Defect, Per, Reference, expand_variable, references};
+pub use formula::{DISPATCH_FIELDS, Defect, Per, Reference, expand_variable, references, unit_label};
 pub use library::{Error, Library, Selected, Selection, SetSummary};
 pub use panel_filter::PanelId;
 

@@ -5,6 +5,7 @@ mod assign;
 mod encoding;
 mod lane;
 mod reading;
+pub mod set_check;
 pub mod solver;
 pub mod verify;
 

@@ -22,7 +22,7 @@ pub struct RequestFile {
     pub faults: Vec<(Span, String)>,
     pub warnings: Vec<String>,
     /// The files of extra counter definitions that its jobs name.
-    pub definition_files: Vec<PathBuf>,
+    pub(super) definition_files: Vec<PathBuf>,
 }
 
 /// A name with any spaces inside its qualifiers, or else any other run of text between separators.
@@ -59,6 +59,12 @@ impl RequestFile {
             text_file::read(&text.content, &mut file);
         }
         Ok(Self { text, ..file })
+    }
+
+    /// rocprofv3 seeks these in the current folder. Failing that, they are sought beside this file.
+    pub fn definition_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let beside = |path: &PathBuf| files::folder_of(&self.text.path).join(path);
+        self.definition_files.iter().map(move |path| if path.exists() { path.clone() } else { beside(path) })
     }
 
     pub(super) fn add_row<'a>(&mut self, names: impl IntoIterator<Item = (usize, &'a str)>, job: Job, loose: bool) {

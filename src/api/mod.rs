@@ -1,0 +1,41 @@
+//! The gRPC contract: generated types, their JSON form, and conversions to and from the domain.
+
+mod catalog;
+mod metrics;
+mod plan;
+mod request;
+
+use std::sync::LazyLock;
+
+pub use catalog::{agent, block_load, counter, counter_details};
+pub use plan::Planned;
+use prost::Name;
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+pub use request::field_path;
+
+#[allow(clippy::all, reason = "generated")]
+pub mod v1 {
+    tonic::include_proto!("rocpmc.v1");
+}
+
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest request that the daemon takes. One for all of gfx950's panels, read by the client, has 0.3 MiB.
+pub const MAX_REQUEST_BYTES: usize = 4 << 20;
+
+/// A client that sends this header takes long trailers, and is given every field violation.
+pub const FULL_DETAILS_HEADER: &str = "rocpmc-full-details";
+
+static POOL: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("protox wrote them"));
+
+fn descriptor<M: Name>() -> prost_reflect::MessageDescriptor {
+    POOL.get_message_by_name(&M::full_name()).expect("the message was generated from these descriptors")
+}
+
+/// Protobuf JSON, with the `.proto`'s own field names and with default values written out.
+pub fn to_json<M: Name>(message: &M) -> serde_json::Value {
+    let dynamic = DynamicMessage::decode(descriptor::<M>(), &message.encode_to_vec()[..]).expect("it was just encoded");
+    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+    dynamic.serialize_with_options(serde_json::value::Serializer, &options).expect("every message has a JSON form")
+}

@@ -1,0 +1,31 @@
+//! The daemon around the services: its configuration, listeners and signals, and its dealings with systemd.
+
+mod address;
+mod config;
+mod connection;
+mod listen;
+mod server;
+mod systemd;
+mod tls;
+
+use std::io;
+
+pub use address::{Address, DEFAULT_SOCKET};
+pub use config::{Config, ConfigSource, DEFAULT_CONFIG, DEFAULT_ROCM_PATH, Overrides};
+pub use server::{check, serve};
+pub use systemd::{activated_sockets, init_logging};
+
+use crate::files;
+use crate::service::HostError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Config(#[from] files::Error),
+    #[error("{0}")]
+    Host(#[from] HostError),
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: Address, cause: io::Error },
+    #[error("cannot serve: {0}")]
+    Io(#[from] io::Error),
+}

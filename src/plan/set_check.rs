@@ -1,0 +1,89 @@
+//! Whether rocprof-compute's sets name metrics that exist, and each fit the one pass that they promise.
+
+use indexmap::IndexSet;
+
+use super::{Policy, Rules, aliases, verify};
+use crate::catalog::{Catalog, Facts, Limits};
+use crate::metrics::panel::Table;
+use crate::metrics::sets::{Set, label_matches};
+use crate::metrics::{self, Library, Metric, PanelId, architectures_of};
+use crate::request::{self, Item, Request};
+
+/// Each fault with the name of its set, which is empty for a fault of the whole file. `config_name` is the
+/// architecture in the file's name.
+pub fn faults(
+    facts: &Facts,
+    library: &Library,
+    config_name: &str,
+    sets: &[Set],
+) -> Result<Vec<(String, String)>, metrics::Error> {
+    let mut faults = IndexSet::new();
+    let spec = facts.spec()?;
+    let architectures = architectures_of(config_name);
+    let missing = architectures.iter().filter(|arch| !spec.has(arch));
+    faults.extend(missing.map(|arch| (String::new(), format!("mi_gpu_spec.yaml has no architecture {arch}"))));
+    let tables = match library.tables(architectures[0], |_| true) {
+        Err(error @ metrics::Error::NoPanels { .. }) if !spec.is_empty() => {
+            return Ok(faults.into_iter().chain([(String::new(), error.to_string())]).collect());
+        }
+        tables => tables?,
+    };
+    let mut catalogs = Vec::new();
+    for arch in architectures.iter().filter(|arch| spec.has(arch)) {
+        match facts.typical(arch) {
+            Ok(catalog) => catalogs.push(catalog),
+            Err(error) => drop(faults.insert((String::new(), error.to_string()))),
+        }
+    }
+    for set in sets {
+        let mut problems = Vec::new();
+        let metrics: Vec<Metric> =
+            set.members().filter_map(|(id, label)| member(&tables, id, label, &mut problems)).cloned().collect();
+        let request = Request { metrics, ..Request::default() };
+        catalogs.iter().for_each(|catalog| fit(catalog, &request, &mut problems));
+        faults.extend(problems.into_iter().map(|problem| (set.name.clone(), problem)));
+    }
+    Ok(faults.into_iter().collect())
+}
+
+fn member<'a>(tables: &'a [Table], id: &str, label: &str, problems: &mut Vec<String>) -> Option<&'a Metric> {
+    let Some(PanelId { panel, table, row: Some(row) }) = PanelId::parse(id) else {
+        problems.push(format!("`{id}` is not an id of the form X.Y.Z"));
+        return None;
+    };
+    let wanted = PanelId { panel, table, row: None };
+    let Some(table) = tables.iter().find(|table| table.id == wanted) else {
+        problems.push(format!("{id}: the panels have no table {wanted}"));
+        return None;
+    };
+    let metric = table.metrics.get(row as usize);
+    match metric {
+        None => {
+            let rows: Vec<String> =
+                table.metrics.iter().enumerate().map(|(index, metric)| format!("{index} {}", metric.name)).collect();
+            problems.push(format!("{id}: index {row} is out of range; table {wanted} has {}", rows.join(", ")));
+        }
+        Some(metric) if !label_matches(label, &metric.name) => {
+            problems.push(format!("{id} is labelled `{label}`, but is `{}`", metric.name))
+        }
+        Some(_) => {}
+    }
+    metric
+}
+
+fn fit(catalog: &Catalog, request: &Request, problems: &mut Vec<String>) {
+    let demand = match request::resolve(catalog, request) {
+        Ok(demand) => demand,
+        Err(violations) => return problems.extend(violations.iter().map(ToString::to_string)),
+    };
+    let needs = request.metrics.iter().zip(&demand.metrics);
+    problems.extend(
+        needs.filter_map(|(metric, need)| Some(format!("{} cannot be collected: {}", metric.id, need.as_ref().err()?))),
+    );
+    let items = demand.metrics.iter().flatten().flat_map(|need| &need.all);
+    let twins = aliases::choose(catalog, items.clone().map(|item| item.counter));
+    let items: Vec<Item> =
+        items.map(|item| Item { counter: *twins.get(&item.counter).unwrap_or(&item.counter), ..*item }).collect();
+    let faults = verify::faults(catalog, &Rules { limits: Limits::of(catalog), policy: Policy::Fewest }, &items);
+    problems.extend(faults.iter().map(|fault| format!("it does not fit one pass: {fault}")));
+}

@@ -1,0 +1,163 @@
+//! What a service knows: its GPUs, its counter facts and its metrics. Also which GPU a request is about.
+
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use super::refusal::Refusal;
+use crate::catalog::{Agent, Catalog, Facts, Install, models};
+use crate::device::{self, Backend, Live, Mock, MockError};
+use crate::files;
+use crate::metrics::Library;
+
+/// Longer than any architecture's name with its target features.
+const MAX_ARCH_LENGTH: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Sources {
+    pub install: Install,
+    pub metric_files: Vec<PathBuf>,
+    pub gpus: Gpus,
+}
+
+#[derive(Clone, Debug)]
+pub enum Gpus {
+    /// Every request names an architecture.
+    None,
+    /// Models, or a snapshot's path.
+    Mock(String),
+    /// `program` is the rocpmc binary, to run as the worker.
+    Live { program: PathBuf, timeout: Duration },
+}
+
+impl Gpus {
+    /// The mock GPUs if any are wanted, and otherwise this host's, through this very binary.
+    pub fn of_this_host(mock: Option<String>, timeout: Duration) -> Self {
+        // The link still leads to this binary after an upgrade has replaced the file.
+        mock.map_or_else(|| Self::Live { program: "/proc/self/exe".into(), timeout }, Self::Mock)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("{0}")]
+    MetricFile(#[from] files::Error),
+    #[error("{0}")]
+    Mock(#[from] MockError),
+}
+
+pub struct Host {
+    pub facts: Arc<Facts>,
+    pub backend: Option<Arc<dyn Backend>>,
+    library: RwLock<Arc<Library>>,
+}
+
+/// The GPUs that a request's `arch` and `device` choose.
+pub(super) struct Chosen {
+    pub agents: Vec<Agent>,
+    /// They are this host's, and not a typical GPU of the architecture.
+    pub present: bool,
+    pub warnings: Vec<String>,
+}
+
+/// The one GPU that stands for a request.
+pub(super) struct Target {
+    pub agent: Agent,
+    pub catalog: Arc<Catalog>,
+    pub present: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Host {
+    pub fn new(sources: &Sources) -> Result<Self, HostError> {
+        let facts = Arc::new(Facts::new(sources.install.clone()));
+        let backend: Option<Arc<dyn Backend>> = match &sources.gpus {
+            Gpus::None => None,
+            Gpus::Mock(wanted) => Some(Arc::new(Mock::new(wanted, &facts)?)),
+            Gpus::Live { program, timeout } => {
+                Some(Arc::new(Live::new(sources.install.clone(), facts.clone(), program.clone(), *timeout)))
+            }
+        };
+        let library = Library::new(sources.install.clone(), &sources.metric_files)?;
+        Ok(Self { facts, library: RwLock::new(Arc::new(library)), backend })
+    }
+
+    pub fn library(&self) -> Arc<Library> {
+        self.library.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set_library(&self, library: Arc<Library>) {
+        *self.library.write().unwrap_or_else(PoisonError::into_inner) = library;
+    }
+
+    pub fn agents(&self) -> Result<Arc<[Agent]>, device::Error> {
+        self.backend.as_ref().ok_or(device::Error::NoGpu)?.agents()
+    }
+
+    pub(super) fn choose(&self, arch: &str, device: Option<u32>) -> Result<Chosen, Refusal> {
+        if arch.len() > MAX_ARCH_LENGTH {
+            return Err(Refusal::invalid("arch", "that is too long for an architecture, such as gfx942"));
+        }
+        let wanted = (!arch.is_empty()).then(|| models::typical(arch).0);
+        let mut warnings = Vec::new();
+        let all = match self.agents() {
+            Ok(agents) => agents,
+            Err(error) if wanted.is_none() => return Err(error.into()),
+            Err(device::Error::NoGpu | device::Error::NoLibrary(_)) => Arc::new([]),
+            Err(error) => {
+                warnings.push(format!("this host's GPUs and their limits are unknown: {error}"));
+                Arc::new([])
+            }
+        };
+        let on_arch =
+            |agent: &&Agent| wanted.as_ref().is_none_or(|wanted| agent.arch == *wanted && agent.catalog.is_ok());
+        if wanted.is_some() && !all.iter().any(|agent| on_arch(&agent)) {
+            let typical = Agent::typical(self.facts.typical(arch)?, device.unwrap_or(0));
+            return Ok(Chosen { agents: vec![typical], present: false, warnings });
+        }
+        let agents: Vec<Agent> = all
+            .iter()
+            .filter(on_arch)
+            .filter(|agent| device.is_none_or(|device| agent.index == device))
+            .cloned()
+            .collect();
+        if let Some(device) = device.filter(|_| agents.is_empty()) {
+            return Err(Refusal::invalid(
+                "device",
+                format!("there is no such GPU {device}; {}", inventory(all.iter())),
+            ));
+        }
+        warnings.extend(
+            agents.iter().filter_map(|agent| {
+                Some(format!("GPU {} cannot count: {}", agent.index, agent.catalog.as_ref().err()?))
+            }),
+        );
+        Ok(Chosen { agents, present: true, warnings })
+    }
+
+    pub(super) fn target(&self, arch: &str, device: Option<u32>) -> Result<Target, Refusal> {
+        let Chosen { agents, present, warnings } = self.choose(arch, device)?;
+        let mut able = agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?)));
+        let Some((agent, catalog)) = able.next() else {
+            return Err(Refusal::Environment(warnings.join("; ")));
+        };
+        if able.any(|(other, _)| other.arch != agent.arch) {
+            let problem = format!("the GPUs differ ({}); choose with --device or --arch", inventory(agents.iter()));
+            return Err(Refusal::invalid("device", problem));
+        }
+        Ok(Target { agent: agent.clone(), catalog: catalog.clone(), present, warnings })
+    }
+}
+
+/// Such as `GPUs 0 to 7 are gfx942, GPU 8 is gfx90a`.
+pub(super) fn inventory<'a>(agents: impl Iterator<Item = &'a Agent>) -> String {
+    let agents: Vec<&Agent> = agents.collect();
+    let runs = agents.chunk_by(|a, b| a.arch == b.arch).map(|run| {
+        let arch = if run[0].arch.is_empty() { "unreadable" } else { &run[0].arch };
+        match run {
+            [first, .., last] => format!("GPUs {} to {} are {arch}", first.index, last.index),
+            _ => format!("GPU {} is {arch}", run[0].index),
+        }
+    });
+    runs.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,25 @@
+//! The gRPC services. The daemon serves them on its listeners, and the CLI calls them in its own process.
+
+mod access;
+mod call;
+mod counters;
+mod host;
+mod listing;
+mod planning;
+mod quota;
+mod refusal;
+
+use std::sync::Arc;
+
+pub use access::{Caller, Peer};
+pub use host::{Gpus, Host, HostError, Sources};
+pub use quota::Quotas;
+use tonic::service::Routes;
+
+use crate::api::MAX_REQUEST_BYTES;
+use crate::api::v1::counters_server::CountersServer;
+
+/// Each request must carry its [`Caller`] as an extension.
+pub fn routes(host: Arc<Host>) -> Routes {
+    Routes::new(CountersServer::new(counters::CountersService(host)).max_decoding_message_size(MAX_REQUEST_BYTES))
+}

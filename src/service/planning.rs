@@ -1,0 +1,295 @@
+//! Plan and Check: from a request to the planner, past the live SDK, and back.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::host::{Host, Target, inventory};
+use super::refusal::Refusal;
+use crate::api::{Planned, field_path, v1};
+use crate::catalog::{Catalog, LimitSource, Limits, models};
+use crate::metrics::{Metric, Selected, Selection};
+use crate::plan::{self, Options, Pass, Plan, Policy, Reading, Rules, verify};
+use crate::request::{self, Demand, Item, Origin, Request, short_names};
+
+const MAX_DEFINITIONS: usize = 10_000;
+const STEPS_PER_EFFORT: u64 = 1_000_000;
+
+/// A request, understood.
+struct Prepared {
+    target: Target,
+    rules: Rules,
+    options: Options,
+    request: Request,
+    demand: Demand,
+    names_metrics: bool,
+}
+
+pub fn plan(host: &Host, request: v1::PlanRequest, cancelled: &AtomicBool) -> Result<v1::PlanResponse, Refusal> {
+    let prepared = prepare(host, request)?;
+    let plan = prepared.solve(cancelled)?;
+    if !plan.unmet.is_empty() {
+        return Err(Refusal::Invalid(prepared.unmet(&plan).collect()));
+    }
+    let verdicts = prepared.ask_sdk(host, &plan.passes)?;
+    if let Some(refused) = verdicts.iter().flatten().position(|accepted| !accepted) {
+        let names = short_names(&prepared.target.catalog, plan.passes[refused].items.iter().copied()).join(" ");
+        let message =
+            format!("rocprofiler-sdk refuses a pass that is within the known limits ({names}); lower one with --limit");
+        return Err(Refusal::Environment(message));
+    }
+    Ok(v1::PlanResponse { confirmed: verdicts.is_some(), ..prepared.response(&plan) })
+}
+
+pub fn check(host: &Host, request: v1::CheckRequest, cancelled: &AtomicBool) -> Result<v1::CheckResponse, Refusal> {
+    let mut prepared = prepare(host, request.request.unwrap_or_default())?;
+    if prepared.demand.groups.is_empty() {
+        return Err(Refusal::invalid("counters", "there is no pass to check; name counters, or give a file with -i"));
+    }
+    let plan = prepared.solve(cancelled)?;
+    let mut instead = prepared.response(&plan);
+    instead.confirmed = prepared.ask_sdk(host, &plan.passes)?.is_some_and(|verdicts| !verdicts.contains(&false));
+    instead.warnings.extend(prepared.unmet(&plan).map(|(_, problem)| problem));
+
+    let (catalog, library) = (prepared.target.catalog.clone(), host.library());
+    if !prepared.names_metrics {
+        match library.select(&catalog.arch, &library.everything(&catalog.arch)) {
+            Ok(selected) => prepared.request.metrics = selected.metrics,
+            Err(error) => instead.warnings.push(format!("no metrics are reported: {error}")),
+        }
+        prepared.demand.metrics = resolve(
+            &catalog,
+            &Request { metrics: prepared.request.metrics.clone(), per: prepared.request.per, ..Request::default() },
+        )?
+        .metrics;
+    }
+    let written = plan::as_written(&catalog, &prepared.demand, &prepared.rules);
+    let verdicts = prepared.ask_sdk(host, &written.passes)?;
+    let verdict = |(position, pass): (usize, &Pass)| {
+        let mut faults: Vec<v1::Fault> =
+            verify::faults(&catalog, &prepared.rules, &pass.items).into_iter().map(Into::into).collect();
+        if faults.is_empty() && verdicts.as_ref().is_some_and(|verdicts| !verdicts[position]) {
+            faults.push(v1::Fault {
+                message: "rocprofiler-sdk refuses it, within the known limits".into(),
+                ..v1::Fault::default()
+            });
+        }
+        v1::RowVerdict { fits: faults.is_empty(), faults }
+    };
+    let rows: Vec<v1::RowVerdict> = written.passes.iter().enumerate().map(verdict).collect();
+    let mut as_written = v1::PlanResponse { escalation: None, ..prepared.planned().response(&written) };
+    as_written.metrics.retain(|metric| prepared.names_metrics || !metric.passes.is_empty());
+    Ok(v1::CheckResponse {
+        ok: rows.iter().all(|row| row.fits),
+        rows,
+        plan: Some(instead),
+        as_written: Some(as_written),
+    })
+}
+
+pub(super) fn resolve(catalog: &Catalog, request: &Request) -> Result<Demand, Refusal> {
+    request::resolve(catalog, request).map_err(|violations| {
+        Refusal::Invalid(
+            violations.into_iter().map(|found| (field_path(found.origin, found.position), found.problem)).collect(),
+        )
+    })
+}
+
+/// The metrics that the host knows, and then those that the client sent, which win.
+pub(super) fn with_definitions(selected: Vec<Metric>, sent: Vec<v1::Metric>) -> Vec<Metric> {
+    let overridden: HashSet<String> = sent.iter().map(|metric| metric.id.clone()).collect();
+    selected
+        .into_iter()
+        .filter(|metric| !overridden.contains(&metric.id))
+        .chain(sent.into_iter().map(Into::into))
+        .collect()
+}
+
+fn prepare(host: &Host, message: v1::PlanRequest) -> Result<Prepared, Refusal> {
+    let per = v1::Per::try_from(message.per).map_err(|error| Refusal::invalid("per", error))?.into();
+    let policy = match v1::Policy::try_from(message.policy).map_err(|error| Refusal::invalid("policy", error))? {
+        v1::Policy::Unspecified | v1::Policy::Fewest => Policy::Fewest,
+        v1::Policy::Conservative => Policy::Conservative,
+    };
+    let steps = if message.effort == 0 { plan::DEFAULT_STEPS } else { u64::from(message.effort) * STEPS_PER_EFFORT };
+    if steps > plan::MAX_STEPS {
+        return Err(Refusal::invalid(
+            "effort",
+            format!("the effort may be at most {}", plan::MAX_STEPS / STEPS_PER_EFFORT),
+        ));
+    }
+    if message.definitions.len() > MAX_DEFINITIONS {
+        return Err(Refusal::invalid(
+            "definitions",
+            format!("a request may define at most {MAX_DEFINITIONS} counters"),
+        ));
+    }
+    let selection = Selection { blocks: message.blocks, sets: message.sets, metrics: message.metrics };
+    let names_metrics = !(selection.is_empty() && message.metric_definitions.is_empty());
+    let (mut target, selected) = target_and_metrics(host, &message.arch, message.device, &selection)?;
+    target.warnings.extend(selected.warnings);
+    if !message.definitions.is_empty() {
+        target.catalog =
+            Arc::new(target.catalog.with_extras(message.definitions.into_iter().map(Into::into).collect()));
+    }
+    let request = Request {
+        counters: message.counters,
+        rows: message.rows.into_iter().map(Into::into).collect(),
+        together: message.together.into_iter().map(|group| group.counters).collect(),
+        metrics: with_definitions(selected.metrics, message.metric_definitions),
+        per,
+        translate: message.translate,
+        spare: message.spare,
+    };
+    let demand = resolve(&target.catalog, &request)?;
+    if !names_metrics && demand.groups.iter().all(|group| group.items.is_empty()) {
+        return Err(Refusal::invalid("counters", "no counter was asked for; name some, or give -i, --set or --block"));
+    }
+    check_devices(host, &target, &demand)?;
+    let rules = Rules { limits: Limits::new(&target.catalog, &message.limits)?, policy };
+    let options =
+        Options { max_passes: message.max_passes.map(|passes| passes as usize), repack: message.repack, steps };
+    Ok(Prepared { target, rules, options, request, demand, names_metrics })
+}
+
+fn target_and_metrics(
+    host: &Host,
+    arch: &str,
+    device: Option<u32>,
+    selection: &Selection,
+) -> Result<(Target, Selected), Refusal> {
+    if selection.is_empty() {
+        return Ok((host.target(arch, device)?, Selected::default()));
+    }
+    if arch.is_empty() || host.backend.is_some() {
+        let target = host.target(arch, device)?;
+        let selected = host.library().select(&target.agent.arch, selection)?;
+        return Ok((target, selected));
+    }
+    // Both parse YAML, which is most of a cold start.
+    let (target, selected) =
+        rayon::join(|| host.target(arch, device), || host.library().select(&models::typical(arch).0, selection));
+    Ok((target?, selected?))
+}
+
+/// `NAME:device=N` must name a GPU like the one that is planned for, if the GPUs are known.
+fn check_devices(host: &Host, target: &Target, demand: &Demand) -> Result<(), Refusal> {
+    let named =
+        demand.groups.iter().flat_map(|group| group.items.iter().filter_map(|item| Some((group.origin, item.device?))));
+    for (origin, device) in named.filter(|_| target.present) {
+        let agents = host.agents()?;
+        if !agents.iter().any(|agent| agent.index == device && agent.arch == target.agent.arch) {
+            let problem = format!("device={device} is not a {} GPU; {}", target.agent.arch, inventory(agents.iter()));
+            return Err(Refusal::invalid(&field_path(origin, None), problem));
+        }
+    }
+    Ok(())
+}
+
+impl Prepared {
+    fn solve(&self, cancelled: &AtomicBool) -> Result<Plan, Refusal> {
+        plan::plan(&self.target.catalog, &self.demand, &self.rules, self.options, cancelled).map_err(
+            |error| match error {
+                plan::Error::Cancelled => Refusal::Cancelled,
+                _ if self.request.rows.is_empty() || self.options.repack => Refusal::invalid("max_passes", error),
+                _ => Refusal::invalid("max_passes", format!("{error}; --repack would let the rows be taken apart")),
+            },
+        )
+    }
+
+    fn unmet<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = (String, String)> {
+        plan.unmet.iter().map(|(origin, items, fault)| {
+            let names = short_names(&self.target.catalog, items.iter().copied()).join(", ");
+            let problem = if items.len() == 1 { "fits no pass, even alone" } else { "cannot be together" };
+            (field_path(*origin, None), format!("{names} {problem}: {fault}"))
+        })
+    }
+
+    /// Whether the live SDK accepts each pass on every device that it names; `None` without one.
+    fn ask_sdk(&self, host: &Host, passes: &[Pass]) -> Result<Option<Vec<bool>>, Refusal> {
+        let Some(backend) = host.backend.as_ref().filter(|_| self.target.present && !self.target.agent.mock) else {
+            return Ok(None);
+        };
+        let catalog = &self.target.catalog;
+        let (mut owners, mut offers) = (Vec::new(), Vec::new());
+        for (position, pass) in passes.iter().enumerate() {
+            for device in pass.items.iter().map(|item| item.device).collect::<BTreeSet<_>>() {
+                let items = pass.items.iter().filter(|item| item.device.is_none() || item.device == device);
+                owners.push(position);
+                offers.push(
+                    items
+                        .flat_map(|item| stock_names(catalog, item))
+                        .collect::<BTreeSet<_>>()
+                        .into_iter()
+                        .map(Into::into)
+                        .collect(),
+                );
+            }
+        }
+        Ok(backend.confirm(&self.target.agent, &offers)?.map(|answers| {
+            let mut verdicts = vec![true; passes.len()];
+            owners.into_iter().zip(answers).for_each(|(owner, accepted)| verdicts[owner] &= accepted);
+            verdicts
+        }))
+    }
+
+    fn planned(&self) -> Planned<'_> {
+        Planned {
+            catalog: &self.target.catalog,
+            rules: &self.rules,
+            demand: &self.demand,
+            metrics: &self.request.metrics,
+            mock: self.target.agent.mock,
+        }
+    }
+
+    fn response(&self, plan: &Plan) -> v1::PlanResponse {
+        v1::PlanResponse { warnings: self.warnings(plan), ..self.planned().response(plan) }
+    }
+
+    fn warnings(&self, plan: &Plan) -> Vec<String> {
+        let catalog = &self.target.catalog;
+        let mut warnings = [&self.target.warnings[..], &self.demand.warnings].concat();
+        for (group, passes) in self.demand.groups.iter().zip(&plan.groups) {
+            if let (Origin::Row(row), true) = (group.origin, passes.len() > 1 && !group.loose && !self.options.repack) {
+                let why = verify::faults(catalog, &self.rules, &group.items)
+                    .first()
+                    .map(|fault| format!(": {fault}"))
+                    .unwrap_or_default();
+                warnings.push(format!(
+                    "row {} does not fit one pass, and is split over {}{why}",
+                    row + 1,
+                    passes.len()
+                ));
+            }
+        }
+        for ((metric, need), reading) in self.request.metrics.iter().zip(&self.demand.metrics).zip(&plan.metrics) {
+            let label = || format!("metric {} ({})", metric.id, metric.name);
+            match (reading, need.as_ref().ok().and_then(|need| need.known_defect)) {
+                (Err(reason), _) => warnings.push(format!("{} is left out: {reason}", label())),
+                (Ok(_), Some(defect)) => warnings.push(format!("{} is not to be trusted: {defect}", label())),
+                _ => {}
+            }
+        }
+        if plan.passes.is_empty() && plan.metrics.iter().all(|reading| *reading == Ok(Reading::Free)) {
+            warnings.push("what was asked for needs no counters, so there is no pass to run".into());
+        }
+        let is_assumed = |block: &usize| self.rules.limits.get(*block).source == LimitSource::Assumed;
+        let used =
+            plan.passes.iter().flat_map(|pass| &pass.items).flat_map(|item| catalog.counters[item.counter].uses());
+        for block in used.map(|used| used.event.block).filter(is_assumed).collect::<BTreeSet<_>>() {
+            let name = &catalog.blocks[block].name;
+            warnings.push(format!("the limit of {name} is unknown, so one register is assumed; give --limit {name}=N"));
+        }
+        warnings
+    }
+}
+
+/// The SDK's own names that take the same registers as `item`, as far as it has any.
+fn stock_names<'a>(catalog: &'a Catalog, item: &Item) -> Vec<&'a str> {
+    let counter = &catalog.counters[item.counter];
+    if !counter.definition.extra {
+        return vec![counter.name()];
+    }
+    counter.uses().iter().map(|used| catalog.name(used.basic)).filter(|name| catalog.is_stock(name)).collect()
+}
