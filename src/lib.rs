@@ -15,3 +15,13 @@ pub mod metrics;
 pub mod request;
 
 pub mod plan;
+
+pub mod device;
+
+pub mod api;
+
+pub mod service;
+
+pub mod daemon;
+
+pub mod cli;

@@ -1,0 +1,64 @@
+//! `rocpmc info`
+
+use std::process::ExitCode;
+
+use crate::api::v1;
+use crate::cli::failure::Outcome;
+use crate::cli::output::{self, FormatArgs};
+use crate::cli::render::{self, Document, joined};
+use crate::cli::source::SourceArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The counters to explain
+    #[arg(value_name = "NAME", required = true, value_delimiter = ',')]
+    names: Vec<String>,
+    /// The GPU to ask about
+    #[arg(long, value_name = "N")]
+    device: Option<u32>,
+    #[command(flatten)]
+    output: FormatArgs,
+}
+
+pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
+    let request = v1::GetCounterRequest { arch: source.arch(), device: args.device, names: args.names };
+    let response = source.connect().await?.counters().get_counter(request).await?.into_inner();
+    output::warn(&response.warnings);
+    args.output.print(&response, document)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn document(response: &v1::GetCounterResponse) -> Document {
+    let mut document = Document::default();
+    for details in &response.counters {
+        let counter = details.counter.clone().unwrap_or_default();
+        let event = |event: &v1::Event| match event.event {
+            Some(number) => format!("{} ({} event {number})", event.name, event.block),
+            None => format!("{} ({})", event.name, event.block),
+        };
+        let registers = details
+            .registers
+            .iter()
+            .map(|load| format!("{} of the {} that {} has per pass", load.used, load.limit, load.block));
+        let facts = [
+            ("Description", render::flowed(&counter.description)),
+            ("Block", counter.block.clone()),
+            ("Expression", counter.expression.clone()),
+            ("Dimensions", render::dimensions(&counter)),
+            ("Events", joined(details.events.iter().map(event), ", ")),
+            ("Registers", joined(registers, "; ")),
+            ("Architectures", details.architectures.join(" ")),
+            (
+                "Definition",
+                if counter.extra { "The stock SDK lacks this name; plans come with its definition." } else { "" }
+                    .into(),
+            ),
+            ("Unusable", details.unusable.clone()),
+            ("Known defect", details.known_defect.clone()),
+        ];
+        document.heading(format!("{} on {}", counter.name, render::arch_label(&response.arch, response.mock)));
+        let known = facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| [label.into(), fact]);
+        document.table(&["Symbol", &counter.symbol], known);
+    }
+    document
+}

@@ -1,0 +1,40 @@
+//! `rocpmc plan`
+
+use std::process::ExitCode;
+
+use crate::api::v1;
+use crate::cli::export::perfmon;
+use crate::cli::failure::Outcome;
+use crate::cli::plan_output::{Format, OutputArgs, Views, tell_remarks};
+use crate::cli::render::inspection;
+use crate::cli::request_args::RequestArgs;
+use crate::cli::source::SourceArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    request: RequestArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
+    let format = args.output.format(&args.request.inputs)?;
+    let client = source.connect().await?;
+    let (mut request, inputs) = args.request.read(&client, source).await?;
+    if format == Format::Perfmon {
+        // They join the first row's job, since a job of their own would cost a run.
+        let job = request.rows.first().and_then(|row| row.job.clone());
+        request.rows.push(v1::Row { counters: perfmon::ALWAYS_EXPECTED.map(Into::into).into(), job, loose: true });
+    }
+    let plan = inputs.judge(client.counters().plan(request).await)?;
+    tell_remarks(&plan);
+    let views = Views {
+        message: &plan,
+        document: || inspection::of_plan(&plan, args.output.verbose),
+        pictured: &plan,
+        to_run: &plan,
+    };
+    args.output.write(&client, format, views).await?;
+    Ok(ExitCode::SUCCESS)
+}

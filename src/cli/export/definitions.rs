@@ -1,0 +1,96 @@
+//! The definitions that stock rocprofv3 lacks. Without them it drops those counters, and carries on.
+
+use std::collections::HashSet;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use crate::api::v1;
+use crate::catalog::{Definition, definition_file};
+use crate::cli::failure::Failure;
+use crate::cli::output;
+use crate::cli::source::Client;
+use crate::files;
+use crate::request::name::Name;
+
+/// rocprofv3 puts the whole of `-E`'s file in one environment variable, which Linux caps at 128 KiB.
+const MAX_EXTRA_BYTES: usize = 127 << 10;
+
+/// How rocprofv3 is given the definitions.
+pub enum Definitions {
+    None,
+    Extra(PathBuf),
+    /// A folder that takes the place of the SDK's own, and so has its definitions too.
+    Replacement(PathBuf),
+}
+
+pub fn text<'a>(arch: &str, counters: impl IntoIterator<Item = &'a v1::Counter>) -> String {
+    let definitions: Vec<Definition> = counters.into_iter().map(|counter| counter.clone().into()).collect();
+    definition_file::write(definitions.iter().map(|definition| (arch, definition)))
+}
+
+/// Those of the plan's definitions that `pass` may need: its own channels, and all others, which are few.
+pub fn definitions_for(plan: &v1::PlanResponse, pass: &v1::Pass) -> Vec<v1::Counter> {
+    let names = pass.counters.iter().filter_map(|name| Name::parse(name).ok());
+    let names: HashSet<String> = names.map(|name| Name { device: None, ..name }.to_string()).collect();
+    plan.definitions
+        .iter()
+        .filter(|counter| !counter.name.contains('[') || names.contains(&counter.name))
+        .cloned()
+        .collect()
+}
+
+impl Definitions {
+    /// Writes `counters` beside `input`, or in the current folder if that went to standard output.
+    pub async fn write(
+        client: &Client,
+        arch: &str,
+        counters: &[v1::Counter],
+        input: Option<&Path>,
+    ) -> Result<Self, Failure> {
+        if counters.is_empty() {
+            return Ok(Self::None);
+        }
+        let extra = text(arch, counters);
+        let stem =
+            input.filter(|path| !path.exists() || path.is_file()).map_or_else(|| named_for_content(&extra), Into::into);
+        let path = stem.with_extension("extra.yaml");
+        files::write_atomically(&path, extra.as_bytes())?;
+        if extra.len() <= MAX_EXTRA_BYTES {
+            return Ok(Self::Extra(path));
+        }
+        let request = v1::ListCountersRequest { arch: arch.into(), ..Default::default() };
+        let agents = client.counters().list_counters(request).await?.into_inner().agents;
+        let whole = text(arch, agents.iter().take(1).flat_map(|agent| &agent.counters).chain(counters));
+        let folder = stem.with_extension("counters");
+        fs::create_dir_all(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
+        // Releases differ in which name they look for.
+        for name in ["counter_defs.yaml", "config.yaml"] {
+            files::write_atomically(&folder.join(name), whole.as_bytes())?;
+        }
+        output::tell(format_args!(
+            "{} is too large for rocprofv3's -E, so {} has all definitions.",
+            path.display(),
+            folder.display()
+        ));
+        Ok(Self::Replacement(std::path::absolute(&folder).unwrap_or(folder)))
+    }
+
+    /// The shell command that runs rocprofv3 with these definitions and `arguments`.
+    pub fn command(&self, arguments: &[&str]) -> String {
+        let arguments = output::shell_command(arguments.iter().copied());
+        let quoted = |path: &Path| output::shell_command([&*path.to_string_lossy()]);
+        match self {
+            Self::None => format!("rocprofv3 {arguments}"),
+            Self::Extra(path) => format!("rocprofv3 -E {} {arguments}", quoted(path)),
+            Self::Replacement(folder) => format!("ROCPROFILER_METRICS_PATH={} rocprofv3 {arguments}", quoted(folder)),
+        }
+    }
+}
+
+/// A name that no other plan's definitions would get, so that none are overwritten.
+fn named_for_content(content: &str) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    format!("rocpmc-{:08x}", hasher.finish() as u32).into()
+}

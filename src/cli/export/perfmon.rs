@@ -1,0 +1,82 @@
+//! A folder of passes in rocprof-compute's layout.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::{Definitions, definitions, definitions_for, pmc};
+use crate::api::v1;
+use crate::cli::failure::Failure;
+use crate::cli::output;
+use crate::cli::render::inspection;
+use crate::files;
+
+/// rocprof-compute's analysis reads these whatever was asked for.
+pub const ALWAYS_EXPECTED: [&str; 2] = ["SQ_WAVES", "GRBM_GUI_ACTIVE"];
+
+pub fn write(plan: &v1::PlanResponse, folder: &Path) -> Result<(), Failure> {
+    let mut contents = Vec::new();
+    for (number, pass) in plan.passes.iter().enumerate() {
+        contents.push((format!("pmc_perf_{number}.txt"), format!("{}\n{}", pmc::row(pass), pmc::filters(pass)?)));
+        // rocprof-compute defines all but the channels itself; stock rocprofv3 needs the rest as well.
+        let all = definitions_for(plan, pass);
+        let channels: Vec<_> = all.iter().filter(|counter| counter.name.contains('[')).collect();
+        contents.extend(
+            (!channels.is_empty())
+                .then(|| (format!("pmc_perf_{number}.yaml"), definitions::text(&plan.arch, channels))),
+        );
+        contents.extend(
+            (!plan.definitions.is_empty())
+                .then(|| (format!("counter_def_{number}.yaml"), definitions::text(&plan.arch, &all))),
+        );
+    }
+    replace(folder, &contents)?;
+    let definitions = if plan.definitions.is_empty() {
+        Definitions::None
+    } else {
+        Definitions::Extra(folder.join("counter_def_0.yaml"))
+    };
+    output::tell(format_args!("{}. To run the first:", inspection::title(plan)));
+    output::tell(format_args!(
+        "    {}",
+        definitions.command(&["-i", &folder.join("pmc_perf_0.txt").to_string_lossy(), "--", "./app"])
+    ));
+    Ok(())
+}
+
+/// Puts a folder of `contents` in the place of an earlier plan's, so that none of its passes is left over.
+fn replace(folder: &Path, contents: &[(String, String)]) -> Result<(), Failure> {
+    let folder = &fs::canonicalize(folder).unwrap_or_else(|_| folder.into());
+    let existing = if folder.exists() { files::list(folder)? } else { Vec::new() };
+    let is_ours = |name: &str| {
+        ["pmc_perf_", "counter_def_"].iter().any(|start| name.starts_with(start))
+            && [".txt", ".yaml"].iter().any(|end| name.ends_with(end))
+    };
+    if let Some(other) = existing
+        .iter()
+        .find(|path| !(path.is_file() && path.file_name().is_some_and(|name| is_ours(&name.to_string_lossy()))))
+    {
+        return Err(Failure::BadRequest(format!(
+            "{} is not part of a plan, and would be lost; give -o a new folder",
+            other.display()
+        )));
+    }
+    let write = || {
+        fs::create_dir_all(files::folder_of(folder))?;
+        let staged =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o777)).tempdir_in(files::folder_of(folder))?;
+        contents.iter().try_for_each(|(name, text)| fs::write(staged.path().join(name), text))?;
+        if existing.is_empty() {
+            return fs::rename(staged.path(), folder);
+        }
+        // Network file systems cannot exchange; there the old folder is moved aside first.
+        renameat_with(CWD, staged.path(), CWD, folder, RenameFlags::EXCHANGE).or_else(|_| {
+            let old = tempfile::tempdir_in(files::folder_of(folder))?;
+            fs::rename(folder, old.path())?;
+            fs::rename(staged.path(), folder)
+        })
+    };
+    Ok(write().map_err(|cause| files::Error::write(folder, cause))?)
+}

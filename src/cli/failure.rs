@@ -1,0 +1,90 @@
+//! How a command fails: a message, and the exit status that goes with its kind.
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use tonic::{Code, Status};
+
+use super::output;
+use crate::service::HostError;
+use crate::{device, files, metrics};
+
+pub type Outcome = Result<ExitCode, Failure>;
+
+/// The exit status of a question whose answer is no.
+pub const NO: u8 = 1;
+const BAD_REQUEST: u8 = 2;
+const ENVIRONMENT: u8 = 3;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// Each line is a fault of its own.
+    BadRequest(String),
+    /// Faults in a file, laid out with the lines that they are in.
+    Annotated(String),
+    Environment(String),
+    /// The reader of standard output has what it wanted.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn bad_request(problem: impl ToString) -> Self {
+        Self::BadRequest(problem.to_string())
+    }
+
+    pub fn environment(problem: impl ToString) -> Self {
+        Self::Environment(problem.to_string())
+    }
+
+    pub fn report(self) -> ExitCode {
+        let list = |faults: &str| faults.lines().for_each(|fault| output::tell(format_args!("error: {fault}")));
+        match &self {
+            Self::BadRequest(faults) | Self::Environment(faults) => list(faults),
+            Self::Annotated(text) => text.lines().for_each(output::tell),
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+        }
+        ExitCode::from(if matches!(self, Self::Environment(_)) { ENVIRONMENT } else { BAD_REQUEST })
+    }
+}
+
+/// The innermost cause, since a transport error says no more than "transport error".
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        match (status.code(), status.source()) {
+            (_, Some(cause)) => {
+                Self::Environment(format!("the daemon did not answer: {}; see its log", root_cause(cause)))
+            }
+            (Code::InvalidArgument | Code::NotFound | Code::AlreadyExists | Code::OutOfRange, _) => {
+                Self::bad_request(status.message())
+            }
+            _ => Self::environment(status.message()),
+        }
+    }
+}
+
+impl From<files::Error> for Failure {
+    fn from(error: files::Error) -> Self {
+        if matches!(error, files::Error::Write { .. }) { Self::environment(error) } else { Self::bad_request(error) }
+    }
+}
+
+impl From<metrics::Error> for Failure {
+    fn from(error: metrics::Error) -> Self {
+        let is_environment = matches!(error, metrics::Error::File(_) | metrics::Error::NoPanels { .. });
+        if is_environment { Self::environment(error) } else { Self::bad_request(error) }
+    }
+}
+
+impl From<HostError> for Failure {
+    fn from(error: HostError) -> Self {
+        if matches!(error, HostError::Mock(device::MockError::Facts(_))) {
+            Self::environment(error)
+        } else {
+            Self::bad_request(error)
+        }
+    }
+}

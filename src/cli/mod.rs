@@ -1,0 +1,82 @@
+//! The command line: a file per command, and the renderers and writers that they share.
+
+mod commands;
+mod export;
+mod failure;
+mod output;
+mod plan_output;
+mod render;
+mod request_args;
+mod selection_args;
+mod source;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::*;
+use failure::{Failure, Outcome};
+use source::SourceArgs;
+
+/// List, plan and collect AMD GPU hardware counters
+#[derive(Parser)]
+#[command(name = "rocpmc", version, max_term_width = 120)]
+#[command(after_help = "Exit status: 0 yes, 1 no, 2 a bad request, 3 the environment failed.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the GPUs, and the registers that each block has per pass
+    Agents(agents::Args),
+    /// List the counters of each GPU
+    List(list::Args),
+    /// Explain counters: their events, their cost, and the architectures that have them
+    Info(info::Args),
+    /// List and search metrics and their sets
+    Metrics(metrics::Args),
+    /// Pack counters and metrics into the fewest safe passes
+    Plan(plan::Args),
+    /// Say whether passes work as written, and what to run instead
+    Check(check::Args),
+    /// Check rocprof-compute's files of metric sets
+    ValidateSets(validate_sets::Args),
+    /// Run the daemon
+    Serve(serve::Args),
+    /// Save this host's GPUs to a file that --mock loads
+    Snapshot(snapshot::Args),
+    /// The process that loads rocprofiler-sdk
+    #[command(hide = true)]
+    Worker { library: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, source } = Cli::parse();
+    run(command, &source).unwrap_or_else(Failure::report)
+}
+
+fn run(command: Command, source: &SourceArgs) -> Outcome {
+    match command {
+        Command::Agents(args) => block_on(agents::run(args, source)),
+        Command::List(args) => block_on(list::run(args, source)),
+        Command::Info(args) => block_on(info::run(args, source)),
+        Command::Metrics(args) => block_on(metrics::run(args, source)),
+        Command::Plan(args) => block_on(plan::run(args, source)),
+        Command::Check(args) => block_on(check::run(args, source)),
+        Command::ValidateSets(args) => validate_sets::run(args, source),
+        Command::Serve(args) => serve::run(args, source),
+        Command::Snapshot(args) => snapshot::run(args, source),
+        Command::Worker { library } => {
+            crate::device::worker::serve(&library).map(|()| ExitCode::SUCCESS).map_err(Failure::environment)
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::environment)?;
+    runtime.block_on(command)
+}

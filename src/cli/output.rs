@@ -1,0 +1,66 @@
+//! Data to standard output, and diagnostics to standard error.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use clap::ValueEnum;
+
+use super::failure::Failure;
+use super::render::{Document, printable};
+use crate::{api, files};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct FormatArgs {
+    /// How to print
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+impl FormatArgs {
+    pub fn print<M: prost::Name>(&self, message: &M, document: impl FnOnce(&M) -> Document) -> Result<(), Failure> {
+        print(&match self.format {
+            Format::Table => document(message).to_terminal(),
+            Format::Json => json(message),
+        })
+    }
+}
+
+pub fn json(message: &impl prost::Name) -> String {
+    format!("{:#}\n", api::to_json(message))
+}
+
+pub fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        _ => Failure::Environment(format!("cannot write to standard output: {error}")),
+    })
+}
+
+/// To `path`, or else to standard output.
+pub fn write(path: Option<&Path>, text: &str) -> Result<(), Failure> {
+    path.map_or_else(|| print(text), |path| Ok(files::write_atomically(path, text.as_bytes())?))
+}
+
+/// One line on standard error. There is nobody to tell if that fails.
+pub fn tell(line: impl Display) {
+    io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes()).ok();
+}
+
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+}
+
+/// `words` as a shell command.
+pub fn shell_command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    // A NUL cannot be quoted, but nor can a path or an argument hold one.
+    shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
+}

@@ -1,0 +1,115 @@
+//! The options that say how a plan is written, which `plan` and `check` share.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::export::{self, Syntax, perfmon};
+use super::failure::Failure;
+use super::output;
+use super::render::{Document, picture};
+use super::source::Client;
+use crate::api::v1;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// What to write [default: by the suffix of -o, or else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write to a file: .txt is the table, .yaml is for rocprofv3, and .md, .svg and .json are what they say
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// For rocprofv3's formats: let the passes take turns within one run, instead of replaying it
+    #[arg(long)]
+    pmc_groups: bool,
+    /// List every counter in the report
+    #[arg(long, short)]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Markdown,
+    Svg,
+    /// `pmc:` lines, for rocprofv3 and rocprof v1
+    Pmc,
+    Rocprofv3Yaml,
+    Rocprofv3Json,
+    /// A folder in rocprof-compute's layout
+    Perfmon,
+}
+
+pub fn tell_remarks(plan: &v1::PlanResponse) {
+    plan.translations.iter().for_each(|renamed| {
+        output::tell(format_args!("translated: {} is now {}", renamed.requested, renamed.collected))
+    });
+    output::warn(&plan.warnings);
+}
+
+/// What each kind of format shows.
+pub struct Views<'a, M, D> {
+    pub message: &'a M,
+    pub document: D,
+    pub pictured: &'a v1::PlanResponse,
+    pub to_run: &'a v1::PlanResponse,
+}
+
+impl OutputArgs {
+    pub fn format(&self, inputs: &[PathBuf]) -> Result<Format, Failure> {
+        let suffix = self
+            .output
+            .as_deref()
+            .map(|path| path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase());
+        let format = match (self.format, suffix.as_deref()) {
+            (Some(Format::Perfmon), None) => {
+                return Err(Failure::bad_request("--format perfmon writes a folder; name it with -o"));
+            }
+            (Some(format), _) => format,
+            (None, None | Some("txt")) => Format::Table,
+            (None, Some("json")) => Format::Json,
+            (None, Some("md")) => Format::Markdown,
+            (None, Some("svg")) => Format::Svg,
+            (None, Some("yaml" | "yml")) => Format::Rocprofv3Yaml,
+            _ => {
+                return Err(Failure::bad_request(
+                    "-o takes a name that ends in .txt, .md, .svg, .json or .yaml; for any other, give --format",
+                ));
+            }
+        };
+        if self.pmc_groups && !matches!(format, Format::Rocprofv3Yaml | Format::Rocprofv3Json) {
+            return Err(Failure::bad_request("--pmc-groups needs --format rocprofv3-yaml or rocprofv3-json"));
+        }
+        let is_report = matches!(format, Format::Table | Format::Json | Format::Markdown | Format::Svg);
+        let target = self.output.as_ref().and_then(|path| path.canonicalize().ok());
+        if is_report && target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target) {
+            return Err(Failure::bad_request(
+                "-o would replace the input with a report; give another name, or --format pmc",
+            ));
+        }
+        Ok(format)
+    }
+
+    pub async fn write(
+        &self,
+        client: &Client,
+        format: Format,
+        views: Views<'_, impl prost::Name, impl FnOnce() -> Document>,
+    ) -> Result<(), Failure> {
+        let path = self.output.as_deref();
+        let for_rocprofv3 = |syntax| export::for_rocprofv3(client, views.to_run, syntax, self.pmc_groups, path);
+        match format {
+            Format::Table if path.is_none() => output::print(&(views.document)().to_terminal()),
+            Format::Table => output::write(path, &(views.document)().to_text(None)),
+            Format::Json => output::write(path, &output::json(views.message)),
+            Format::Markdown => output::write(path, &(views.document)().to_markdown()),
+            Format::Svg => output::write(path, &picture::of_plan(views.pictured, self.verbose)),
+            Format::Pmc => for_rocprofv3(Syntax::Pmc).await,
+            Format::Rocprofv3Yaml => for_rocprofv3(Syntax::Yaml).await,
+            Format::Rocprofv3Json => for_rocprofv3(Syntax::Json).await,
+            Format::Perfmon => perfmon::write(views.to_run, path.unwrap_or(Path::new("perfmon"))),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The options that choose metrics.
+
+use clap::ValueEnum;
+
+use super::failure::Failure;
+use super::output;
+use super::source::{Client, SourceArgs};
+use crate::api::v1;
+use crate::catalog::models;
+use crate::metrics::{Library, PanelId, Selection};
+
+#[derive(Clone, Default, clap::Args)]
+pub struct SelectionArgs {
+    /// A set of metrics: overview, flops, memory, lds, roofline, one of yours, or one of rocprof-compute's
+    #[arg(long = "set", value_name = "NAME", value_delimiter = ',')]
+    pub sets: Vec<String>,
+    /// rocprof-compute's panels: ids (2, 17.2, 2.1.0, 0200), aliases (lds, l2), or all
+    #[arg(long = "block", short = 'b', value_name = "IDS", num_args = 1..)]
+    pub blocks: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Per {
+    #[default]
+    #[value(alias = "per_kernel")]
+    Kernel,
+    #[value(alias = "per_wave")]
+    Wave,
+    #[value(alias = "per_cycle")]
+    Cycle,
+    #[value(alias = "per_second")]
+    Second,
+}
+
+impl From<Per> for v1::Per {
+    fn from(per: Per) -> Self {
+        match per {
+            Per::Kernel => Self::Kernel,
+            Per::Wave => Self::Wave,
+            Per::Cycle => Self::Cycle,
+            Per::Second => Self::Second,
+        }
+    }
+}
+
+impl SelectionArgs {
+    /// Sorts `names` into counters and metrics, and returns the counters with the whole selection.
+    pub fn with_names(&self, names: &[String], library: &Library) -> (Vec<String>, Selection) {
+        let words = names.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty());
+        let (metrics, counters) =
+            words.map(String::from).partition(|name| PanelId::parse(name).is_some() || library.has_own(name));
+        (counters, Selection { blocks: self.blocks.clone(), sets: self.sets.clone(), metrics })
+    }
+}
+
+/// The architecture to read the user's own files for, if a daemon is asked and the user has any for it.
+pub async fn arch_of_own_files(
+    client: &Client,
+    source: &SourceArgs,
+    device: Option<u32>,
+) -> Result<Option<String>, Failure> {
+    if !client.is_daemon {
+        return Ok(None);
+    }
+    let arch = match &source.arch {
+        Some(arch) => models::typical(arch).0,
+        None => client.agent(source, device).await?.arch,
+    };
+    let has_files =
+        source.config_dir.is_some() || !source.metric_files.is_empty() || source.library()?.has_panels(&arch);
+    Ok(has_files.then_some(arch))
+}
+
+/// Reads the selected metrics here, and leaves nothing for the daemon to look up.
+pub fn take_definitions(selection: &mut Selection, library: &Library, arch: &str) -> Result<Vec<v1::Metric>, Failure> {
+    let selected = library.select(arch, selection)?;
+    // With nothing to send, the daemon could not tell that metrics were asked for.
+    if !selected.metrics.is_empty() {
+        output::warn(&selected.warnings);
+        *selection = Selection::default();
+    }
+    Ok(selected.metrics.into_iter().map(Into::into).collect())
+}

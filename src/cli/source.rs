@@ -1,0 +1,200 @@
+//! Where the facts come from: a daemon, or the same services in this process.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::body::Body;
+use tonic::codegen::http::{HeaderValue, Request, Response};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, Service, ServiceExt};
+
+use super::failure::{Failure, root_cause};
+use crate::api::v1::counters_client::CountersClient;
+use crate::api::{FULL_DETAILS_HEADER, v1};
+use crate::catalog::Install;
+use crate::daemon::{Address, DEFAULT_ROCM_PATH, DEFAULT_SOCKET};
+use crate::device::DEFAULT_SDK_TIMEOUT;
+use crate::files::Text;
+use crate::metrics::Library;
+use crate::service::{self, Caller, Gpus, Host, Sources};
+
+const MAX_RESPONSE_BYTES: usize = 256 << 20;
+const MAX_TRAILER_BYTES: u32 = 4 << 20;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Where the facts come from (by default the local daemon, or else this host's GPUs)")]
+pub struct SourceArgs {
+    /// Work without a GPU, for an architecture such as gfx942
+    #[arg(long, global = true)]
+    pub arch: Option<String>,
+    /// Simulate GPUs: MODEL[:COUNT], such as mi300x:8, or a file from `rocpmc snapshot`
+    #[arg(long, global = true, value_name = "MODEL")]
+    pub mock: Option<String>,
+    /// Ask this daemon: unix:PATH, https://HOST:PORT, or http:// on loopback
+    #[arg(long, global = true, value_name = "ADDR", conflicts_with = "mock")]
+    pub server: Option<Address>,
+    /// The ROCm install, for the SDK and rocprof-compute's files [default: /opt/rocm]
+    #[arg(long, global = true, value_name = "DIR", env = "ROCM_PATH", hide_env_values = true, value_parser = any_path)]
+    pub rocm_path: Option<PathBuf>,
+    /// Take rocprof-compute's panels from this folder, which has a folder per architecture
+    #[arg(long, global = true, value_name = "DIR")]
+    pub config_dir: Option<PathBuf>,
+    /// A TOML file of your own metrics and sets
+    #[arg(long = "metric-file", global = true, value_name = "FILE")]
+    pub metric_files: Vec<PathBuf>,
+    /// The local daemon's socket
+    #[arg(long, global = true, hide_short_help = true, value_name = "PATH", env = "ROCPMC_SOCKET", default_value = DEFAULT_SOCKET)]
+    pub socket: PathBuf,
+    /// How long to wait for a daemon's answer
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    pub timeout: Duration,
+    /// How long a call into rocprofiler-sdk may take [default: 20s]
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME", value_parser = duration)]
+    pub sdk_timeout: Option<Duration>,
+    /// For https://, the authority that signed the daemon's certificate
+    #[arg(long, global = true, hide_short_help = true, value_name = "PEM", env = "ROCPMC_TLS_CA")]
+    pub tls_ca: Option<PathBuf>,
+    /// For https://, this client's certificate
+    #[arg(long, global = true, hide_short_help = true, value_name = "PEM", env = "ROCPMC_TLS_CERT")]
+    pub tls_cert: Option<PathBuf>,
+    /// For https://, this client's key
+    #[arg(long, global = true, hide_short_help = true, value_name = "PEM", env = "ROCPMC_TLS_KEY")]
+    pub tls_key: Option<PathBuf>,
+}
+
+/// Unlike clap's own parser it takes an empty path, since shells often leave `ROCM_PATH` empty.
+fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
+    Ok(if text.is_empty() { DEFAULT_ROCM_PATH } else { text }.into())
+}
+
+/// Such as `100ms` or `2s`; a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = seconds.or_else(|| humantime::parse_duration(text).ok());
+    time.filter(|time| !time.is_zero() && time.as_secs() <= u32::MAX.into())
+        .ok_or("write a time above zero, such as 100ms or 2s")
+}
+
+type Transport = BoxCloneSyncService<Request<Body>, Response<Body>, BoxError>;
+
+pub struct Client {
+    transport: Transport,
+    /// A daemon cannot read the user's files, so their content must be sent.
+    pub is_daemon: bool,
+}
+
+impl Client {
+    fn new<S>(service: S, caller: Option<Caller>) -> Self
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error: Into<BoxError>, Future: Send>
+            + Clone
+            + Send
+            + Sync
+            + 'static,
+    {
+        let is_daemon = caller.is_none();
+        let marked = service.map_err(Into::into).map_request(move |mut request: Request<Body>| {
+            request.headers_mut().insert(FULL_DETAILS_HEADER, HeaderValue::from_static("1"));
+            if let Some(caller) = &caller {
+                request.extensions_mut().insert(caller.clone());
+            }
+            request
+        });
+        Self { transport: Transport::new(marked), is_daemon }
+    }
+
+    pub fn counters(&self) -> CountersClient<Transport> {
+        CountersClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    /// The GPU that a plan would be for.
+    pub async fn agent(&self, source: &SourceArgs, device: Option<u32>) -> Result<v1::Agent, Failure> {
+        let request = v1::ListAgentsRequest { arch: source.arch(), device, ..Default::default() };
+        let v1::ListAgentsResponse { agents, warnings } = self.counters().list_agents(request).await?.into_inner();
+        agents
+            .into_iter()
+            .find(|agent| agent.unsupported.is_empty())
+            .ok_or_else(|| Failure::Environment(warnings.join("\n")))
+    }
+}
+
+impl SourceArgs {
+    pub fn arch(&self) -> String {
+        self.arch.clone().unwrap_or_default()
+    }
+
+    /// A folder that was typed must exist; one from `ROCM_PATH` may be for other nodes.
+    pub fn install(&self) -> Result<Install, Failure> {
+        let inherited = std::env::var_os("ROCM_PATH").and_then(|path| any_path(path.to_str()?).ok());
+        let typed = self.rocm_path.iter().filter(|path| Some(*path) != inherited.as_ref()).chain(&self.config_dir);
+        if let Some(missing) = typed.into_iter().find(|path| !path.is_dir()) {
+            return Err(Failure::BadRequest(format!(
+                "{} is not a folder; check --rocm-path and --config-dir",
+                missing.display()
+            )));
+        }
+        Ok(Install {
+            root: self.rocm_path.clone().unwrap_or_else(|| DEFAULT_ROCM_PATH.into()),
+            config_dir: self.config_dir.clone(),
+        })
+    }
+
+    pub fn library(&self) -> Result<Library, Failure> {
+        Ok(Library::new(self.install()?, &self.metric_files)?)
+    }
+
+    /// What this process can know by itself.
+    pub fn host(&self) -> Result<Host, Failure> {
+        let gpus = match (&self.mock, &self.arch) {
+            (None, Some(_)) => Gpus::None,
+            _ => Gpus::of_this_host(self.mock.clone(), self.sdk_timeout.unwrap_or(DEFAULT_SDK_TIMEOUT)),
+        };
+        Ok(Host::new(&Sources { install: self.install()?, metric_files: self.metric_files.clone(), gpus })?)
+    }
+
+    pub fn in_process(&self) -> Result<Client, Failure> {
+        Ok(Client::new(service::routes(Arc::new(self.host()?)), Some(Caller::itself())))
+    }
+
+    pub async fn connect(&self) -> Result<Client, Failure> {
+        self.daemon().await?.map_or_else(|| self.in_process(), Ok)
+    }
+
+    /// The daemon that the options mean, if there is one. One that exists but does not let us in is an error.
+    pub async fn daemon(&self) -> Result<Option<Client>, Failure> {
+        let address = match &self.server {
+            Some(address) => address.clone(),
+            None if self.mock.is_some() || self.arch.is_some() || !is_served(&self.socket).await => return Ok(None),
+            None => Address::Unix(self.socket.clone()),
+        };
+        let unreachable = |error: tonic::transport::Error| {
+            Failure::Environment(format!("cannot reach the daemon at {address}: {}", root_cause(&error)))
+        };
+        let mut endpoint = Endpoint::from_shared(address.to_string()).map_err(unreachable)?;
+        if let Address::Tls(_) = address {
+            endpoint = endpoint.tls_config(self.tls()?).map_err(unreachable)?;
+        }
+        let endpoint =
+            endpoint.connect_timeout(self.timeout).timeout(self.timeout).http2_max_header_list_size(MAX_TRAILER_BYTES);
+        Ok(Some(Client::new(endpoint.connect().await.map_err(unreachable)?, None)))
+    }
+
+    fn tls(&self) -> Result<ClientTlsConfig, Failure> {
+        let (Some(authority), Some(certificate), Some(key)) = (&self.tls_ca, &self.tls_cert, &self.tls_key) else {
+            return Err(Failure::bad_request("https:// needs --tls-ca, --tls-cert and --tls-key"));
+        };
+        let [authority, certificate, key] =
+            [authority, certificate, key].map(|path| Text::read(path).map(|text| text.content));
+        Ok(ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(authority?))
+            .identity(Identity::from_pem(certificate?, key?)))
+    }
+}
+
+async fn is_served(socket: &Path) -> bool {
+    let error = tokio::net::UnixStream::connect(socket).await.err();
+    !error.is_some_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused))
+}
