@@ -71,3 +71,38 @@ pub struct Topology {
     pub waves_per_simd: u32,
     pub max_clock_mhz: u32,
 }
+
+impl Topology {
+    /// The fact that formulas call `$name`, if it is known.
+    pub fn variable(&self, name: &str) -> Option<f64> {
+        let value = match name {
+            "cu_per_gpu" => self.compute_units,
+            "num_xcd" => self.xccs,
+            "se_per_gpu" => self.shader_engines,
+            "simd_per_cu" => self.simds_per_cu,
+            "wave_size" => self.wave_size,
+            "max_waves_per_cu" => self.waves_per_simd.saturating_mul(self.simds_per_cu),
+            "max_sclk" => self.max_clock_mhz,
+            _ => 0,
+        };
+        (value > 0).then_some(value.into())
+    }
+
+    /// The value of one of the SDK's constants, if it is known.
+    pub fn constant(&self, name: &str) -> Option<f64> {
+        let arrays = self.shader_engines.saturating_mul(self.arrays_per_engine);
+        let value = match name {
+            "simd_count" => self.compute_units.saturating_mul(self.simds_per_cu),
+            "simd_per_cu" => self.simds_per_cu,
+            "array_count" => arrays,
+            "simd_arrays_per_engine" => self.arrays_per_engine,
+            "cu_per_simd_array" if arrays > 0 => self.compute_units.div_ceil(arrays),
+            "wave_front_size" => self.wave_size,
+            "max_waves_per_simd" => self.waves_per_simd,
+            "max_engine_clk_fcompute" => self.max_clock_mhz,
+            "num_xcc" => self.xccs,
+            _ => 0,
+        };
+        (value > 0).then_some(value.into())
+    }
+}

@@ -4,20 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockId, Catalog};
+use super::{BlockId, Catalog, Dimension};
 
 pub const XCC: &str = "DIMENSION_XCC";
 pub const INSTANCE: &str = "DIMENSION_INSTANCE";
 
 /// No block comes close; the cap keeps a mistyped limit from sizing the planner's tables.
 const MAX_REGISTERS: u32 = 64;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Dimension {
-    pub name: String,
-    pub size: u32,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

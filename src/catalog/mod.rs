@@ -18,12 +18,13 @@ pub mod spec_file;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub use agent::{Agent, Topology, Unsupported};
-pub use block::{Block, Dimension, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
+pub use block::{Block, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
 pub use equivalents::{Equivalent, equivalent};
 pub use expand::Defect;
 pub use facts::{Facts, FactsError};
 pub use install::Install;
 
+pub use crate::expr::Dimension;
 use crate::expr::{Expr, Mode, Reduction};
 
 /// A counter as a definition file states it.

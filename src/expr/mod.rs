@@ -1,8 +1,19 @@
 //! Formulas. One grammar covers the SDK's derived counters, rocprof-compute's panels and rocpmc's own metrics.
 
+mod evaluate;
 mod parse;
 
+pub use evaluate::{Value, evaluate};
 pub use parse::{MAX_NESTING, ParseError, parse};
+use serde::{Deserialize, Serialize};
+
+/// An axis along which a counter has several values.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dimension {
+    pub name: String,
+    pub size: u32,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {

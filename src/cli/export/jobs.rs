@@ -62,7 +62,9 @@ fn on_gpus(counters: &[String], gpus: &[u32]) -> Result<Vec<String>, Failure> {
         let name = Name::parse(counter).map_err(Failure::bad_request)?;
         match name.device {
             Some(device) if !gpus.contains(&device) => {
-                return Err(Failure::BadRequest(format!("`gpu:` leaves out the device of {counter}; mend one of them")));
+                return Err(Failure::BadRequest(format!(
+                    "`gpu:` leaves out the device of {counter}; mend one of them"
+                )));
             }
             Some(_) => drop(names.insert(counter.clone())),
             None => names.extend(gpus.iter().map(|gpu| Name { device: Some(*gpu), ..name }.to_string())),

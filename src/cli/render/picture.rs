@@ -244,18 +244,21 @@ impl Canvas {
             for metric in metrics.iter().filter(|_| verbose || placement != Placement::Whole || metrics.len() <= 20) {
                 self.line("quiet", &format!("{:.40}", metric.id));
                 self.drawing.append(text(MARGIN + id_width.min(300), self.y, "", &format!("{:.44}", metric.name)));
-                let passes = (!metric.passes.is_empty())
-                    .then(|| format!("{}: {}", count(metric.passes.len(), "pass"), joined(&metric.passes, ", ")));
-                let passes = if let [only] = metric.passes[..] { Some(format!("pass {only}")) } else { passes };
-                let remark = Some(inspection::remark(metric))
-                    .filter(|remark| !remark.is_empty())
-                    .map(|remark| format!("{remark:.56}"));
-                self.drawing.append(text(
-                    self.width - MARGIN,
-                    self.y,
-                    "quiet end",
-                    &joined(remark.into_iter().chain(passes), " · "),
-                ));
+                let passes = match &metric.passes[..] {
+                    [] => String::new(),
+                    [only] => format!("pass {only}"),
+                    several => format!("{}: {}", count(several.len(), "pass"), joined(several, ", ")),
+                };
+                match inspection::remark(metric) {
+                    "" => self.drawing.append(text(self.width - MARGIN, self.y, "quiet end", &passes)),
+                    brief if brief.len() < 24 => self.drawing.append(text(
+                        self.width - MARGIN,
+                        self.y,
+                        "quiet end",
+                        &format!("{brief} · {passes}"),
+                    )),
+                    long => self.paragraph("quiet", long),
+                }
             }
         }
     }

@@ -1,0 +1,254 @@
+//! The value of a formula. NaN stands for a missing value: division by zero gives it, arithmetic passes it on,
+//! and functions over dispatches skip it.
+
+use std::borrow::Cow;
+
+use super::{Dimension, Expr, Function, Operator, Reduction};
+
+/// One number, or one per dispatch, or one per instance of a counter.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value<'a> {
+    pub numbers: Cow<'a, [f64]>,
+    /// Of a counter's instances, outermost first; empty otherwise.
+    pub shape: Cow<'a, [Dimension]>,
+}
+
+impl<'a> Value<'a> {
+    pub const MISSING: Self = Self::column(&[f64::NAN]);
+
+    pub fn number(number: f64) -> Self {
+        Self { numbers: vec![number].into(), shape: Cow::Borrowed(&[]) }
+    }
+
+    pub const fn column(numbers: &'a [f64]) -> Self {
+        Self { numbers: Cow::Borrowed(numbers), shape: Cow::Borrowed(&[]) }
+    }
+
+    fn map(mut self, function: impl Fn(f64) -> f64) -> Self {
+        self.numbers.to_mut().iter_mut().for_each(|number| *number = function(*number));
+        self
+    }
+
+    /// Pairs by position; a single number pairs with all.
+    fn zip(mut self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
+        match (&*self.numbers, &*other.numbers) {
+            (_, &[right]) => self.map(|left| function(left, right)),
+            (&[left], _) => other.map(|right| function(left, right)),
+            (left, right) if left.len() != right.len() => Self::MISSING,
+            (_, right) => {
+                self.numbers.to_mut().iter_mut().zip(right).for_each(|(left, right)| *left = function(*left, *right));
+                self
+            }
+        }
+    }
+
+    fn present(&self) -> impl Iterator<Item = f64> {
+        self.numbers.iter().copied().filter(|number| !number.is_nan())
+    }
+
+    /// The position of number `index` along each dimension.
+    pub fn position(&self, index: usize) -> Vec<u32> {
+        let mut rest = index as u32;
+        let inner_first = self.shape.iter().rev().map(|dimension| {
+            let position = rest % dimension.size.max(1);
+            rest /= dimension.size.max(1);
+            position
+        });
+        let mut position: Vec<u32> = inner_first.collect();
+        position.reverse();
+        position
+    }
+
+    /// Folds away the dimensions that `dropped` accepts, using the numbers at the positions that `wanted` accepts.
+    fn collapse(
+        self,
+        dropped: impl Fn(&str) -> bool,
+        wanted: impl Fn(&str, u32) -> bool,
+        reduction: Reduction,
+    ) -> Self {
+        let shape: Vec<Dimension> = self.shape.iter().filter(|dimension| !dropped(&dimension.name)).cloned().collect();
+        let mut groups = vec![Vec::new(); shape.iter().map(|dimension| dimension.size as usize).product()];
+        for (index, number) in self.numbers.iter().enumerate() {
+            let position = self.position(index);
+            let along = self.shape.iter().zip(position);
+            if along.clone().all(|(dimension, position)| wanted(&dimension.name, position)) {
+                let kept = along.filter(|(dimension, _)| !dropped(&dimension.name));
+                groups[kept.fold(0, |group, (dimension, position)| group * dimension.size + position) as usize]
+                    .push(*number);
+            }
+        }
+        Self { numbers: groups.iter().map(|group| reduce(group, reduction)).collect(), shape: shape.into() }
+    }
+}
+
+/// `leaf` gives the value of each name, channel, variable and accumulator.
+pub fn evaluate<'a>(formula: &Expr, leaf: &impl Fn(&Expr) -> Value<'a>) -> Value<'a> {
+    let value = |operand: &Expr| evaluate(operand, leaf);
+    match formula {
+        Expr::Number(number) => Value::number(*number),
+        Expr::Missing | Expr::Text(_) => Value::MISSING,
+        Expr::Name(_) | Expr::Channel(..) | Expr::Variable(_) | Expr::Accumulate(..) => leaf(formula),
+        Expr::Negate(operand) => value(operand).map(|number| -number),
+        Expr::Chain(first, rest) => {
+            rest.iter().fold(value(first), |left, (operator, right)| apply(*operator, left, value(right)))
+        }
+        Expr::If { then, condition, otherwise } => {
+            let condition = value(condition);
+            let only_if = |branch: &Expr, chosen: fn(f64) -> bool| {
+                value(branch).zip(condition.clone(), move |number, test| if chosen(test) { number } else { f64::NAN })
+            };
+            // A missing condition chooses neither branch.
+            let (then, otherwise) = (only_if(then, |test| test.abs() > 0.0), only_if(otherwise, |test| test == 0.0));
+            then.zip(otherwise, |then, otherwise| if then.is_nan() { otherwise } else { then })
+        }
+        Expr::Call(function, arguments) => call(*function, arguments.iter().map(value)),
+        Expr::Reduce { operand, reduction, dimensions } if dimensions.is_empty() => {
+            Value::number(reduce(&value(operand).numbers, *reduction))
+        }
+        Expr::Reduce { operand, reduction, dimensions } => {
+            value(operand).collapse(|name| dimensions.iter().any(|listed| listed == name), |_, _| true, *reduction)
+        }
+        Expr::Select { operand, positions } => {
+            let listed =
+                |name: &str| positions.iter().find(|(listed, _)| listed == name).map(|(_, positions)| positions);
+            let wanted = |name: &str, position| listed(name).is_none_or(|positions| positions.contains(&position));
+            value(operand).collapse(|name| listed(name).is_some(), wanted, Reduction::Sum)
+        }
+    }
+}
+
+/// Over a counter's instances, one that is missing makes the whole missing.
+fn reduce(numbers: &[f64], reduction: Reduction) -> f64 {
+    let sum: f64 = numbers.iter().sum();
+    match reduction {
+        _ if sum.is_nan() || numbers.is_empty() => f64::NAN,
+        Reduction::Sum => sum,
+        Reduction::Average => sum / numbers.len() as f64,
+        Reduction::Min => numbers.iter().copied().fold(f64::INFINITY, f64::min),
+        Reduction::Max => numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max),
+    }
+}
+
+fn apply<'a>(operator: Operator, left: Value<'a>, right: Value<'a>) -> Value<'a> {
+    fn test<'a>(left: Value<'a>, right: Value<'a>, holds: impl Fn(f64, f64) -> bool) -> Value<'a> {
+        left.zip(right, unless_missing(|a, b| f64::from(u8::from(holds(a, b)))))
+    }
+    match operator {
+        Operator::Add => left.zip(right, |a, b| a + b),
+        Operator::Subtract => left.zip(right, |a, b| a - b),
+        Operator::Multiply => left.zip(right, |a, b| a * b),
+        Operator::Divide => left.zip(right, |a, b| if b == 0.0 { f64::NAN } else { a / b }),
+        // As in Python, the result has the sign of the divisor.
+        Operator::Remainder => left.zip(right, |a, b| a - b * (a / b).floor()),
+        Operator::Equal => test(left, right, |a, b| a == b),
+        Operator::NotEqual => test(left, right, |a, b| a != b),
+        Operator::Less => test(left, right, |a, b| a < b),
+        Operator::LessOrEqual => test(left, right, |a, b| a <= b),
+        Operator::Greater => test(left, right, |a, b| a > b),
+        Operator::GreaterOrEqual => test(left, right, |a, b| a >= b),
+        Operator::And => test(left, right, |a, b| a != 0.0 && b != 0.0),
+        Operator::Or => test(left, right, |a, b| a != 0.0 || b != 0.0),
+    }
+}
+
+fn unless_missing(function: impl Fn(f64, f64) -> f64) -> impl Fn(f64, f64) -> f64 {
+    move |a, b| if a.is_nan() || b.is_nan() { f64::NAN } else { function(a, b) }
+}
+
+fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Value<'a>>) -> Value<'a> {
+    let first = arguments.next().unwrap_or(Value::MISSING);
+    let mean = |value: &Value| value.present().sum::<f64>() / value.present().count() as f64;
+    match (function, arguments.next()) {
+        (Function::Avg, _) => Value::number(mean(&first)),
+        (Function::Sum, _) => Value::number(first.present().reduce(|a, b| a + b).unwrap_or(f64::NAN)),
+        (Function::Median, _) => Value::number(quantile(&first, 0.5)),
+        (Function::Quantile, Some(share)) => Value::number(quantile(&first, mean(&share))),
+        (Function::Std, _) => {
+            let (centre, count) = (mean(&first), first.present().count());
+            let squares: f64 = first.present().map(|number| (number - centre).powi(2)).sum();
+            Value::number(if count < 2 { f64::NAN } else { (squares / (count - 1) as f64).sqrt() })
+        }
+        (Function::Min, None) => Value::number(first.present().fold(f64::NAN, f64::min)),
+        (Function::Max, None) => Value::number(first.present().fold(f64::NAN, f64::max)),
+        (Function::Min, Some(second)) => {
+            std::iter::once(second).chain(arguments).fold(first, |a, b| a.zip(b, unless_missing(f64::min)))
+        }
+        (Function::Max, Some(second)) => {
+            std::iter::once(second).chain(arguments).fold(first, |a, b| a.zip(b, unless_missing(f64::max)))
+        }
+        (Function::Round, digits) => first.zip(digits.unwrap_or(Value::number(0.0)), |number, digits| {
+            let scale = 10_f64.powf(digits);
+            (number * scale).round_ties_even() / scale
+        }),
+        (Function::ToInt, _) => first.map(f64::trunc),
+        (Function::Mod, Some(divisor)) => apply(Operator::Remainder, first, divisor),
+        (Function::NoiseClamp, _) => first.map(|number| if number < 0.0 { 0.0 } else { number }),
+        (Function::Concat | Function::Quantile | Function::Mod, _) => Value::MISSING,
+    }
+}
+
+/// Interpolates linearly between the two nearest numbers.
+fn quantile(value: &Value, share: f64) -> f64 {
+    let mut numbers: Vec<f64> = value.present().collect();
+    if numbers.is_empty() || !(0.0..=1.0).contains(&share) {
+        return f64::NAN;
+    }
+    let rank = share * (numbers.len() - 1) as f64;
+    let (_, &mut below, above) = numbers.select_nth_unstable_by(rank as usize, f64::total_cmp);
+    below + rank.fract() * (above.iter().copied().reduce(f64::min).unwrap_or(below) - below)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::expr::parse;
+
+    /// `X` is 1 to 6 over two XCCs of three instances, and `D` is a column of dispatches with a zero.
+    fn numbers(formula: &str) -> Vec<Option<f64>> {
+        let shape =
+            [("DIMENSION_XCC", 2), ("DIMENSION_INSTANCE", 3)].map(|(name, size)| Dimension { name: name.into(), size });
+        let leaf = |node: &Expr| match node {
+            Expr::Name(name) if name == "X" => {
+                Value { numbers: vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0].into(), shape: shape[..].into() }
+            }
+            Expr::Name(name) if name == "D" => Value::column(&[4.0, 0.0, 1.0, 2.0]),
+            _ => Value::MISSING,
+        };
+        evaluate(&parse(formula).unwrap(), &leaf)
+            .numbers
+            .iter()
+            .map(|number| Some(*number).filter(|number| !number.is_nan()))
+            .collect()
+    }
+
+    #[test]
+    fn dimensions_reduce_and_select_as_written() {
+        assert_eq!(numbers("reduce(X, sum, [DIMENSION_INSTANCE])"), [6.0, 15.0].map(Some));
+        assert_eq!(numbers("reduce(X, avr, [DIMENSION_XCC])"), [2.5, 3.5, 4.5].map(Some));
+        assert_eq!(numbers("select(X, [DIMENSION_XCC=[1], DIMENSION_INSTANCE=[0]])"), [Some(4.0)]);
+        assert_eq!(numbers("reduce(100 - X, min) + 0.5"), [Some(94.5)]);
+    }
+
+    #[test]
+    fn missing_is_never_zero() {
+        assert_eq!(numbers("4 / D"), [Some(1.0), None, Some(4.0), Some(2.0)]);
+        for formula in ["SUM(GONE)", "1 if GONE > 0 else 0", "MAX(GONE, 0)", "STD(1)", "reduce(GONE, sum)", "0 * GONE"]
+        {
+            assert_eq!(numbers(formula), [None], "{formula}");
+        }
+    }
+
+    #[test]
+    fn functions_over_dispatches_skip_what_is_missing() {
+        for (formula, expected) in [
+            ("AVG(12 / D)", 7.0),
+            ("MEDIAN(D)", 1.5),
+            ("QUANTILE(D, 0.75)", 2.5),
+            ("MIN(4 / D)", 1.0),
+            ("SUM(D if D != 4 else None)", 3.0),
+            ("ROUND(2.5, 0) + MOD(-1, 8) + TO_INT(1.9)", 10.0),
+        ] {
+            assert_eq!(numbers(formula), [Some(expected)], "{formula}");
+        }
+    }
+}
