@@ -24,7 +24,16 @@ pub struct Agent {
     pub catalog: Result<Arc<Catalog>, Unsupported>,
 }
 
+/// Names the physical GPU, whose partitions differ only in their PCI function, and share one device lock.
+pub fn card_of(pci_address: &str) -> &str {
+    pci_address.rsplit_once('.').map_or(pci_address, |(card, _)| card)
+}
+
 impl Agent {
+    pub fn card(&self) -> &str {
+        card_of(&self.pci_address)
+    }
+
     /// One that stands for a GPU that is not here.
     pub fn typical(catalog: Arc<Catalog>, index: u32) -> Self {
         let [uuid, pci_address, product] = Default::default();

@@ -27,6 +27,11 @@ pub(super) fn accumulates(arch: &str) -> bool {
     family(arch) != Some(Family::Gfx12)
 }
 
+/// Whether the SDK reads only the low word of a block's counters. On gfx1201 they are reported to stick at its top.
+pub(super) fn is_32_bit(arch: &str, block: &str) -> bool {
+    block == "SQ" && matches!(family(arch), Some(Family::Gfx11 | Family::Gfx12))
+}
+
 fn registers(family: Family, block: &str) -> Option<u32> {
     Some(match (family, block) {
         // gfx12 reports 16 SQ registers and aborts at the ninth.

@@ -17,7 +17,7 @@ pub mod spec_file;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-pub use agent::{Agent, Topology, Unsupported};
+pub use agent::{Agent, Topology, Unsupported, card_of};
 pub use block::{Block, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
 pub use equivalents::{Equivalent, equivalent};
 pub use expand::Defect;
@@ -194,6 +194,11 @@ impl Catalog {
             Some(Expr::Name(name)) => self.total_of(self.id(name)?),
             _ => None,
         }
+    }
+
+    /// The count at which a register saturates, if it can.
+    pub fn ceiling(&self, used: Use) -> Option<u64> {
+        family::is_32_bit(&self.arch, &self.blocks[used.event.block].name).then_some(u32::MAX.into())
     }
 
     /// Whether the SDK knows `name` without being given a definition.

@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::live_session::LiveSession;
 use super::worker::{Confirm, Gpu, ListGpus, Survey, Surveyed, Worker};
-use super::{Backend, Error};
+use super::{Backend, Counted, Error, Session};
 use crate::catalog::{Agent, Block, Catalog, Definition, Facts, Install, Source, Unsupported, XCC, definition_file};
 use crate::files::{self, Text};
 
 /// The real SDK's slowest listing call takes half a second.
 pub const DEFAULT_SDK_TIMEOUT: Duration = Duration::from_secs(20);
+/// Still leads to this binary after an upgrade has replaced the file.
+pub const THIS_PROGRAM: &str = "/proc/self/exe";
 const MAX_VERDICTS: usize = 4096;
 
 pub struct Live {
@@ -157,6 +160,10 @@ impl Backend for Live {
         // Waiting in proportion keeps a hanging SDK from holding up most requests.
         let stale_at = (!settled).then(|| Instant::now() + 4 * started.elapsed());
         listing.insert(Listing { agents, stale_at }).agents.clone()
+    }
+
+    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error> {
+        Ok(Box::new(LiveSession::open(self, &self.agents()?, gpus)?))
     }
 
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error> {

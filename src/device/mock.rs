@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Backend, Error, snapshot};
+use super::mock_session::{MockGpu, MockSession};
+use super::{Backend, Clock, Counted, Error, Session, Workload, monotonic_now, snapshot};
 use crate::catalog::{Agent, Facts, FactsError, models};
 use crate::files::{self, Text};
 
@@ -11,6 +12,9 @@ const MAX_AGENTS: usize = 256;
 
 pub struct Mock {
     agents: Arc<[Agent]>,
+    clock: Clock,
+    /// For all GPUs. Without it, each has its own, seeded by its index.
+    workload: Option<Workload>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +42,7 @@ impl Mock {
             if !Path::new(wanted).exists() {
                 return Err(MockError::Unknown(wanted.into()));
             }
-            return Ok(Self { agents: snapshot::load(&Text::read(Path::new(wanted))?, facts)?.into() });
+            return Ok(Self::of(snapshot::load(&Text::read(Path::new(wanted))?, facts)?));
         };
         let mut agents = Vec::new();
         for (model, count) in parts {
@@ -62,13 +66,29 @@ impl Mock {
                 catalog: Ok(catalog.clone()),
             }));
         }
-        Ok(Self { agents: agents.into() })
+        Ok(Self::of(agents))
+    }
+
+    fn of(agents: Vec<Agent>) -> Self {
+        Self { agents: agents.into(), clock: Arc::new(monotonic_now), workload: None }
+    }
+
+    pub fn running(self, workload: Workload, clock: Clock) -> Self {
+        Self { workload: Some(workload), clock, ..self }
     }
 }
 
 impl Backend for Mock {
     fn agents(&self) -> Result<Arc<[Agent]>, Error> {
         Ok(self.agents.clone())
+    }
+
+    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error> {
+        let gpu = |Counted { agent, .. }: &Counted| {
+            let workload = self.workload.clone().unwrap_or_else(|| Workload::seeded(agent.index.into()));
+            Some((agent.index, MockGpu { catalog: agent.catalog.clone().ok()?, workload, open: None }))
+        };
+        Ok(Box::new(MockSession { clock: self.clock.clone(), gpus: gpus.iter().filter_map(gpu).collect() }))
     }
 
     fn confirm(&self, _: &Agent, _: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error> {

@@ -1,15 +1,24 @@
 //! Where agents come from: rocprofiler-sdk, through a worker process, or a simulation.
 
+pub mod checkup;
 mod live;
+mod live_session;
+pub mod lock_file;
 mod mock;
+mod mock_session;
+mod session;
 pub mod snapshot;
+pub mod system;
 pub mod worker;
+mod workload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use live::{DEFAULT_SDK_TIMEOUT, Live};
+pub use live::{DEFAULT_SDK_TIMEOUT, Live, THIS_PROGRAM};
 pub use mock::{Mock, MockError};
+pub use session::*;
+pub use workload::{Phase, Workload};
 
 use crate::catalog::Agent;
 
@@ -20,6 +29,9 @@ pub trait Backend: Send + Sync {
 
     /// Whether the SDK accepts each pass of names that it knows. `None` if there is no SDK to ask.
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error>;
+
+    /// Starts nothing yet, but takes the GPUs' device locks. The session dies with the thread that opens it.
+    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -154,6 +154,29 @@ macro_rules! for_each_operand {
 }
 
 impl Expr {
+    /// Whether it only adds up names and numbers, each perhaps times a number. Such terms may come from different
+    /// passes, since none is divided by another.
+    pub fn is_sum_of_names(&self) -> bool {
+        let is_number = |operand: &Expr| matches!(operand, Expr::Number(_));
+        match self {
+            Expr::Name(_) | Expr::Number(_) => true,
+            Expr::Negate(operand) => operand.is_sum_of_names(),
+            Expr::Chain(first, rest) => {
+                let mut has_name = !is_number(first);
+                first.is_sum_of_names()
+                    && rest.iter().all(|(operator, operand)| match operator {
+                        Operator::Add | Operator::Subtract => operand.is_sum_of_names(),
+                        Operator::Multiply if !is_number(operand) => {
+                            !std::mem::replace(&mut has_name, true) && operand.is_sum_of_names()
+                        }
+                        Operator::Multiply | Operator::Divide => is_number(operand),
+                        _ => false,
+                    })
+            }
+            _ => false,
+        }
+    }
+
     /// Calls `visitor` on this node and all below it.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Expr)) {
         visitor(self);

@@ -107,6 +107,15 @@ pub fn folder_of(path: &Path) -> &Path {
 
 /// Replaces `path` in one step, keeping its permissions and any link that leads to it.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<(), Error> {
+    replace(path, content, 0o666)
+}
+
+/// Like [`write_atomically`], but only its owner may read a new file.
+pub fn write_privately(path: &Path, content: &[u8]) -> Result<(), Error> {
+    replace(path, content, 0o600)
+}
+
+fn replace(path: &Path, content: &[u8], mode: u32) -> Result<(), Error> {
     let write = || {
         let existing = fs::metadata(path).ok();
         // Renaming over /dev/stdout or a pipe would replace it instead of writing to it.
@@ -115,7 +124,7 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<(), Error> {
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder_of(&target))?;
+            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
         if let Some(existing) = existing {
             file.as_file().set_permissions(existing.permissions())?;
         }

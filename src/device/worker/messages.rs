@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Block, Topology};
+use crate::device::{Turned, Usage};
 
 pub trait Question: Into<Request> {
     type Answer: DeserializeOwned;
@@ -35,6 +36,10 @@ questions! {
     ListGpus -> Vec<Gpu>, "loading and listing GPUs";
     Survey -> Option<Surveyed>, "listing counters";
     Confirm -> Vec<bool>, "checking a pass";
+    GetVersion -> String, "loading";
+    Open -> Vec<(u64, u32)>, "setting up counting";
+    TakeTurns -> Vec<Turned>, "counting";
+    GetUsage -> Usage, "counting";
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +56,33 @@ pub struct Confirm {
     pub gpu: u32,
     pub passes: Vec<Vec<String>>,
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct GetVersion;
+
+#[derive(Serialize, Deserialize)]
+pub struct GetUsage;
+
+/// Sets up counting. The answer is the SDK's handle for each GPU, with its index.
+#[derive(Serialize, Deserialize)]
+pub struct Open {
+    /// By index and PCI address, which must still agree.
+    pub gpus: Vec<(u32, String)>,
+    pub extras: Vec<ExtraCounter>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ExtraCounter {
+    pub arch: String,
+    pub name: String,
+    pub block: Option<String>,
+    pub event: Option<u32>,
+    pub expression: Option<String>,
+}
+
+/// Each GPU, with the counters of its next window.
+#[derive(Serialize, Deserialize)]
+pub struct TakeTurns(pub Vec<(u32, Option<Vec<String>>)>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gpu {

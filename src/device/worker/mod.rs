@@ -4,6 +4,8 @@
 //! of JSON; standard output cannot serve, since the SDK may print.
 
 mod child;
+mod counting;
+mod log;
 mod messages;
 mod parent;
 mod survey;

@@ -1,22 +1,24 @@
 //! The parent's side: starts a worker, asks it questions under a deadline, and explains its death.
 
-use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, ChildStderr, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::log::Log;
 use super::{Question, Request};
 
-/// How long a killed worker may take to die. One that is stuck in the driver is left to a thread.
+/// How long a worker may take to stop its counters and leave, before it is killed.
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a killed worker may take to die. One that is stuck in the driver takes longer.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
-const KEPT_LOG_LINES: usize = 40;
-const MAX_LOG_LINE: u64 = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
@@ -36,10 +38,10 @@ pub enum Failure {
 
 /// Killed on drop, and when the thread that started it ends.
 pub struct Worker {
+    /// `None` only during drop.
     child: Option<Child>,
-    socket: BufReader<UnixStream>,
-    /// The last lines of its standard error, once that closes.
-    log: Receiver<VecDeque<String>>,
+    socket: UnixStream,
+    log: Log,
     timeout: Duration,
 }
 
@@ -51,9 +53,8 @@ impl Worker {
         timeout: Duration,
     ) -> Result<Self, Failure> {
         let spawn = || {
-            let (ours, theirs) = UnixStream::pair()?;
-            ours.set_read_timeout(Some(timeout))?;
-            ours.set_write_timeout(Some(timeout))?;
+            let (socket, theirs) = UnixStream::pair()?;
+            socket.set_write_timeout(Some(timeout))?;
             let mut command = Command::new(program);
             command
                 .arg0("rocpmc")
@@ -67,78 +68,98 @@ impl Worker {
             }
             // Its own group, so that Ctrl-C reaches only the parent, which decides.
             let mut child = command.envs(environment.iter().copied()).process_group(0).spawn()?;
-            let (sender, log) = mpsc::channel();
-            let stderr = child.stderr.take().expect("standard error is piped");
-            let worker = Self { child: Some(child), socket: BufReader::new(ours), log, timeout };
-            thread::Builder::new().name("worker-log".into()).spawn(move || sender.send(follow(stderr)))?;
+            let worker = Self { log: Log::new(child.stderr.take()), child: Some(child), socket, timeout };
+            worker.log.pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
             Ok(worker)
         };
         spawn().map_err(|error: io::Error| Failure::Spawn(error.to_string()))
+    }
+
+    pub fn shorten_timeout(&mut self, timeout: Duration) {
+        self.timeout = self.timeout.min(timeout);
+    }
+
+    /// The agent handle in each warning of a refused device lock, as of the last answer.
+    pub fn lock_warnings(&self) -> impl Iterator<Item = Option<u64>> {
+        self.log.lock_warnings.iter().copied()
     }
 
     pub fn ask<Q: Question>(&mut self, question: Q) -> Result<Q::Answer, Failure> {
         match self.exchange::<Result<Q::Answer, String>>(&question.into()) {
             Ok(answer) => answer.map_err(Failure::Refused),
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-                self.end();
+                self.kill();
                 Err(Failure::Hung { activity: Q::ACTIVITY, timeout: self.timeout })
             }
             Err(_) => {
-                let status = self.end().unwrap_or_else(|| "it has not ended yet".into());
-                let log = self.log.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
-                Err(Failure::Crashed { activity: Q::ACTIVITY, status, last_words: last_words(&log) })
+                let status = self.kill().map_or_else(|| "it has not ended yet".into(), |status| status.to_string());
+                self.log.drain();
+                let last_words = self.log.last_words().map(|line| format!("; it said: {line}")).unwrap_or_default();
+                Err(Failure::Crashed { activity: Q::ACTIVITY, status, last_words })
             }
         }
     }
 
     fn exchange<A: serde::de::DeserializeOwned>(&mut self, request: &Request) -> io::Result<A> {
+        let deadline = Instant::now() + self.timeout;
         let mut line = serde_json::to_vec(request)?;
         line.push(b'\n');
-        self.socket.get_mut().write_all(&line)?;
+        self.socket.write_all(&line)?;
         line.clear();
-        self.socket.read_until(b'\n', &mut line)?;
+        let mut chunk = [0; 32 << 10];
+        while !line.ends_with(b"\n") {
+            let (has_answer, has_log) = self.wait(deadline)?;
+            // What the SDK wrote before it answered is in the pipe by now, so no warning arrives late.
+            if has_log || has_answer {
+                self.log.drain();
+            }
+            match has_answer.then(|| self.socket.read(&mut chunk)).transpose()? {
+                Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
+                length => line.extend(&chunk[..length.unwrap_or(0)]),
+            }
+        }
         Ok(serde_json::from_slice(&line)?)
     }
 
-    /// Kills the worker and says how it ended, or `None` if it would not.
-    fn end(&mut self) -> Option<String> {
-        let mut child = self.child.take()?;
-        // It fails only if the worker is dead already.
-        child.kill().ok();
-        let deadline = Instant::now() + DEATH_TIMEOUT;
-        while Instant::now() < deadline {
-            if let Some(status) = child.try_wait().ok()? {
-                return Some(status.to_string());
+    /// Whether the socket and the log can be read.
+    fn wait(&self, deadline: Instant) -> io::Result<(bool, bool)> {
+        let left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
+        let sources = [self.socket.as_fd()].into_iter().chain(self.log.pipe.as_ref().map(AsFd::as_fd));
+        let mut sources: Vec<PollFd> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+        let timeout = left.try_into().ok();
+        rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
+        let is_ready = |position: usize| sources.get(position).is_some_and(|source| !source.revents().is_empty());
+        Ok((is_ready(0), is_ready(1)))
+    }
+
+    /// Lets the worker stop its counters, and sees it dead. False if it is stuck.
+    pub fn end(&mut self) -> bool {
+        self.socket.shutdown(Shutdown::Both).ok();
+        self.await_death(FAREWELL_TIMEOUT).or_else(|| self.kill()).is_some()
+    }
+
+    fn kill(&mut self) -> Option<ExitStatus> {
+        self.child.as_mut()?.kill().ok();
+        self.await_death(DEATH_TIMEOUT)
+    }
+
+    fn await_death(&mut self, timeout: Duration) -> Option<ExitStatus> {
+        let deadline = Instant::now() + timeout;
+        loop {
+            match self.child.as_mut()?.try_wait().ok()? {
+                None if Instant::now() < deadline => thread::sleep(Duration::from_millis(1)),
+                status => return status,
             }
-            thread::sleep(Duration::from_millis(1));
         }
-        thread::spawn(move || child.wait());
-        None
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.end();
-    }
-}
-
-fn follow(stderr: ChildStderr) -> VecDeque<String> {
-    let (mut stderr, mut lines, mut bytes) = (BufReader::new(stderr), VecDeque::new(), Vec::new());
-    while stderr.by_ref().take(MAX_LOG_LINE).read_until(b'\n', &mut bytes).is_ok_and(|length| length > 0) {
-        let line = String::from_utf8_lossy(&bytes).trim().to_owned();
-        tracing::debug!(target: "rocprofiler_sdk", "{line}");
-        if lines.len() == KEPT_LOG_LINES {
-            lines.pop_front();
+        if self.kill().is_none()
+            && let Some(mut stuck) = self.child.take()
+        {
+            thread::spawn(move || stuck.wait());
         }
-        lines.push_back(line);
-        bytes.clear();
     }
-    lines
-}
-
-/// The reason for an abort comes just before the stack trace, whose lines start with `@` or `***`.
-fn last_words(log: &VecDeque<String>) -> String {
-    let reason = log.iter().rfind(|line| !line.is_empty() && !line.starts_with(['@', '*']) && !line.starts_with("PC:"));
-    reason.map(|line| format!("; it said: {line}")).unwrap_or_default()
 }

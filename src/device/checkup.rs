@@ -1,0 +1,207 @@
+//! What a host needs in order to count, checked without touching a GPU.
+
+use std::collections::BTreeSet;
+
+use rustix::fs::{Access, access};
+use serde::Deserialize;
+
+use super::worker::GetVersion;
+use super::{Backend, Live, system};
+use crate::catalog::Agent;
+use crate::files::{Text, yaml};
+
+/// The least firmware that ROCm 7.14 asks for, citing device resets. Its own file may ask for more.
+const KNOWN_FIRMWARE: (u32, [&str; 3]) = (186, ["gfx940", "gfx941", "gfx942"]);
+/// From about this many agents, ROCm 7.2's counter ids overflow.
+const MANY_AGENTS: usize = 62;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub check: &'static str,
+    pub verdict: Verdict,
+    pub detail: String,
+    pub fix: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Failure,
+}
+
+impl Finding {
+    pub fn ok(check: &'static str, detail: impl ToString) -> Self {
+        Self { check, verdict: Verdict::Ok, detail: detail.to_string(), fix: String::new() }
+    }
+
+    pub fn warning(check: &'static str, detail: impl ToString, fix: &str) -> Self {
+        Self { verdict: Verdict::Warning, fix: fix.into(), ..Self::ok(check, detail) }
+    }
+
+    pub fn failure(check: &'static str, detail: impl ToString, fix: &str) -> Self {
+        Self { verdict: Verdict::Failure, ..Self::warning(check, detail, fix) }
+    }
+}
+
+/// With a daemon to sample through, this process needs no capability of its own.
+pub fn run(live: &Live, has_daemon: bool) -> Vec<Finding> {
+    let version = live.worker(&[]).and_then(|mut worker| Ok(worker.ask(GetVersion)?));
+    let definitions = live.definition_file();
+    let mut findings = vec![
+        library(live, &version),
+        match &definitions {
+            Ok(file) => Finding::ok("definitions", file.path.display()),
+            Err(error) => Finding::failure("definitions", error, "install the rocprofiler-sdk package whole"),
+        },
+        driver(),
+        match (system::has_capability(), has_daemon) {
+            (true, _) => Finding::ok("CAP_PERFMON", "this process has it"),
+            (_, true) => Finding::ok("CAP_PERFMON", "this process samples through the daemon, and needs none"),
+            _ => Finding::failure(
+                "CAP_PERFMON",
+                "this process lacks it, so shader counters would read zero",
+                "`systemctl enable --now rocpmc`, or run as root",
+            ),
+        },
+    ];
+    match live.agents() {
+        Ok(agents) => findings.extend([
+            gpus(&agents),
+            power(&agents),
+            firmware(&agents, definitions.ok()),
+            partitions(&agents, version.ok()),
+        ]),
+        Err(_) => findings.push(Finding::failure(
+            "GPUs",
+            "none can be listed",
+            "mend what failed above; `rocpmc agents` gives the SDK's own error",
+        )),
+    }
+    findings
+}
+
+fn library(live: &Live, version: &Result<String, super::Error>) -> Finding {
+    let (version, path) = match version.clone().and_then(|version| Ok((version, live.library()?))) {
+        Ok(found) => found,
+        Err(error) => return Finding::failure("library", error, "install rocprofiler-sdk from ROCm 7.0 or later"),
+    };
+    let detail = format!("rocprofiler-sdk {version} at {}", path.display());
+    if rocpmc_sys::find_hsa_library(&path).is_none() {
+        Finding::failure("library", detail + " has no HSA runtime beside it", "install ROCm's hsa-rocr package")
+    } else if version.starts_with("0.") {
+        Finding::warning(
+            "library",
+            detail + " is ROCm 6.4, where sampling beside a job is reported to hang MI250X",
+            "upgrade to ROCm 7.2.1 or later",
+        )
+    } else {
+        Finding::ok("library", detail)
+    }
+}
+
+fn driver() -> Finding {
+    let kfd = system::path("dev/kfd");
+    match access(&kfd, Access::READ_OK | Access::WRITE_OK) {
+        Err(_) if !kfd.exists() => Finding::failure(
+            "devices",
+            "/dev/kfd is missing",
+            "load the amdgpu driver; in a container, pass /dev/kfd and /dev/dri in",
+        ),
+        Err(error) => Finding::failure(
+            "devices",
+            format!("cannot use /dev/kfd: {error}"),
+            "add this user to the group that owns it, usually `render`, and log in again",
+        ),
+        // Only AMD's own build of the driver states a version.
+        Ok(()) if !system::path("sys/module/amdgpu/version").exists() => Finding::warning(
+            "devices",
+            "this is the kernel's own amdgpu driver; before KFD interface 1.23 it has no device lock, and shader counters read low with no warning",
+            "install amdgpu-dkms, or see that SQ_WAVES counts while a job runs",
+        ),
+        Ok(()) => Finding::ok("devices", "/dev/kfd can be read and written"),
+    }
+}
+
+fn gpus(agents: &[Agent]) -> Finding {
+    let unable: Vec<String> = agents
+        .iter()
+        .filter_map(|agent| Some(format!("GPU {}: {}", agent.index, agent.catalog.as_ref().err()?)))
+        .collect();
+    match unable.len() {
+        0 => Finding::ok("GPUs", format!("all {} have counters", agents.len())),
+        some if some < agents.len() => {
+            Finding::warning("GPUs", unable.join("; "), "do as it says, or use the other GPUs")
+        }
+        _ => Finding::failure("GPUs", unable.join("; "), "do as it says"),
+    }
+}
+
+fn power(agents: &[Agent]) -> Finding {
+    match agents.iter().filter(|agent| agent.catalog.is_ok()).find_map(system::power_doubt) {
+        Some(doubt) => Finding::failure("power state", doubt, "set it yourself while you measure; rocpmc never does"),
+        None => Finding::ok("power state", "stable, or of no concern on these GPUs"),
+    }
+}
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(rename = "rocprofiler-sdk")]
+    root: Restrictions,
+}
+
+#[derive(Deserialize)]
+struct Restrictions {
+    firmware_restrictions: Vec<Restriction>,
+}
+
+#[derive(Deserialize)]
+struct Restriction {
+    firmware_type: String,
+    min_version: u32,
+    #[serde(default)]
+    affected_architectures: Vec<String>,
+}
+
+fn firmware(agents: &[Agent], definitions: Option<Text>) -> Finding {
+    let stated = definitions
+        .and_then(|file| yaml::parse::<Config>(&file).ok())
+        .into_iter()
+        .flat_map(|config| config.root.firmware_restrictions);
+    let stated = stated
+        .filter(|rule| matches!(rule.firmware_type.as_str(), "CP" | "MEC"))
+        .map(|rule| (rule.min_version, rule.affected_architectures));
+    for (least, architectures) in stated.chain([(KNOWN_FIRMWARE.0, KNOWN_FIRMWARE.1.map(String::from).into())]) {
+        if let Some(agent) = agents
+            .iter()
+            .find(|agent| agent.firmware < least && (architectures.is_empty() || architectures.contains(&agent.arch)))
+        {
+            let detail = format!(
+                "GPU {} has command processor firmware {}; AMD asks for {least}, as counting can reset older ones",
+                agent.index, agent.firmware
+            );
+            return Finding::warning("firmware", detail, "update amdgpu-dkms-firmware");
+        }
+    }
+    Finding::ok("firmware", "no known restriction applies")
+}
+
+fn partitions(agents: &[Agent], version: Option<String>) -> Finding {
+    let cards = agents.iter().map(Agent::card).collect::<BTreeSet<_>>().len();
+    let detail = format!("{cards} GPUs are split into {} partitions", agents.len());
+    if agents.len() >= MANY_AGENTS && version.is_some_and(|version| version.starts_with("1.1.")) {
+        Finding::warning(
+            "partitions",
+            detail + ", which is reported to crash ROCm 7.2",
+            "use a later ROCm, or fewer partitions",
+        )
+    } else if cards < agents.len() {
+        Finding::warning(
+            "partitions",
+            detail + ", which share a device lock, so a hold covers all of a GPU's",
+            "sample one partition of a GPU at a time if shader values are withheld",
+        )
+    } else {
+        Finding::ok("partitions", "no GPU is partitioned")
+    }
+}

@@ -1,0 +1,125 @@
+//! Counting through a worker. The SDK is asked only for basic counters and accumulators; formulas are ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::worker::{ExtraCounter, Failure, GetUsage, Open, TakeTurns, Worker};
+use super::{Counted, Doubt, Error, Live, Session, Turn, Turned, Usage, system};
+use crate::catalog::{Agent, Catalog, Source, Use};
+use crate::expr::Mode;
+
+/// A turn takes the SDK about a millisecond, and its first one a tenth of a second.
+const TURN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct LiveSession {
+    worker: Worker,
+    agents: BTreeMap<u32, Agent>,
+    /// The GPU of each of the SDK's handles, by which its warnings name them.
+    handles: BTreeMap<u64, u32>,
+    defined: BTreeSet<String>,
+    has_capability: bool,
+}
+
+/// The SDK's own name for a register, or else one that no release can have taken.
+fn name_of(catalog: &Catalog, used: Use) -> (String, bool) {
+    let basic = &catalog.counters[used.basic].definition;
+    match used.mode {
+        Mode::Plain if !basic.extra => (basic.name.clone(), false),
+        mode => (format!("ROCPMC_{}_{mode:?}_{}", catalog.arch, basic.name), true),
+    }
+}
+
+/// The definitions that the SDK needs to count `used`.
+fn extras_for(catalog: &Catalog, used: Use) -> impl Iterator<Item = ExtraCounter> {
+    let plain = Use { mode: Mode::Plain, ..used };
+    let accumulated = Source::Formula(used.mode.applied_to(&name_of(catalog, plain).0));
+    let sources = [(plain, catalog.counters[used.basic].definition.source.clone())]
+        .into_iter()
+        .chain((used != plain).then_some((used, accumulated)));
+    sources.filter_map(|(used, source)| {
+        let ((name, is_extra), (block, event, expression)) = (name_of(catalog, used), source.to_parts());
+        is_extra.then(|| ExtraCounter { arch: catalog.arch.clone(), name, block, event, expression })
+    })
+}
+
+/// The value of `ROCR_VISIBLE_DEVICES` that keeps the runtime's queues off all other GPUs.
+fn visible_devices(all: &[Agent], counted: &[Counted]) -> String {
+    let name = |Counted { agent, .. }: &Counted| {
+        if !agent.uuid.is_empty() && all.iter().filter(|other| other.uuid == agent.uuid).count() == 1 {
+            return agent.uuid.clone();
+        }
+        // The runtime numbers only the GPUs that it can open.
+        all.iter().filter(|other| other.index < agent.index && !other.arch.is_empty()).count().to_string()
+    };
+    counted.iter().map(name).collect::<Vec<_>>().join(",")
+}
+
+impl LiveSession {
+    pub fn open(live: &Live, all: &[Agent], counted: &[Counted]) -> Result<Self, Error> {
+        let catalogs = counted.iter().filter_map(|gpu| Some((gpu.agent.catalog.as_deref().ok()?, &gpu.uses)));
+        let extras: BTreeSet<ExtraCounter> =
+            catalogs.flat_map(|(catalog, uses)| uses.iter().flat_map(|used| extras_for(catalog, *used))).collect();
+        let defined = extras.iter().map(|extra| extra.name.clone()).collect();
+        let visible = visible_devices(all, counted);
+        let mut worker =
+            live.worker(&[rocpmc_sys::SAMPLING_ENVIRONMENT, &[("ROCR_VISIBLE_DEVICES", &visible)]].concat())?;
+        let gpus = counted.iter().map(|gpu| (gpu.agent.index, gpu.agent.pci_address.clone())).collect();
+        let handles = worker.ask(Open { gpus, extras: extras.into_iter().collect() })?.into_iter().collect();
+        worker.shorten_timeout(TURN_TIMEOUT);
+        let agents = counted.iter().map(|gpu| (gpu.agent.index, gpu.agent.clone())).collect();
+        Ok(Self { worker, agents, handles, defined, has_capability: system::has_capability() })
+    }
+
+    fn catalog(&self, gpu: u32) -> Option<&Catalog> {
+        self.agents.get(&gpu)?.catalog.as_deref().ok()
+    }
+
+    /// A warning that names no known GPU counts against all.
+    fn was_refused_lock(&self, gpu: u32) -> bool {
+        self.worker
+            .lock_warnings()
+            .any(|handle| handle.and_then(|handle| self.handles.get(&handle)).is_none_or(|named| *named == gpu))
+    }
+}
+
+impl Session for LiveSession {
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
+        let names = |turn: &Turn| {
+            Some(
+                self.catalog(turn.gpu)
+                    .zip(turn.next.as_ref())
+                    .map(|(catalog, next)| next.iter().map(|used| name_of(catalog, *used).0))?
+                    .collect(),
+            )
+        };
+        let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, names(turn))).collect());
+        self.worker.ask(question)
+    }
+
+    fn can_count(&self, gpu: u32, used: Use) -> bool {
+        self.catalog(gpu)
+            .map(|catalog| name_of(catalog, used))
+            .is_some_and(|(name, is_extra)| !is_extra || self.defined.contains(&name))
+    }
+
+    fn doubts(&self, gpu: u32) -> Vec<Doubt> {
+        let Some(agent) = self.agents.get(&gpu) else { return Vec::new() };
+        let mut partitions = self.agents.values().filter(|other| other.card() == agent.card());
+        // The SDK's warning blames permissions whatever the cause, so the capability is checked here.
+        let lock = match self.was_refused_lock(gpu) {
+            _ if !self.has_capability => Some(Doubt::NoCapability),
+            true if partitions.all(|other| self.was_refused_lock(other.index)) => Some(Doubt::LockTaken),
+            true => Some(Doubt::LockOfSibling),
+            false => None,
+        };
+        lock.into_iter().chain(system::power_doubt(agent)).collect()
+    }
+
+    fn usage(&mut self) -> Result<Option<Usage>, Failure> {
+        self.worker.ask(GetUsage).map(Some)
+    }
+
+    fn end(&mut self) -> bool {
+        self.worker.end()
+    }
+}

@@ -1,0 +1,125 @@
+//! Counting, as the sampler sees it on any backend.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::worker::Failure;
+use crate::catalog::{Agent, Dimension, Use};
+
+/// The time on a clock that never jumps. Tests put a simulated one in its place.
+pub type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
+
+/// Unlike an `Instant`, it means the same in the worker.
+pub fn monotonic_now() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+/// The registers of one pass, sorted.
+pub type Program = Arc<[Use]>;
+
+/// A GPU to count on, with every register that its passes may use.
+pub struct Counted<'a> {
+    pub agent: &'a Agent,
+    pub uses: BTreeSet<Use>,
+}
+
+/// Ends the window that is open on a GPU, if any, and opens the next, if any.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub gpu: u32,
+    pub next: Option<Program>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Turned {
+    pub ended: Option<Result<Window, String>>,
+    /// Why the next window did not open.
+    pub refused: Option<String>,
+}
+
+/// What one pass counted between a start and a stop.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub start: Duration,
+    pub end: Duration,
+    /// One for each register of the pass.
+    pub counts: Vec<Counts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub shape: Vec<Dimension>,
+    pub values: Vec<u64>,
+}
+
+/// Why the SDK may succeed on a GPU and still give wrong numbers.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Doubt {
+    #[error(
+        "without CAP_PERFMON the driver counts nothing in other processes' shaders; use the rocpmc service, which has \
+         it, or run as root"
+    )]
+    NoCapability,
+    /// Nothing may be started on this GPU: the two would program the same registers.
+    #[error(
+        "another profiler has this GPU's device lock; sampling resumes after it ends. Run profilers under `rocpmc hold`"
+    )]
+    LockTaken,
+    #[error(
+        "the driver gave the device lock to another partition of this GPU, so shaders may go uncounted; sample this one alone"
+    )]
+    LockOfSibling,
+    #[error(
+        "the GPU's power state is `{level}`, in which many counters read 0; `amd-smi set -g {gpu} -l stable_std` \
+         gives a stable one, but pins the clocks"
+    )]
+    PowerState { gpu: u32, level: String },
+}
+
+impl Doubt {
+    pub fn affects(&self, block: &str) -> bool {
+        match self {
+            Self::NoCapability | Self::LockOfSibling => !matches!(block, "GRBM" | "TCC" | "GL2C"),
+            Self::PowerState { .. } => block != "GRBM",
+            Self::LockTaken => true,
+        }
+    }
+}
+
+/// What a process costs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub pid: u32,
+    pub cpu: Duration,
+    pub resident_bytes: u64,
+}
+
+impl Usage {
+    pub fn of_this_process() -> Self {
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+        let pages: u64 = statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+        let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+        Self { pid: std::process::id(), cpu, resident_bytes: pages * rustix::param::page_size() as u64 }
+    }
+}
+
+/// Counting on a fixed set of GPUs, whose device locks it has until it ends. After an error it can only be ended.
+pub trait Session: Send {
+    /// One answer for each turn, in order.
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure>;
+
+    /// Whether `gpu` can be asked to count `used`, or a new session is needed.
+    fn can_count(&self, gpu: u32, used: Use) -> bool;
+
+    /// As of now.
+    fn doubts(&self, gpu: u32) -> Vec<Doubt>;
+
+    /// Of the worker process, if there is one.
+    fn usage(&mut self) -> Result<Option<Usage>, Failure>;
+
+    /// False if the locks are not free yet, because the worker is stuck in the driver. It may be called again.
+    fn end(&mut self) -> bool;
+}

@@ -1,0 +1,32 @@
+//! What the kernel says about this process and the GPUs.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rustix::thread::CapabilitySet;
+
+use super::Doubt;
+use crate::catalog::Agent;
+
+/// A path below `/proc`, `/sys` or `/dev`, which `ROCPMC_HOST_ROOT` may say are mounted elsewhere.
+pub fn path(below_root: &str) -> PathBuf {
+    std::env::var_os("ROCPMC_HOST_ROOT").map_or_else(|| "/".into(), PathBuf::from).join(below_root)
+}
+
+/// Whether the driver will give this process, and so its worker, a device lock.
+pub fn has_capability() -> bool {
+    let status = fs::read_to_string(path("proc/self/status")).unwrap_or_default();
+    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    CapabilitySet::from_bits_retain(effective.unwrap_or(0))
+        .intersects(CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN)
+}
+
+/// RDNA GPUs switch their counters off with idle blocks, except in the driver's profiling states.
+pub fn power_doubt(agent: &Agent) -> Option<Doubt> {
+    ["gfx10", "gfx11", "gfx120"].iter().find(|family| agent.arch.starts_with(**family))?;
+    let file = path(&format!("sys/class/drm/renderD{}/device/power_dpm_force_performance_level", agent.render_minor));
+    let level = fs::read_to_string(file).map_or_else(|_| "unreadable".into(), |level| level.trim().to_owned());
+    let is_stable =
+        matches!(level.as_str(), "profile_standard" | "profile_peak" | "profile_min_sclk" | "profile_min_mclk");
+    (!is_stable).then_some(Doubt::PowerState { gpu: agent.index, level })
+}
