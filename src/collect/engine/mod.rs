@@ -1,0 +1,295 @@
+//! The sampler's state machine: it keeps one session open on just the GPUs that are wanted, and turns their passes.
+//!
+//! It never sleeps and reads only the clock that it is given, so tests can run hours of it at once.
+
+mod supervise;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::restarts::{Backoff, Ration};
+use super::station::{Planner, Station};
+use super::stream::Stream;
+use super::{Gap, Probe, Sample, Status, rotation};
+use crate::catalog::Agent;
+use crate::device::worker::Failure;
+use crate::device::{Backend, Clock, Doubt, Session, Turn, Usage};
+
+/// How often to look whether a GPU that cannot be sampled now can.
+const RETRY: Duration = Duration::from_millis(100);
+/// The wait before asking again for a device lock that a profiler has, from this long up to that.
+const LOCK_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
+
+/// Called on the sampler's thread, so it must not wait.
+pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
+
+pub struct Subscriber {
+    pub gpus: Vec<(Arc<Agent>, Arc<Probe>)>,
+    pub interval: Duration,
+    /// An interval that is too short is lengthened, not refused.
+    pub stretch: bool,
+    /// Each sample covers all the time since the first began.
+    pub cumulative: bool,
+    pub sink: Sink,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the interval is too short for {passes} passes to take turns, other subscribers' included; the shortest that works is {shortest:?}"
+)]
+pub struct TooShort {
+    pub passes: usize,
+    pub shortest: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    pub worker: Option<Usage>,
+    /// Of all workers so far.
+    pub worker_cpu: Duration,
+    pub starts: u64,
+    pub failures: u64,
+    pub last_failure: Option<Arc<str>>,
+    pub gpus: Vec<GpuHealth>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GpuHealth {
+    pub agent: Arc<Agent>,
+    pub subscribers: usize,
+    pub passes: usize,
+    pub window: Duration,
+    pub gap: Option<Gap>,
+    pub doubts: Vec<Doubt>,
+}
+
+pub struct Engine {
+    backend: Arc<dyn Backend>,
+    clock: Clock,
+    /// The worker is restarted when it grows past this.
+    pub max_worker_bytes: u64,
+    /// The cards that profilers have.
+    pub held: BTreeSet<String>,
+    stations: BTreeMap<u32, Station>,
+    planner: Planner,
+    worker: Option<Running>,
+    /// The lock file of each card, or `None` where there can be none.
+    claims: HashMap<String, Option<File>>,
+    ration: Ration,
+    backoff: Backoff,
+    /// Cards to open one at a time, to find out which of them makes opening fail.
+    suspects: Vec<String>,
+    /// Until then each call goes to the worker alone, so that a crash has one pass to blame.
+    careful_until: Duration,
+    health: Health,
+}
+
+struct Running {
+    session: Box<dyn Session>,
+    /// With the card of each.
+    gpus: BTreeMap<u32, String>,
+    opened: Duration,
+    next_check: Duration,
+    /// It has been told to end, and has not.
+    is_stuck: bool,
+}
+
+impl Engine {
+    pub fn new(backend: Arc<dyn Backend>, clock: Clock) -> Self {
+        Self {
+            backend,
+            clock,
+            max_worker_bytes: u64::MAX,
+            held: BTreeSet::new(),
+            stations: BTreeMap::new(),
+            planner: Planner::default(),
+            worker: None,
+            claims: HashMap::new(),
+            ration: Ration::default(),
+            backoff: Backoff::default(),
+            suspects: Vec::new(),
+            careful_until: Duration::ZERO,
+            health: Health::default(),
+        }
+    }
+
+    /// Returns the interval that the subscriber gets.
+    pub fn subscribe(&mut self, id: u64, subscriber: Subscriber) -> Result<Duration, TooShort> {
+        let mut plans = Vec::new();
+        for (agent, probe) in &subscriber.gpus {
+            let station =
+                self.stations.entry(agent.index).or_insert_with(|| Station::new(agent.clone(), probe.catalog.clone()));
+            plans.push(station.merged(Some(probe), &mut self.planner));
+        }
+        let passes = plans.iter().map(|(_, programs)| programs.len()).max().unwrap_or(0);
+        let shortest = rotation::shortest_interval(passes, self.stations.len());
+        let outcome = if subscriber.stretch || subscriber.interval >= shortest {
+            Ok(subscriber.interval.max(shortest))
+        } else {
+            Err(TooShort { passes, shortest })
+        };
+        let now = (self.clock)();
+        for ((agent, probe), plan) in subscriber.gpus.into_iter().zip(plans) {
+            if let (Ok(interval), Some(station)) = (outcome, self.stations.get_mut(&agent.index)) {
+                station.streams.push(Stream::new(
+                    id,
+                    agent,
+                    probe,
+                    subscriber.sink.clone(),
+                    interval,
+                    subscriber.cumulative,
+                    now,
+                ));
+                station.adopt(plan);
+            }
+        }
+        self.rearrange();
+        outcome
+    }
+
+    /// With `flush`, the subscriber is first given what it has not been yet.
+    pub fn unsubscribe(&mut self, id: u64, flush: bool) {
+        let now = (self.clock)();
+        for station in self.stations.values_mut() {
+            let Some(mut stream) = station.streams.extract_if(.., |stream| stream.subscriber == id).next() else {
+                continue;
+            };
+            if flush {
+                stream.flush(now);
+            }
+            let plan = station.merged(None, &mut self.planner);
+            station.adopt(plan);
+        }
+        self.rearrange();
+    }
+
+    fn rearrange(&mut self) {
+        self.stations.retain(|_, station| !station.streams.is_empty());
+        let (gpus, now) = (self.stations.len(), (self.clock)());
+        for (index, station) in &mut self.stations {
+            // A new station is served by a worker that still has its GPU, unless that was refused its lock.
+            let session = self
+                .worker
+                .as_ref()
+                .filter(|worker| !worker.is_stuck && !worker.session.doubts(*index).contains(&Doubt::LockTaken));
+            match session
+                .is_some_and(|worker| station.uses().into_iter().all(|used| worker.session.can_count(*index, used)))
+            {
+                true => station.is_served = true,
+                false => station.unserve(),
+            }
+            station.pace(gpus, now);
+        }
+    }
+
+    /// Whether each of a subscriber's GPUs is counting for it, or it has been told why not.
+    pub fn is_underway(&self, id: u64) -> bool {
+        let is_underway = |station: &Station| {
+            station
+                .streams
+                .iter()
+                .filter(|stream| stream.subscriber == id)
+                .all(|stream| stream.is_underway(station.open_since()))
+        };
+        self.stations.values().all(is_underway)
+    }
+
+    /// Whether no worker has the device lock of a held card.
+    pub fn has_yielded(&self) -> bool {
+        self.worker.iter().flat_map(|worker| worker.gpus.values()).all(|card| !self.held.contains(card))
+    }
+
+    /// Does what is due, and returns when more will be; `None` if there is nothing to do.
+    pub fn step(&mut self) -> Option<Duration> {
+        self.supervise();
+        if let Err(failure) = self.turn().and_then(|()| self.check_worker()) {
+            self.fail(&failure);
+        }
+        let now = (self.clock)();
+        let mut next = self.worker.as_ref().map(|worker| worker.next_check);
+        let mut stations = std::mem::take(&mut self.stations);
+        for station in stations.values_mut() {
+            let due = match station.is_served.then(|| station.open_since()) {
+                Some(Some(_)) => Some(station.next_turn),
+                Some(None) => station
+                    .failure()
+                    .and_then(|failure| station.pause(failure, now))
+                    .into_iter()
+                    .chain([station.next_turn])
+                    .min(),
+                None => station.pause(self.why_unserved(station, now), now).map(|due| due.min(now + RETRY)),
+            };
+            next = next.into_iter().chain(due).min();
+        }
+        self.stations = stations;
+        next
+    }
+
+    fn turn(&mut self) -> Result<(), Failure> {
+        let now = (self.clock)();
+        self.give_way(now);
+        let due = self.stations.iter_mut().filter(|(_, station)| station.is_served && station.next_turn <= now);
+        let mut is_careful = now < self.careful_until;
+        let turns: Vec<Turn> = due
+            .map(|(gpu, station)| {
+                is_careful |= station.has_failures();
+                station.next_turn = rotation::end_of_window(now, station.window);
+                Turn { gpu: *gpu, next: station.choose(now) }
+            })
+            .collect();
+        if !is_careful {
+            return self.take(&turns);
+        }
+        for step in turns.into_iter().flat_map(|turn| [Turn { next: None, ..turn.clone() }, turn]) {
+            self.take(std::slice::from_ref(&step)).inspect_err(|failure| {
+                let station = self.stations.get_mut(&step.gpu);
+                station.into_iter().for_each(|station| {
+                    station.blame_crash(step.next.clone(), &Gap::new(Status::Failed, failure), now)
+                });
+            })?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, turns: &[Turn]) -> Result<(), Failure> {
+        let Some(Running { session, .. }) = self.worker.as_mut().filter(|_| !turns.is_empty()) else { return Ok(()) };
+        let before = (self.clock)();
+        let answers = session.turn(turns)?;
+        let now = (self.clock)();
+        for (turn, answer) in turns.iter().zip(answers) {
+            let Some(station) = self.stations.get_mut(&turn.gpu) else { continue };
+            station.close(answer.ended, session.doubts(turn.gpu), now);
+            turn.next.iter().for_each(|program| station.opened(program.clone(), answer.refused.clone(), before));
+        }
+        Ok(())
+    }
+
+    /// Starts nothing more on a GPU whose device lock another profiler has.
+    fn give_way(&mut self, now: Duration) {
+        for station in self.stations.values_mut().filter(|station| station.doubts.contains(&Doubt::LockTaken)) {
+            tracing::warn!(gpu = station.agent.index, "{}", Doubt::LockTaken);
+            station.aside.fail(Gap::new(Status::Held, Doubt::LockTaken), now, LOCK_BACKOFF.0, LOCK_BACKOFF.1);
+            station.unserve();
+        }
+    }
+
+    pub fn health(&self) -> Health {
+        let gpu = |station: &Station| GpuHealth {
+            agent: station.agent.clone(),
+            subscribers: station.streams.len(),
+            passes: station.programs.len(),
+            window: station.window,
+            gap: station.gap.clone(),
+            doubts: station.doubts.clone(),
+        };
+        Health { gpus: self.stations.values().map(gpu).collect(), ..self.health.clone() }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.end_worker();
+    }
+}

@@ -1,0 +1,200 @@
+//! What one subscriber wants, compiled for one kind of GPU.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::Label;
+use super::recipe::{Compiler, Recipe};
+use crate::catalog::{Agent, Catalog, Use, known_defects};
+use crate::metrics::{self, Library, Metric, Per, Selection, unit_label};
+use crate::request::{self, Item, Request};
+
+/// The most values in one sample: every channel of 32 counters of an MI300X.
+const MAX_OUTPUTS: usize = 4096;
+
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    pub counters: Vec<String>,
+    pub selection: Selection,
+    /// Metrics from the client's own files.
+    pub definitions: Vec<Metric>,
+    /// The dimensions to give separate values along, by the SDK's names.
+    pub dimensions: Vec<String>,
+    /// Also give the metrics that those refer to, and the counters that they read. Neither takes more registers.
+    pub with_parts: bool,
+    pub with_inputs: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unwatchable {
+    #[error("{0}")]
+    Metrics(#[from] metrics::Error),
+    /// Each by its position among the counters.
+    #[error("{}", .0.iter().map(|(_, problem)| problem.as_str()).collect::<Vec<_>>().join("\n"))]
+    Counters(Vec<(usize, String)>),
+    #[error("a sample may have at most {MAX_OUTPUTS} values; ask for fewer")]
+    TooMany,
+    #[error("none of this can be sampled{0}")]
+    Nothing(String),
+}
+
+#[derive(Debug)]
+pub struct Probe {
+    pub catalog: Arc<Catalog>,
+    /// Registers to count in the same windows, each with counters that take just those.
+    pub groups: Vec<(Vec<Use>, Vec<Item>)>,
+    pub(super) inputs: Vec<(usize, usize)>,
+    pub(super) outputs: Vec<Output>,
+    pub(super) dimensions: Vec<String>,
+    /// The counters that this kind of GPU lacks, by position.
+    unknown: Vec<(usize, String)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Output {
+    pub label: Arc<Label>,
+    /// It is for this GPU alone.
+    pub device: Option<u32>,
+    /// Or why it cannot be sampled.
+    pub recipe: Result<Recipe, Arc<str>>,
+}
+
+impl Output {
+    /// A counter that is known to read wrongly is not sampled at all.
+    fn new(
+        name: String,
+        unit: String,
+        device: Option<u32>,
+        defect: Option<&str>,
+        recipe: impl FnOnce() -> Result<Recipe, String>,
+    ) -> Self {
+        let recipe = defect.map_or_else(recipe, |defect| Err(defect.into())).map_err(Into::into);
+        let is_count = recipe.as_ref().is_ok_and(|recipe| recipe.degree == Some(1));
+        Self { label: Arc::new(Label { name, unit, is_count }), device, recipe }
+    }
+}
+
+impl Wanted {
+    /// Nothing is named, which means the `overview` set.
+    pub fn is_default(&self) -> bool {
+        self.counters.is_empty() && self.selection.is_empty() && self.definitions.is_empty()
+    }
+
+    /// A probe for each of `agents` that can give any of it. A counter need only exist on one of them.
+    pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<Vec<(Arc<Agent>, Arc<Probe>)>, Unwatchable> {
+        let mut by_catalog: HashMap<*const Catalog, Arc<Probe>> = HashMap::new();
+        let mut probes = Vec::new();
+        for (agent, catalog) in agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?))) {
+            let probe = by_catalog
+                .get(&Arc::as_ptr(catalog))
+                .cloned()
+                .map_or_else(|| self.probe(catalog, library).map(Arc::new), Ok)?;
+            by_catalog.insert(Arc::as_ptr(catalog), probe.clone());
+            probes.push((Arc::new(agent.clone()), probe));
+        }
+        let Some((_, first)) = probes.first().cloned() else {
+            return Err(Unwatchable::Nothing(
+                agents
+                    .iter()
+                    .find_map(|agent| agent.catalog.as_ref().err())
+                    .map(|why| format!(": {why}"))
+                    .unwrap_or_default(),
+            ));
+        };
+        let lacks = |probe: &Arc<Probe>, position| {
+            probe.unknown.binary_search_by_key(&position, |(position, _)| *position).is_ok()
+        };
+        let nowhere: Vec<_> = first
+            .unknown
+            .iter()
+            .filter(|(position, _)| by_catalog.values().all(|probe| lacks(probe, *position)))
+            .cloned()
+            .collect();
+        if !nowhere.is_empty() {
+            return Err(Unwatchable::Counters(nowhere));
+        }
+        probes.retain(|(agent, probe)| probe.outputs_on(agent.index).any(|output| output.recipe.is_ok()));
+        if probes.is_empty() {
+            let why = first
+                .outputs
+                .iter()
+                .find_map(|output| Some(format!(": {}: {}", output.label.name, output.recipe.as_ref().err()?)));
+            return Err(Unwatchable::Nothing(why.unwrap_or_else(|| " on these GPUs".into())));
+        }
+        Ok(probes)
+    }
+
+    fn probe(&self, catalog: &Arc<Catalog>, library: &Library) -> Result<Probe, Unwatchable> {
+        let overview = Selection { sets: vec!["overview".into()], ..Selection::default() };
+        let mut metrics =
+            library.select(&catalog.arch, if self.is_default() { &overview } else { &self.selection })?.metrics;
+        if self.counters.len() + metrics.len() + self.definitions.len() > MAX_OUTPUTS {
+            return Err(Unwatchable::TooMany);
+        }
+        metrics.retain(|metric| self.definitions.iter().all(|sent| sent.id != metric.id));
+        metrics.extend(self.definitions.iter().cloned());
+        let request = Request { metrics, ..Request::default() };
+        let needs = request::resolve(catalog, &request).map_err(|_| Unwatchable::TooMany)?.metrics;
+
+        let (mut items, mut unknown) = (IndexSet::new(), Vec::new());
+        for (position, name) in self.counters.iter().enumerate() {
+            match request::resolve(catalog, &Request { counters: vec![name.clone()], ..Request::default() }) {
+                Ok(demand) => items.extend(demand.groups.into_iter().flat_map(|group| group.items)),
+                Err(violations) => {
+                    unknown.extend(violations.first().map(|violation| (position, violation.to_string())))
+                }
+            }
+            if items.len() + request.metrics.len() > MAX_OUTPUTS {
+                return Err(Unwatchable::TooMany);
+            }
+        }
+        items.extend(
+            needs
+                .iter()
+                .flatten()
+                .filter(|_| self.with_inputs)
+                .flat_map(|need| &need.own)
+                .map(|item| Item::of(item.counter)),
+        );
+
+        let mut compiler = Compiler::new(catalog, &request.metrics, &needs);
+        let mut outputs = Vec::new();
+        for (position, metric) in
+            request.metrics.iter().enumerate().filter(|(_, metric)| self.with_parts || !metric.is_part)
+        {
+            let defect = needs[position].as_ref().ok().and_then(|need| need.known_defect);
+            let recipe = || compiler.of_metric(position).map_err(|why| why.to_string());
+            outputs.push(Output::new(metric.id.clone(), unit_label(&metric.unit, Per::Kernel), None, defect, recipe));
+        }
+        for item in items {
+            let (name, recipe) = (Item { device: None, ..item }.name(catalog), || {
+                compiler.of_counter(item).map_err(|why| why.to_string())
+            });
+            outputs.push(Output::new(
+                name,
+                String::new(),
+                item.device,
+                known_defects::of(catalog, item.counter),
+                recipe,
+            ));
+        }
+        outputs.extend(unknown.iter().map(|(position, why)| {
+            Output::new(self.counters[*position].clone(), String::new(), None, None, || Err(why.clone()))
+        }));
+        let (groups, inputs) = (compiler.groups.into_iter().collect(), compiler.inputs.into_iter().collect());
+        Ok(Probe { catalog: catalog.clone(), groups, inputs, outputs, dimensions: self.dimensions.clone(), unknown })
+    }
+}
+
+impl Probe {
+    pub(super) fn outputs_on(&self, gpu: u32) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().filter(move |output| output.device.is_none_or(|device| device == gpu))
+    }
+
+    /// The positions of the groups that the outputs for `gpu` read.
+    pub(super) fn groups_on(&self, gpu: u32) -> BTreeSet<usize> {
+        self.outputs_on(gpu).flat_map(|output| &output.recipe).flat_map(|recipe| &recipe.groups).copied().collect()
+    }
+}

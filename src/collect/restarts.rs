@@ -1,0 +1,47 @@
+//! How soon something that failed may be tried again, and how often the worker may start.
+
+use std::time::Duration;
+
+use super::Gap;
+
+/// Each start queues work on every sampled GPU and is reported to pause their queues, so starts are rationed.
+const BURST: u32 = 5;
+const SPACING: Duration = Duration::from_secs(5);
+
+/// A wait that doubles with each failure in a row.
+#[derive(Clone, Debug, Default)]
+pub struct Backoff {
+    pub failures: u32,
+    until: Duration,
+    pub cause: Option<Gap>,
+}
+
+impl Backoff {
+    pub fn fail(&mut self, cause: Gap, now: Duration, first: Duration, longest: Duration) {
+        self.until = now + (first * (1 << self.failures.min(16))).min(longest);
+        self.failures += 1;
+        self.cause = Some(cause);
+    }
+
+    /// Why to wait, if it is too soon.
+    pub fn waiting(&self, now: Duration) -> Option<&Gap> {
+        self.cause.as_ref().filter(|_| now < self.until)
+    }
+}
+
+/// A few starts at once, and then one in each `SPACING`.
+#[derive(Default)]
+pub struct Ration {
+    /// When all past starts will have been paid for.
+    settled: Duration,
+}
+
+impl Ration {
+    pub fn allows(&self, now: Duration) -> bool {
+        self.settled <= now + SPACING * (BURST - 1)
+    }
+
+    pub fn spend(&mut self, now: Duration) {
+        self.settled = self.settled.max(now) + SPACING;
+    }
+}

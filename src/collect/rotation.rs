@@ -1,0 +1,112 @@
+//! The passes that take turns on a GPU: which, for how long, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::catalog::{Catalog, Limits, Use};
+use crate::device::Program;
+use crate::plan::{self, Options, Policy, Rules};
+use crate::request::{Demand, Group, Item, Job, Origin};
+
+/// Changing passes is reported to take 0.55 ms, which is then about 5% of a window.
+const MIN_WINDOW: Duration = Duration::from_millis(10);
+/// One thread changes the passes of all GPUs in turn, and must get round them within a window.
+const WINDOW_PER_GPU: Duration = Duration::from_micros(750);
+/// Many short windows follow a bursty load better than a few long ones.
+const MAX_WINDOW: Duration = Duration::from_millis(50);
+const MAX_WINDOW_OF_ONE_PASS: Duration = Duration::from_secs(1);
+/// A 32-bit SQ_WAVE_CYCLES is reported to saturate after 34 ms at the earliest.
+const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
+/// The sampler waits for the plan, so it gets about ten milliseconds.
+const PLANNING_STEPS: u64 = 2_000_000;
+
+/// Groups of registers, each with counters that take just those.
+pub type Groups = BTreeMap<Vec<Use>, Vec<Item>>;
+
+/// The fewest passes in which each group is whole.
+pub fn programs(catalog: &Catalog, groups: &Groups) -> Vec<Program> {
+    let group = |(row, items): (usize, &Vec<Item>)| Group {
+        origin: Origin::Row(row),
+        job: 0,
+        loose: false,
+        items: items.clone(),
+    };
+    let demand = Demand {
+        groups: groups.values().enumerate().map(group).collect(),
+        jobs: vec![Job::default()],
+        ..Demand::default()
+    };
+    let rules = Rules { limits: Limits::of(catalog), policy: Policy::Fewest };
+    let plan = plan::plan(
+        catalog,
+        &demand,
+        &rules,
+        Options { steps: PLANNING_STEPS, ..Options::default() },
+        &AtomicBool::new(false),
+    );
+    let program = |pass: plan::Pass| {
+        pass.items
+            .iter()
+            .flat_map(|item| catalog.counters[item.counter].uses())
+            .copied()
+            .collect::<BTreeSet<Use>>()
+            .into_iter()
+            .collect()
+    };
+    plan.expect("only a budget or a cancellation fails a plan").passes.into_iter().map(program).collect()
+}
+
+fn min_window(gpus: usize) -> Duration {
+    MIN_WINDOW.max(WINDOW_PER_GPU * gpus as u32)
+}
+
+/// The shortest interval in which every pass gets a window, while `gpus` are being sampled.
+pub fn shortest_interval(passes: usize, gpus: usize) -> Duration {
+    min_window(gpus) * passes as u32
+}
+
+/// The length of window at which a whole number of rotations fills `interval`.
+pub fn window(catalog: &Catalog, programs: &[Program], interval: Duration, gpus: usize) -> Duration {
+    let longest = match programs {
+        _ if programs.iter().flat_map(|program| program.iter()).any(|used| catalog.ceiling(*used).is_some()) => {
+            MAX_WINDOW_AT_32_BITS
+        }
+        [_] => MAX_WINDOW_OF_ONE_PASS,
+        _ => MAX_WINDOW,
+    };
+    let per_pass = interval / programs.len().max(1) as u32;
+    (per_pass / per_pass.div_duration_f64(longest).ceil().max(1.0) as u32).max(min_window(gpus))
+}
+
+/// When a window that opens at `now` ends. Windows lie on a grid, so that GPUs change passes in one message.
+pub fn end_of_window(now: Duration, window: Duration) -> Duration {
+    let past = Duration::from_nanos((now.as_nanos() % window.as_nanos()) as u64);
+    now - past + if past > window / 2 { 2 * window } else { window }
+}
+
+/// Gives every pass once per rotation. The order is random, or a load with the rotation's period would show each
+/// pass the same phase for ever.
+pub struct Order {
+    random: fastrand::Rng,
+    left: Vec<Program>,
+}
+
+impl Order {
+    pub fn new(seed: u64) -> Self {
+        Self { random: fastrand::Rng::with_seed(seed), left: Vec::new() }
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    pub fn begin(&mut self, programs: Vec<Program>) {
+        self.left = programs;
+        self.random.shuffle(&mut self.left);
+    }
+
+    pub fn next(&mut self) -> Option<Program> {
+        self.left.pop()
+    }
+}

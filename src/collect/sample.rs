@@ -1,0 +1,71 @@
+//! What a subscriber is given for one GPU and one interval.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::catalog::Agent;
+
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub agent: Arc<Agent>,
+    /// Counted from 1, for each subscriber and GPU.
+    pub sequence: u64,
+    /// By the wall clock, but `length` is by one that never jumps.
+    pub end: SystemTime,
+    pub length: Duration,
+    /// Why the GPU was not sampled. No sample covers both a gap and counting, unless it is cumulative.
+    pub gap: Option<Gap>,
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub status: Status,
+    pub reason: Arc<str>,
+}
+
+impl Gap {
+    pub fn new(status: Status, reason: impl ToString) -> Self {
+        Self { status, reason: reason.to_string().into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    /// A counter's name or a metric's id.
+    pub name: String,
+    pub unit: String,
+    /// It grows with the interval, unlike a ratio or a rate.
+    pub is_count: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub label: Arc<Label>,
+    pub status: Status,
+    /// Present just if the status is measured, scaled or mixes passes.
+    pub number: Option<f64>,
+    /// Why it is absent.
+    pub reason: Option<Arc<str>>,
+    /// How long the GPU was being sampled, and how much of that went to this value's scarcest counter.
+    pub enabled: Duration,
+    pub running: Duration,
+    /// If asked for: each position by the names of its dimensions, with the number there.
+    pub parts: Vec<(Vec<(String, u32)>, Option<f64>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// A ratio from its own pass's windows, or a count of at least 99% of the interval.
+    Measured,
+    /// A count, scaled by time enabled over time running.
+    Scaled,
+    MixesPasses,
+    NotScheduled,
+    Saturated,
+    Held,
+    Unsupported,
+    /// It divides by zero.
+    Undefined,
+    Failed,
+}

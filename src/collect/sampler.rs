@@ -1,0 +1,136 @@
+//! The thread that runs the engine, and the handle by which other threads reach it.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
+
+use super::{Engine, Health, Subscriber, TooShort, lock};
+use crate::device::monotonic_now;
+
+/// How long a leaving subscriber waits for its last sample. A scheduler's epilog must not wait for a hanging SDK.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+/// Long enough to stop the counters, and short of any service manager's patience.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Told the interval once counting has begun, or at once that it is refused.
+type OnReady = Box<dyn FnOnce(Result<Duration, TooShort>) + Send>;
+
+enum Command {
+    Subscribe(u64, Subscriber, OnReady),
+    /// With someone to tell once the last sample is out, if that is wanted.
+    Unsubscribe(u64, Option<Sender<()>>),
+    /// The reply says whether their device locks are free.
+    Hold(BTreeSet<String>, Sender<bool>),
+    LimitMemory(u64),
+    Stop(Sender<()>),
+}
+
+pub struct Sampler {
+    commands: Sender<Command>,
+    health: Arc<Mutex<Health>>,
+    last_id: AtomicU64,
+}
+
+/// Samples come until this is dropped.
+pub struct Subscription {
+    id: u64,
+    commands: Sender<Command>,
+}
+
+impl Subscription {
+    /// Ends it with a last sample, of the interval so far.
+    pub fn finish(self) {
+        let (done, flushed) = mpsc::channel();
+        self.commands.send(Command::Unsubscribe(self.id, Some(done))).ok();
+        flushed.recv_timeout(FLUSH_TIMEOUT).ok();
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.commands.send(Command::Unsubscribe(self.id, None)).ok();
+    }
+}
+
+impl Sampler {
+    pub fn spawn(engine: Engine) -> io::Result<Self> {
+        let (commands, received) = mpsc::channel();
+        let health = Arc::<Mutex<Health>>::default();
+        let published = health.clone();
+        thread::Builder::new().name("sampler".into()).spawn(move || run(engine, &received, &published))?;
+        Ok(Self { commands, health, last_id: AtomicU64::new(0) })
+    }
+
+    pub fn subscribe(
+        &self,
+        subscriber: Subscriber,
+        on_ready: impl FnOnce(Result<Duration, TooShort>) + Send + 'static,
+    ) -> Subscription {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        self.commands.send(Command::Subscribe(id, subscriber, Box::new(on_ready))).ok();
+        Subscription { id, commands: self.commands.clone() }
+    }
+
+    /// Replaces the set of held cards. The answer is whether their device locks are free.
+    pub fn hold(&self, cards: BTreeSet<String>) -> Receiver<bool> {
+        let (reply, answer) = mpsc::channel();
+        self.commands.send(Command::Hold(cards, reply)).ok();
+        answer
+    }
+
+    pub fn limit_memory(&self, bytes: u64) {
+        self.commands.send(Command::LimitMemory(bytes)).ok();
+    }
+
+    pub fn health(&self) -> Health {
+        lock(&self.health).clone()
+    }
+
+    /// Ends the worker and every stream, for good.
+    pub fn stop(&self) {
+        let (done, stopped) = mpsc::channel();
+        self.commands.send(Command::Stop(done)).ok();
+        stopped.recv_timeout(STOP_TIMEOUT).ok();
+    }
+}
+
+fn run(mut engine: Engine, commands: &Receiver<Command>, health: &Mutex<Health>) {
+    let mut starting: Vec<(u64, Duration, OnReady)> = Vec::new();
+    let mut due: Option<Duration> = None;
+    loop {
+        let first = match commands.recv_timeout(due.map_or(Duration::MAX, |due| due.saturating_sub(monotonic_now()))) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            received => received.ok(),
+        };
+        let mut holders = Vec::new();
+        // A flood of commands must not keep the passes from turning.
+        let has_time = |_: &()| due.is_none_or(|due| monotonic_now() < due);
+        let more = std::iter::from_fn(|| Some(()).filter(has_time).and_then(|()| commands.try_recv().ok()));
+        for command in first.into_iter().chain(more) {
+            match command {
+                Command::Subscribe(id, subscriber, on_ready) => match engine.subscribe(id, subscriber) {
+                    Ok(interval) => starting.push((id, interval, on_ready)),
+                    refused => on_ready(refused),
+                },
+                Command::Unsubscribe(id, done) => engine.unsubscribe(id, done.is_some()),
+                Command::Hold(cards, reply) => {
+                    engine.held = cards;
+                    holders.push(reply);
+                }
+                Command::LimitMemory(bytes) => engine.max_worker_bytes = bytes,
+                Command::Stop(_done) => return drop(engine),
+            }
+        }
+        due = engine.step();
+        *lock(health) = engine.health();
+        for reply in holders {
+            reply.send(engine.has_yielded()).ok();
+        }
+        starting
+            .extract_if(.., |(id, ..)| engine.is_underway(*id))
+            .for_each(|(_, interval, on_ready)| on_ready(Ok(interval)));
+    }
+}

@@ -1,0 +1,216 @@
+//! One sampled GPU: its subscribers' streams, its rotation, and the passes that have been set aside.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::restarts::Backoff;
+use super::rotation::{self, Groups, Order};
+use super::stream::{Slot, Stream};
+use super::{Gap, Probe, Status};
+use crate::catalog::{Agent, Catalog, Use};
+use crate::device::{Doubt, Program, Window};
+
+/// A pass that fails once is tried in its next turn. After that it waits, from this long up to that.
+const PASS_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
+
+pub struct Station {
+    pub agent: Arc<Agent>,
+    pub streams: Vec<Stream>,
+    pub programs: Vec<Program>,
+    pub window: Duration,
+    pub next_turn: Duration,
+    /// The worker can count all its passes.
+    pub is_served: bool,
+    /// Keeps the whole GPU out of the worker for a while.
+    pub aside: Backoff,
+    pub gap: Option<Gap>,
+    pub doubts: Vec<Doubt>,
+    catalog: Arc<Catalog>,
+    groups: Groups,
+    order: Order,
+    open: Option<Open>,
+    failing: HashMap<Program, Backoff>,
+}
+
+/// The pass whose turn it is.
+struct Open {
+    program: Program,
+    since: Duration,
+    /// It did not start, and its turn passes empty.
+    failure: Option<Gap>,
+    ends_rotation: bool,
+}
+
+/// The last plan made. A subscriber's GPUs are mostly alike, so it serves them all.
+#[derive(Default)]
+pub struct Planner(Option<(Arc<Catalog>, Groups, Vec<Program>)>);
+
+impl Planner {
+    fn programs(&mut self, catalog: &Arc<Catalog>, groups: &Groups) -> Vec<Program> {
+        self.0.take_if(|(planned_for, planned, _)| {
+            !(Arc::ptr_eq(planned_for, catalog) && planned.keys().eq(groups.keys()))
+        });
+        self.0.get_or_insert_with(|| (catalog.clone(), groups.clone(), rotation::programs(catalog, groups))).2.clone()
+    }
+}
+
+impl Station {
+    pub fn new(agent: Arc<Agent>, catalog: Arc<Catalog>) -> Self {
+        let order = Order::new(agent.index.into());
+        Self {
+            agent,
+            catalog,
+            order,
+            streams: Vec::new(),
+            programs: Vec::new(),
+            window: Duration::ZERO,
+            next_turn: Duration::MAX,
+            is_served: false,
+            aside: Backoff::default(),
+            gap: None,
+            doubts: Vec::new(),
+            groups: Groups::new(),
+            open: None,
+            failing: HashMap::new(),
+        }
+    }
+
+    /// What the streams need, with one more probe if given, and the passes for that.
+    pub fn merged(&self, more: Option<&Probe>, planner: &mut Planner) -> (Groups, Vec<Program>) {
+        let mut groups = Groups::new();
+        for probe in self.streams.iter().map(|stream| &*stream.probe).chain(more) {
+            for (uses, items) in probe.groups_on(self.agent.index).into_iter().map(|group| &probe.groups[group]) {
+                if !groups.contains_key(uses) {
+                    groups.insert(uses.clone(), items.clone());
+                }
+            }
+        }
+        let programs = if groups.keys().eq(self.groups.keys()) {
+            self.programs.clone()
+        } else {
+            planner.programs(&self.catalog, &groups)
+        };
+        (groups, programs)
+    }
+
+    pub fn adopt(&mut self, (groups, programs): (Groups, Vec<Program>)) {
+        if programs != self.programs {
+            self.order.begin(Vec::new());
+            self.failing.retain(|program, _| programs.contains(program));
+        }
+        (self.groups, self.programs) = (groups, programs);
+    }
+
+    /// Fits the windows to the most frequent subscriber, while `gpus` are being sampled.
+    pub fn pace(&mut self, gpus: usize, now: Duration) {
+        let Some(interval) = self.streams.iter().map(|stream| stream.interval).min() else { return };
+        self.window = rotation::window(&self.catalog, &self.programs, interval, gpus);
+        self.next_turn =
+            self.next_turn.min(if self.open.is_some() { rotation::end_of_window(now, self.window) } else { now });
+    }
+
+    pub fn uses(&self) -> BTreeSet<Use> {
+        self.programs.iter().flat_map(|program| program.iter()).copied().collect()
+    }
+
+    pub fn open_since(&self) -> Option<Duration> {
+        self.open.as_ref().map(|open| open.since)
+    }
+
+    pub fn has_failures(&self) -> bool {
+        !self.failing.is_empty()
+    }
+
+    /// The next pass of the rotation, or `None` if all are set aside.
+    pub fn choose(&mut self, now: Duration) -> Option<Program> {
+        if self.order.is_at_end() {
+            let mut ready = Vec::new();
+            for program in &self.programs {
+                let Some(cause) = self
+                    .failing
+                    .get(program)
+                    .filter(|backoff| backoff.failures > 1)
+                    .and_then(|backoff| backoff.waiting(now))
+                else {
+                    ready.push(program.clone());
+                    continue;
+                };
+                let slot = Slot { program, start: now, end: now, outcome: Err(cause), doubts: &[] };
+                self.streams.iter_mut().for_each(|stream| stream.note(&slot));
+            }
+            self.order.begin(ready);
+        }
+        self.order.next()
+    }
+
+    /// Why no pass is open, when all are set aside.
+    pub fn failure(&self) -> Option<Gap> {
+        self.programs.iter().find_map(|program| self.failing.get(program)?.cause.clone())
+    }
+
+    fn blame(&mut self, program: Program, cause: &Gap, now: Duration) {
+        let backoff = self.failing.entry(program).or_default();
+        backoff.fail(cause.clone(), now, PASS_BACKOFF.0, PASS_BACKOFF.1);
+        tracing::warn!(gpu = self.agent.index, failures = backoff.failures, "a pass failed: {}", cause.reason);
+    }
+
+    /// Blames the pass that was being started, or else the one that was being read.
+    pub fn blame_crash(&mut self, starting: Option<Program>, cause: &Gap, now: Duration) {
+        if let Some(program) = starting.or_else(|| self.open.as_ref().map(|open| open.program.clone())) {
+            self.blame(program, cause, now);
+        }
+    }
+
+    /// A doubt at either end of the window counts against it.
+    pub fn close(&mut self, ended: Option<Result<Window, String>>, doubts: Vec<Doubt>, now: Duration) {
+        let mut either = std::mem::replace(&mut self.doubts, doubts);
+        let Some(Open { program, since, failure, ends_rotation }) = self.open.take() else { return };
+        either.extend(self.doubts.iter().cloned());
+        let outcome = match (ended, failure) {
+            (_, Some(failure)) => Err(failure),
+            (Some(Ok(window)), _) => Ok(window),
+            (failed, _) => {
+                let cause = Gap::new(
+                    Status::Failed,
+                    failed.and_then(Result::err).unwrap_or_else(|| "the window was lost".into()),
+                );
+                self.blame(program.clone(), &cause, now);
+                Err(cause)
+            }
+        };
+        if outcome.is_ok() {
+            self.failing.remove(&program);
+            self.aside = Backoff::default();
+        }
+        let (start, end) = outcome.as_ref().map_or((since, now), |window| (window.start, window.end));
+        let slot = Slot { program: &program, start, end, outcome: outcome.as_ref(), doubts: &either };
+        let rotation = self.window * self.programs.len() as u32;
+        for stream in &mut self.streams {
+            stream.add(&slot);
+            stream.emit_if_due(rotation, ends_rotation, now);
+        }
+    }
+
+    /// Notes that `program` was started, at `since` or a little later.
+    pub fn opened(&mut self, program: Program, refused: Option<String>, since: Duration) {
+        let failure = refused.map(|reason| Gap::new(Status::Failed, reason));
+        failure.iter().for_each(|cause| self.blame(program.clone(), cause, since));
+        self.open = Some(Open { program, since, failure, ends_rotation: self.order.is_at_end() });
+        self.gap = None;
+    }
+
+    /// The worker has gone or must not touch this GPU, and the open window with it.
+    pub fn unserve(&mut self) {
+        (self.is_served, self.open, self.next_turn) = (false, None, Duration::ZERO);
+        self.order.begin(Vec::new());
+        self.doubts.clear();
+    }
+
+    /// Returns when to call again.
+    pub fn pause(&mut self, gap: Gap, now: Duration) -> Option<Duration> {
+        let next = self.streams.iter_mut().map(|stream| stream.pause(&gap, now)).min();
+        self.gap = Some(gap);
+        next
+    }
+}

@@ -1,0 +1,314 @@
+//! One subscriber on one GPU: adds up windows, and turns them into samples.
+//!
+//! A group of registers takes every window that has all of it. So a ratio never mixes windows, whatever the plan
+//! is and however often it changes.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::probe::Output;
+use super::recipe::{Recipe, input_position};
+use super::{Gap, Probe, Sample, Sink, Status, Value};
+use crate::catalog::{Agent, Catalog, Dimension, Use};
+use crate::device::{Doubt, Window};
+use crate::expr::{self, Expr, Reduction};
+
+/// A count that was running for this share of the interval is called measured. Changing windows takes the rest.
+const FULL_COVERAGE: f64 = 0.99;
+
+pub struct Stream {
+    pub subscriber: u64,
+    pub interval: Duration,
+    pub probe: Arc<Probe>,
+    agent: Arc<Agent>,
+    sink: Sink,
+    cumulative: bool,
+    /// One for each group of the probe; `None` for those of other GPUs.
+    tallies: Vec<Option<Tally>>,
+    sequence: u64,
+    state: State,
+    /// Everything before this has been given out.
+    reported_until: Duration,
+    counted_until: Duration,
+    due: Duration,
+    /// For a cumulative stream: when it began, and the time counted before `reported_until`.
+    began: Option<Duration>,
+    enabled_before: Duration,
+}
+
+enum State {
+    Starting,
+    Counting,
+    Paused(Gap),
+}
+
+#[derive(Default)]
+struct Tally {
+    registers: Vec<(Vec<Dimension>, Vec<f64>)>,
+    running: Duration,
+    /// Why a window was lost.
+    trouble: Option<Gap>,
+}
+
+/// A pass's turn on a GPU, and what came of it.
+pub struct Slot<'a> {
+    pub program: &'a [Use],
+    pub start: Duration,
+    pub end: Duration,
+    pub outcome: Result<&'a Window, &'a Gap>,
+    pub doubts: &'a [Doubt],
+}
+
+/// Where `program` has the event of `used`, under whichever name.
+fn place(program: &[Use], used: &Use) -> Option<usize> {
+    program.iter().position(|programmed| (programmed.event, programmed.mode) == (used.event, used.mode))
+}
+
+impl Tally {
+    fn add(&mut self, catalog: &Catalog, uses: &[Use], slot: &Slot) -> Result<(), Gap> {
+        let window = slot.outcome.map_err(Clone::clone)?;
+        if let Some(doubt) = slot
+            .doubts
+            .iter()
+            .find(|doubt| uses.iter().any(|used| doubt.affects(&catalog.blocks[used.event.block].name)))
+        {
+            return Err(Gap::new(Status::Failed, doubt));
+        }
+        let counts = uses.iter().filter_map(|used| window.counts.get(place(slot.program, used)?));
+        let is_full = |(used, counts): &(&Use, &crate::device::Counts)| {
+            catalog.ceiling(**used).is_some_and(|top| counts.values.iter().any(|value| *value >= top))
+        };
+        if let Some((used, _)) = uses.iter().zip(counts.clone()).find(is_full) {
+            return Err(Gap::new(
+                Status::Saturated,
+                format!("{} reached the top of its 32-bit register", catalog.name(used.basic)),
+            ));
+        }
+        if self.running.is_zero() {
+            self.registers =
+                counts.clone().map(|counts| (counts.shape.clone(), vec![0.0; counts.values.len()])).collect();
+        }
+        if self.registers.len() != uses.len()
+            || self.registers.iter().zip(counts.clone()).any(|((shape, _), counts)| *shape != counts.shape)
+        {
+            return Err(Gap::new(Status::Failed, "rocprofiler-sdk gave another number of records than before"));
+        }
+        for ((_, sums), counts) in self.registers.iter_mut().zip(counts) {
+            sums.iter_mut().zip(&counts.values).for_each(|(sum, value)| *sum += *value as f64);
+        }
+        self.running += window.end.saturating_sub(window.start);
+        Ok(())
+    }
+
+    /// The windows that did not saturate are the quiet ones, so they cannot stand for the rest.
+    fn is_saturated(&self) -> bool {
+        self.trouble.as_ref().is_some_and(|trouble| trouble.status == Status::Saturated)
+    }
+}
+
+impl Stream {
+    pub fn new(
+        subscriber: u64,
+        agent: Arc<Agent>,
+        probe: Arc<Probe>,
+        sink: Sink,
+        interval: Duration,
+        cumulative: bool,
+        now: Duration,
+    ) -> Self {
+        let wanted = probe.groups_on(agent.index);
+        let tallies = (0..probe.groups.len()).map(|group| wanted.contains(&group).then(Tally::default)).collect();
+        let (state, due) = (State::Starting, now + interval);
+        Self {
+            subscriber,
+            interval,
+            probe,
+            agent,
+            sink,
+            cumulative,
+            tallies,
+            sequence: 0,
+            state,
+            reported_until: now,
+            counted_until: now,
+            due,
+            began: None,
+            enabled_before: Duration::ZERO,
+        }
+    }
+
+    /// Whether a window that opened at `start` is this stream's, or else it knows why it has none.
+    pub fn is_underway(&self, open_since: Option<Duration>) -> bool {
+        !matches!(self.state, State::Starting) || open_since.is_some_and(|start| start >= self.reported_until)
+    }
+
+    pub fn add(&mut self, slot: &Slot) {
+        // It shows what ran before the subscriber came, which may be another user's job.
+        if slot.start < self.reported_until {
+            return;
+        }
+        match std::mem::replace(&mut self.state, State::Counting) {
+            State::Counting => {}
+            before => {
+                if let State::Paused(gap) = before {
+                    self.emit(slot.start, Some(gap), slot.end);
+                }
+                (self.reported_until, self.due) = (slot.start, slot.start + self.interval);
+            }
+        }
+        self.counted_until = slot.end;
+        self.note(slot);
+    }
+
+    /// Gives `slot` to the groups that it has, with no effect on the time.
+    pub fn note(&mut self, slot: &Slot) {
+        for ((uses, _), tally) in self.probe.groups.iter().zip(&mut self.tallies) {
+            if let Some(tally) = tally
+                .as_mut()
+                .filter(|tally| !tally.is_saturated() && uses.iter().all(|used| place(slot.program, used).is_some()))
+            {
+                tally.trouble = tally.add(&self.probe.catalog, uses, slot).err().or(tally.trouble.take());
+            }
+        }
+    }
+
+    /// A sample ends with the rotation that ends nearest to its time, so that every pass is in it. It does not wait
+    /// if other subscribers have made the rotation longer than its interval.
+    pub fn emit_if_due(&mut self, rotation: Duration, ends_rotation: bool, now: Duration) {
+        let is_complete =
+            || self.tallies.iter().flatten().all(|tally| !tally.running.is_zero() || tally.trouble.is_some());
+        let is_due = match rotation > self.interval {
+            true => self.counted_until >= self.due,
+            false => {
+                self.counted_until >= self.due + 2 * rotation
+                    || (ends_rotation && self.counted_until + rotation / 2 >= self.due && is_complete())
+            }
+        };
+        if is_due && matches!(self.state, State::Counting) {
+            self.emit(self.counted_until, None, now);
+            self.due = Some(self.due + self.interval)
+                .filter(|due| *due > self.counted_until)
+                .unwrap_or(self.counted_until + self.interval);
+        }
+    }
+
+    /// Gives out what has not been yet.
+    pub fn flush(&mut self, now: Duration) {
+        match &self.state {
+            State::Starting => {}
+            State::Counting => self.emit(self.counted_until, None, now),
+            State::Paused(gap) => self.emit(now, Some(gap.clone()), now),
+        }
+    }
+
+    /// Called for as long as the GPU is not sampled. Returns when to call again.
+    pub fn pause(&mut self, gap: &Gap, now: Duration) -> Duration {
+        match &self.state {
+            State::Starting if gap.status == Status::NotScheduled => return now + self.interval,
+            State::Paused(earlier) if earlier.status == gap.status => {}
+            _ => self.flush(now),
+        }
+        self.state = State::Paused(gap.clone());
+        if now >= self.reported_until + self.interval {
+            self.flush(now);
+        }
+        self.reported_until + self.interval
+    }
+
+    fn emit(&mut self, end: Duration, gap: Option<Gap>, now: Duration) {
+        let start = self.reported_until;
+        if end <= start || (gap.is_some() && self.sequence == 0 && end - start < Duration::from_millis(1)) {
+            return;
+        }
+        let enabled = self.enabled_before + if gap.is_some() { Duration::ZERO } else { end - start };
+        let withheld = gap.as_ref().filter(|_| enabled.is_zero());
+        let values =
+            self.probe.outputs_on(self.agent.index).map(|output| self.value(output, enabled, withheld)).collect();
+        let length = end - if self.cumulative { *self.began.get_or_insert(start) } else { start };
+        self.sequence += 1;
+        self.reported_until = end;
+        if self.cumulative {
+            self.enabled_before = enabled;
+        } else {
+            self.tallies.iter_mut().flatten().for_each(|tally| *tally = Tally::default());
+        }
+        let end = SystemTime::now() - now.saturating_sub(end);
+        (self.sink)(Sample { agent: self.agent.clone(), sequence: self.sequence, end, length, gap, values });
+    }
+
+    fn value(&self, output: &Output, enabled: Duration, gap: Option<&Gap>) -> Value {
+        let absent = |status, reason: &Arc<str>, running| Value {
+            label: output.label.clone(),
+            status,
+            number: None,
+            reason: Some(reason.clone()),
+            enabled,
+            running,
+            parts: Vec::new(),
+        };
+        let recipe = match (&output.recipe, gap) {
+            (Err(reason), _) => return absent(Status::Unsupported, reason, Duration::ZERO),
+            (_, Some(gap)) => return absent(gap.status, &gap.reason, Duration::ZERO),
+            (Ok(recipe), None) => recipe,
+        };
+        let tallies = recipe.groups.iter().flat_map(|group| &self.tallies[*group]);
+        if let Some(lacking) = tallies.clone().find(|tally| tally.running.is_zero() || tally.is_saturated()) {
+            let gap = lacking
+                .trouble
+                .clone()
+                .unwrap_or_else(|| Gap::new(Status::NotScheduled, "its pass did not come round in this interval"));
+            return absent(gap.status, &gap.reason, Duration::ZERO);
+        }
+        let running = tallies.map(|tally| tally.running).min().unwrap_or_default();
+        let number = expr::evaluate(&recipe.formula, &|leaf| self.leaf(leaf, enabled)).numbers.first().copied();
+        let Some(number) = number.filter(|number| number.is_finite()) else {
+            return absent(Status::Undefined, &"it divides by zero: nothing of its kind happened".into(), running);
+        };
+        let status = match recipe.degree {
+            _ if recipe.mixes_passes => Status::MixesPasses,
+            Some(0) => Status::Measured,
+            _ if running.div_duration_f64(enabled) >= FULL_COVERAGE => Status::Measured,
+            _ => Status::Scaled,
+        };
+        Value {
+            label: output.label.clone(),
+            status,
+            number: Some(number),
+            reason: None,
+            enabled,
+            running,
+            parts: self.parts(recipe, enabled),
+        }
+    }
+
+    /// Every register is scaled to the whole of `enabled`, which cancels out within a group.
+    fn leaf(&self, leaf: &Expr, enabled: Duration) -> expr::Value<'_> {
+        let Some((group, register)) = input_position(leaf).map(|position| self.probe.inputs[position]) else {
+            return expr::Value::number(enabled.as_secs_f64());
+        };
+        let Some(tally) = &self.tallies[group] else { return expr::Value::MISSING };
+        let (scale, (shape, sums)) = (enabled.div_duration_f64(tally.running), &tally.registers[register]);
+        expr::Value { numbers: sums.iter().map(|sum| sum * scale).collect(), shape: shape.into() }
+    }
+
+    fn parts(&self, recipe: &Recipe, enabled: Duration) -> Vec<(Vec<(String, u32)>, Option<f64>)> {
+        let kept = &self.probe.dimensions;
+        let Some(formula) = recipe.per_instance.as_ref().filter(|_| !kept.is_empty()) else { return Vec::new() };
+        let value = expr::evaluate(formula, &|leaf| {
+            let whole = self.leaf(leaf, enabled);
+            let others = whole.shape.iter().filter(|dimension| dimension.size == 1 || !kept.contains(&dimension.name));
+            let dimensions: Vec<String> = others.map(|dimension| dimension.name.clone()).collect();
+            match dimensions.is_empty() {
+                true => whole,
+                false => expr::evaluate(
+                    &Expr::Reduce { operand: Box::new(leaf.clone()), reduction: Reduction::Sum, dimensions },
+                    &|_| whole.clone(),
+                ),
+            }
+        });
+        let position =
+            |index| value.shape.iter().map(|dimension| dimension.name.clone()).zip(value.position(index)).collect();
+        let numbers = value.numbers.iter().enumerate().filter(|_| !value.shape.is_empty());
+        numbers.map(|(index, number)| (position(index), Some(*number).filter(|number| number.is_finite()))).collect()
+    }
+}
