@@ -1,6 +1,7 @@
 //! The gRPC contract: generated types, their JSON form, and conversions to and from the domain.
 
 mod catalog;
+mod collect;
 mod metrics;
 mod plan;
 mod request;
@@ -8,6 +9,7 @@ mod request;
 use std::sync::LazyLock;
 
 pub use catalog::{agent, block_load, counter, counter_details};
+pub use collect::{hold, job_report, sample};
 pub use plan::Planned;
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};

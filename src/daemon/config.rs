@@ -1,6 +1,9 @@
 //! The daemon's configuration file, which `systemd/rocpmc.toml` documents, and the flags that override it.
 
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -8,12 +11,18 @@ use serde::Deserialize;
 use super::tls::Tls;
 use super::{Address, DEFAULT_SOCKET};
 use crate::catalog::Install;
+use crate::collect::{Settings, Wanted};
 use crate::device::DEFAULT_SDK_TIMEOUT;
 use crate::files::{self, Text};
+use crate::metrics::{Library, Selection};
 use crate::service::{Gpus, Sources};
 
 pub const DEFAULT_CONFIG: &str = "/etc/rocpmc/rocpmc.toml";
 pub const DEFAULT_ROCM_PATH: &str = "/opt/rocm";
+const DEFAULT_STATE_DIR: &str = "/var/lib/rocpmc";
+const DEFAULT_GROUP: &str = "rocpmc";
+const DEFAULT_MONITOR_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_TIME: Duration = Duration::from_secs(3653 * 86_400);
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -27,7 +36,49 @@ pub struct Config {
     pub mock: Option<String>,
     #[serde(with = "humantime_serde")]
     pub sdk_timeout: Option<Duration>,
+    state_dir: Option<PathBuf>,
+    group: Option<String>,
+    max_worker_mib: Option<u32>,
     pub tls: Option<Tls>,
+    monitor: Option<Monitor>,
+    jobs: Jobs,
+    pub metrics: Option<Metrics>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Monitor {
+    sets: Vec<String>,
+    metrics: Vec<String>,
+    counters: Vec<String>,
+    devices: Vec<u32>,
+    #[serde(with = "humantime_serde")]
+    interval: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Jobs {
+    sample: bool,
+    sets: Vec<String>,
+    metrics: Vec<String>,
+    counters: Vec<String>,
+    keep: Option<NonZeroUsize>,
+    #[serde(with = "humantime_serde")]
+    max_age: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metrics {
+    pub listen: SocketAddr,
+    #[serde(default)]
+    pub allow_unauthenticated: bool,
+}
+
+fn wanted(sets: &[String], metrics: &[String], counters: &[String]) -> Wanted {
+    let selection = Selection { sets: sets.into(), metrics: metrics.into(), blocks: Vec::new() };
+    Wanted { counters: counters.into(), selection, with_parts: true, ..Wanted::default() }
 }
 
 /// What the command line says, which wins over the file.
@@ -74,10 +125,17 @@ impl Config {
     fn contradiction(&self) -> Option<String> {
         let needs_tls =
             self.listen.iter().flatten().find(|address| matches!(address, Address::Tls(_)) && self.tls.is_none());
+        let times = [self.sdk_timeout, self.monitor.as_ref().and_then(|monitor| monitor.interval), self.jobs.max_age];
         if self.version.is_some_and(|version| version != VERSION) {
             Some(format!("this rocpmc reads configurations of version {VERSION}"))
-        } else if self.sdk_timeout == Some(Duration::ZERO) {
-            Some("sdk_timeout must be above zero".into())
+        } else if times.iter().flatten().any(|time| time.is_zero() || *time > LONGEST_TIME) {
+            Some("sdk_timeout, monitor.interval and jobs.max_age must be above zero, and at most ten years".into())
+        } else if self.max_worker_mib == Some(0) {
+            Some("max_worker_mib must be above zero".into())
+        } else if self.metrics.as_ref().is_some_and(|metrics| !metrics.allow_unauthenticated) && self.tls.is_none() {
+            let problem = "[metrics] shows what every user runs, to every local user even on loopback; \
+                add a [tls] section for client certificates, or set allow_unauthenticated = true";
+            Some(problem.into())
         } else {
             needs_tls.map(|address| format!("{address} needs a [tls] section with certificate, key and client_ca"))
         }
@@ -87,6 +145,52 @@ impl Config {
     pub(super) fn addresses(&self, passed: &[Address]) -> Vec<Address> {
         let default = || passed.is_empty().then(|| Address::Unix(DEFAULT_SOCKET.into())).into_iter().collect();
         self.listen.clone().unwrap_or_else(default).into_iter().filter(|address| !passed.contains(address)).collect()
+    }
+
+    /// Mock GPUs keep no state unless asked to, so that a test's daemon leaves nothing behind.
+    pub(super) fn state_dir(&self) -> Option<PathBuf> {
+        let from_systemd = std::env::var_os("STATE_DIRECTORY").map(PathBuf::from);
+        self.state_dir.clone().or(from_systemd).or_else(|| self.mock.is_none().then(|| DEFAULT_STATE_DIR.into()))
+    }
+
+    pub(super) fn group(&self) -> String {
+        self.group.as_deref().unwrap_or(DEFAULT_GROUP).into()
+    }
+
+    pub(super) fn settings(&self, library: Arc<Library>) -> Settings {
+        let (defaults, Jobs { sample, sets, metrics, counters, keep, max_age }) = (Settings::new(library), &self.jobs);
+        let monitor = |Monitor { sets, metrics, counters, devices, interval }: &Monitor| {
+            (
+                Wanted { with_inputs: true, ..wanted(sets, metrics, counters) },
+                interval.unwrap_or(DEFAULT_MONITOR_INTERVAL),
+                devices.clone(),
+            )
+        };
+        Settings {
+            max_worker_bytes: self
+                .max_worker_mib
+                .map_or(defaults.max_worker_bytes, |mebibytes| u64::from(mebibytes) << 20),
+            monitor: self.monitor.as_ref().map(monitor),
+            for_jobs: wanted(sets, metrics, counters),
+            sample_jobs: *sample,
+            kept_reports: keep.map_or(defaults.kept_reports, Into::into),
+            longest_job: max_age.unwrap_or(defaults.longest_job),
+            ..defaults
+        }
+    }
+
+    /// The first key that differs from `running`'s, and that only a restart can apply.
+    pub(super) fn needs_restart(&self, running: &Self) -> Option<&'static str> {
+        let differences = [
+            ("listen", self.listen != running.listen),
+            ("rocm_path", self.rocm_path != running.rocm_path),
+            ("config_dir", self.config_dir != running.config_dir),
+            ("mock", self.mock != running.mock),
+            ("sdk_timeout", self.sdk_timeout != running.sdk_timeout),
+            ("state_dir", self.state_dir != running.state_dir),
+            ("[metrics]", self.metrics != running.metrics),
+        ];
+        differences.into_iter().find(|(_, differs)| *differs).map(|(key, _)| key)
     }
 
     pub fn sources(&self) -> Sources {

@@ -111,7 +111,7 @@ impl Listener {
             Self::Plain(socket) => {
                 let (stream, _) = socket.accept().await?;
                 stream.set_nodelay(true)?;
-                admit(Peer::Loopback).map(|caller| Connection::new(stream, caller))
+                admit(Peer::Anonymous).map(|caller| Connection::new(stream, caller))
             }
             Self::Tls(socket, certificates) => {
                 let (stream, from) = socket.accept().await?;

@@ -4,6 +4,8 @@ mod address;
 mod config;
 mod connection;
 mod listen;
+mod prometheus;
+mod reload;
 mod server;
 mod systemd;
 mod tls;
@@ -12,9 +14,11 @@ use std::io;
 
 pub use address::{Address, DEFAULT_SOCKET};
 pub use config::{Config, ConfigSource, DEFAULT_CONFIG, DEFAULT_ROCM_PATH, Overrides};
-pub use server::{check, serve};
+pub use reload::check;
+pub use server::serve;
 pub use systemd::{activated_sockets, init_logging};
 
+use crate::collect::store::InUse;
 use crate::files;
 use crate::service::HostError;
 
@@ -24,6 +28,8 @@ pub enum Error {
     Config(#[from] files::Error),
     #[error("{0}")]
     Host(#[from] HostError),
+    #[error("{0}")]
+    State(#[from] InUse),
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: Address, cause: io::Error },
     #[error("cannot serve: {0}")]

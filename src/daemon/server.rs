@@ -5,51 +5,35 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
+use tokio::task::{JoinSet, block_in_place};
 use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 
 use super::listen::Listener;
-use super::tls::Tls;
-use super::{Config, ConfigSource, Error, systemd};
+use super::reload::{self, Loaded};
+use super::{Address, ConfigSource, Error, prometheus, systemd};
 use crate::api::DESCRIPTORS;
-use crate::api::v1::counters_server;
-use crate::metrics::Library;
-use crate::service::{self, Caller, Host, Quotas};
+use crate::api::v1::{collector_server, counters_server};
+use crate::collect::Collector;
+use crate::collect::store::Store;
+use crate::service::{self, Caller, Collecting, Quotas};
 
 /// How long calls in progress may take to finish after SIGTERM.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// A peer that has vanished is found out after this, and its streams are closed.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-/// A configuration with the files that it names read.
-struct Loaded {
-    config: Config,
-    library: Arc<Library>,
-    acceptor: Option<TlsAcceptor>,
-}
-
-fn load(source: &ConfigSource) -> Result<Loaded, Error> {
-    let config = source.load()?;
-    let library = Arc::new(Library::new(config.sources().install, &config.metric_files)?);
-    Ok(Loaded { acceptor: config.tls.as_ref().map(Tls::acceptor).transpose()?, library, config })
-}
-
-/// Reads the configuration and every file that it names, and starts nothing.
-pub fn check(source: &ConfigSource) -> Result<(), Error> {
-    Host::new(&load(source)?.config.sources())?;
-    Ok(())
-}
-
 /// Adds health and reflection.
 async fn with_standard_services(routes: Routes) -> io::Result<Routes> {
     let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_service_status(counters_server::SERVICE_NAME, ServingStatus::Serving).await;
+    for name in [counters_server::SERVICE_NAME, collector_server::SERVICE_NAME] {
+        health.set_service_status(name, ServingStatus::Serving).await;
+    }
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
         builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
@@ -62,51 +46,93 @@ async fn with_standard_services(routes: Routes) -> io::Result<Routes> {
 pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result<(), Error> {
     let [mut terminate, mut interrupt, mut hangup] =
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
-    let Loaded { config, acceptor, .. } = load(&source)?;
-    let host = Arc::new(Host::new(&config.sources())?);
-    let certificates = watch::Sender::new(acceptor);
+    tokio::spawn(systemd::feed_watchdog());
+    allow_many_connections();
+    let (Loaded { config, settings, acceptor }, host) = block_in_place(|| reload::load_first(&source))?;
+    let (host, certificates) = (Arc::new(host), watch::Sender::new(acceptor));
     let mut listeners: Vec<Listener> = activated.into_iter().map(Listener::activated).collect::<Result<_, _>>()?;
     for address in config.addresses(&listeners.iter().map(Listener::address).collect::<Result<Vec<_>, _>>()?) {
         listeners.push(Listener::bind(&address, &certificates.subscribe()).await?);
     }
+    let metrics_listener = match config
+        .metrics
+        .as_ref()
+        .map(|metrics| (metrics.allow_unauthenticated, metrics.listen.to_string()))
+    {
+        Some((true, authority)) => Some(Listener::bind(&Address::Plain(authority), &certificates.subscribe()).await?),
+        Some((false, authority)) => Some(Listener::bind(&Address::Tls(authority), &certificates.subscribe()).await?),
+        None => None,
+    };
 
-    let routes = with_standard_services(service::routes(host.clone())).await?;
+    let store = config.state_dir().map(|folder| Store::open(&folder)).transpose()?.unwrap_or_default();
+    let collector = Collector::start(host.backend.clone().expect("a daemon has live or mock GPUs"), store, settings)?;
+    let collecting = Arc::new(Collecting::new(host.clone(), collector.clone(), config.group()));
+    let routes = with_standard_services(service::routes(host.clone(), Some(collecting.clone()))).await?;
+    let mut servers = Servers { tasks: JoinSet::new(), stop: watch::Sender::new(()) };
     let quotas = Arc::new(Quotas::default());
-    let stop = watch::Sender::new(());
-    let mut servers = JoinSet::new();
     for listener in listeners {
         tracing::info!(address = %listener.address()?, "listening");
-        let mut stopped = stop.subscribe();
-        let mut server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE)).trace_fn(|request| {
-            tracing::info_span!("call", method = request.uri().path(), peer = ?request.extensions().get::<Caller>().map(|caller| caller.peer))
-        });
-        let connections = listener.into_connections(quotas.clone());
+        servers.spawn(Server::builder(), routes.clone(), listener, quotas.clone());
+    }
+    if let Some(listener) = metrics_listener {
+        tracing::info!(address = %listener.address()?, "serving /metrics");
         servers.spawn(
-            server
-                .add_routes(routes.clone())
-                .serve_with_incoming_shutdown(connections, async move { drop(stopped.changed().await) }),
+            Server::builder().accept_http1(true),
+            prometheus::router(collector.clone()).into(),
+            listener,
+            Arc::default(),
         );
     }
-    tokio::spawn(systemd::feed_watchdog());
     systemd::notify(&[NotifyState::Ready]);
 
+    let reload = || {
+        let loaded = reload::load_again(&source, &config, &host)?;
+        host.set_library(loaded.settings.library.clone());
+        collecting.set_group(loaded.config.group());
+        certificates.send_replace(loaded.acceptor);
+        collector.reconfigure(loaded.settings);
+        Ok::<_, Error>(())
+    };
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => match load(&source) {
-                Ok(loaded) => {
-                    host.set_library(loaded.library);
-                    certificates.send_replace(loaded.acceptor);
-                    tracing::info!("reloaded the configuration");
-                }
+            _ = hangup.recv() => match block_in_place(reload) {
+                Ok(()) => tracing::info!("reloaded the configuration"),
                 Err(error) => tracing::error!("keeping the old configuration: {error}"),
             },
         }
     }
     tracing::info!("stopping");
     systemd::notify(&[NotifyState::Stopping]);
-    drop(stop);
-    tokio::time::timeout(DRAIN_TIMEOUT, servers.join_all()).await.ok();
+    block_in_place(|| collector.stop());
+    drop(servers.stop);
+    tokio::time::timeout(DRAIN_TIMEOUT, servers.tasks.join_all()).await.ok();
     Ok(())
+}
+
+/// The usual soft limit of 1024 descriptors is less than two users' share.
+fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// They stop accepting when `stop` is dropped.
+struct Servers {
+    tasks: JoinSet<Result<(), tonic::transport::Error>>,
+    stop: watch::Sender<()>,
+}
+
+impl Servers {
+    fn spawn(&mut self, server: Server, routes: Routes, listener: Listener, quotas: Arc<Quotas>) {
+        let mut server = server.http2_keepalive_interval(Some(KEEPALIVE)).trace_fn(|request| {
+            tracing::info_span!("call", method = request.uri().path(), peer = ?request.extensions().get::<Caller>().map(|caller| caller.peer))
+        });
+        let mut stopped = self.stop.subscribe();
+        let signal = async move { drop(stopped.changed().await) };
+        self.tasks
+            .spawn(server.add_routes(routes).serve_with_incoming_shutdown(listener.into_connections(quotas), signal));
+    }
 }

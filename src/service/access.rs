@@ -1,7 +1,10 @@
-//! Who is calling.
+//! Who is calling, and whether they are an administrator.
 
+use std::ffi::CString;
 use std::net::IpAddr;
 use std::sync::Arc;
+
+use nix::unistd::{Group, Uid, User, getgrouplist};
 
 use super::quota::{Quotas, Share};
 
@@ -14,8 +17,8 @@ pub enum Peer {
     User { uid: u32, gid: u32, pid: Option<i32> },
     /// It has shown a client certificate that the configured authority signed.
     Certified(IpAddr),
-    /// Plain TCP, which any local user can open.
-    Loopback,
+    /// Plain TCP, which proves nothing.
+    Anonymous,
 }
 
 /// One connection.
@@ -29,4 +32,30 @@ impl Caller {
     pub fn itself() -> Self {
         Quotas::default().admit(Peer::Itself).expect("a first connection is within the limits")
     }
+}
+
+impl Peer {
+    pub(super) fn uid(self) -> Option<u32> {
+        match self {
+            Self::Itself => Some(Uid::effective().as_raw()),
+            Self::User { uid, .. } => Some(uid),
+            Self::Certified(_) | Self::Anonymous => None,
+        }
+    }
+
+    /// Whether it may see what other users run. This may ask a directory service, and so block.
+    pub(super) fn is_administrator(self, group: &str) -> bool {
+        match self {
+            Self::Itself | Self::Certified(_) => true,
+            Self::User { uid, gid, .. } => uid == 0 || uid == Uid::effective().as_raw() || is_member(uid, gid, group),
+            Self::Anonymous => false,
+        }
+    }
+}
+
+/// A lookup that fails denies.
+fn is_member(uid: u32, gid: u32, group: &str) -> bool {
+    let Ok(Some(Group { gid: wanted, .. })) = Group::from_name(group) else { return false };
+    let groups = || getgrouplist(&CString::new(User::from_uid(uid.into()).ok()??.name).ok()?, gid.into()).ok();
+    wanted.as_raw() == gid || groups().is_some_and(|groups| groups.contains(&wanted))
 }

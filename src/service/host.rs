@@ -33,8 +33,7 @@ pub enum Gpus {
 impl Gpus {
     /// The mock GPUs if any are wanted, and otherwise this host's, through this very binary.
     pub fn of_this_host(mock: Option<String>, timeout: Duration) -> Self {
-        // The link still leads to this binary after an upgrade has replaced the file.
-        mock.map_or_else(|| Self::Live { program: "/proc/self/exe".into(), timeout }, Self::Mock)
+        mock.map_or_else(|| Self::Live { program: device::THIS_PROGRAM.into(), timeout }, Self::Mock)
     }
 }
 
@@ -49,6 +48,7 @@ pub enum HostError {
 pub struct Host {
     pub facts: Arc<Facts>,
     pub backend: Option<Arc<dyn Backend>>,
+    pub is_mock: bool,
     library: RwLock<Arc<Library>>,
 }
 
@@ -79,7 +79,12 @@ impl Host {
             }
         };
         let library = Library::new(sources.install.clone(), &sources.metric_files)?;
-        Ok(Self { facts, library: RwLock::new(Arc::new(library)), backend })
+        Ok(Self {
+            facts,
+            library: RwLock::new(Arc::new(library)),
+            backend,
+            is_mock: matches!(sources.gpus, Gpus::Mock(_)),
+        })
     }
 
     pub fn library(&self) -> Arc<Library> {

@@ -2,24 +2,33 @@
 
 mod access;
 mod call;
+mod collector;
 mod counters;
 mod host;
 mod listing;
 mod planning;
 mod quota;
 mod refusal;
+mod watch;
 
 use std::sync::Arc;
 
 pub use access::{Caller, Peer};
+pub use collector::Collecting;
 pub use host::{Gpus, Host, HostError, Sources};
 pub use quota::Quotas;
 use tonic::service::Routes;
 
 use crate::api::MAX_REQUEST_BYTES;
+use crate::api::v1::collector_server::CollectorServer;
 use crate::api::v1::counters_server::CountersServer;
 
 /// Each request must carry its [`Caller`] as an extension.
-pub fn routes(host: Arc<Host>) -> Routes {
-    Routes::new(CountersServer::new(counters::CountersService(host)).max_decoding_message_size(MAX_REQUEST_BYTES))
+pub fn routes(host: Arc<Host>, collecting: Option<Arc<Collecting>>) -> Routes {
+    let routes =
+        Routes::new(CountersServer::new(counters::CountersService(host)).max_decoding_message_size(MAX_REQUEST_BYTES));
+    let collector = collecting.map(|collecting| CollectorServer::new(collector::CollectorService(collecting)));
+    collector
+        .into_iter()
+        .fold(routes, |routes, collector| routes.add_service(collector.max_decoding_message_size(MAX_REQUEST_BYTES)))
 }

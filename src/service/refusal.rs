@@ -4,6 +4,7 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
 
 use crate::catalog::{FactsError, LimitError};
+use crate::collect::{self, Unwatchable};
 use crate::{device, files, metrics};
 
 /// gRPC clients refuse trailers above 8 kB. Each violation travels three times: in the message, and twice in the
@@ -105,6 +106,32 @@ impl From<metrics::Error> for Refusal {
             UnknownAlias { .. } | UnknownId { .. } => Self::invalid("blocks", error),
             UnknownSet { .. } => Self::invalid("sets", error),
             UnknownMetric { .. } | NotOnArch { .. } => Self::invalid("metrics", error),
+        }
+    }
+}
+
+impl From<Unwatchable> for Refusal {
+    fn from(error: Unwatchable) -> Self {
+        match error {
+            Unwatchable::Metrics(error) => error.into(),
+            Unwatchable::Counters(faults) => Self::Invalid(
+                faults.into_iter().map(|(position, problem)| (format!("counters[{position}]"), problem)).collect(),
+            ),
+            Unwatchable::TooMany | Unwatchable::Nothing(_) => Self::invalid("counters", error),
+        }
+    }
+}
+
+impl From<collect::Error> for Refusal {
+    fn from(error: collect::Error) -> Self {
+        use collect::Error::*;
+        match error {
+            Device(error) => error.into(),
+            // What to sample for jobs is the site's choice, not the caller's.
+            Unwatchable(_) | Store(_) => Self::Environment(error.to_string()),
+            StillLocked => Self::Unavailable(error.to_string()),
+            TooMany(_) => Self::Exhausted(error.to_string()),
+            NoSuchJob(_) => Self::NotFound(vec![("id".into(), error.to_string())]),
         }
     }
 }

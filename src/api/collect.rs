@@ -1,0 +1,147 @@
+//! Samples, holds, jobs, the sampler's health and the host's as messages.
+
+use super::v1;
+use crate::catalog::Agent;
+use crate::collect::holds::Hold;
+use crate::collect::jobs::{Entry, Job, JobGpu, Mode, State};
+use crate::collect::{GpuHealth, Sample, Status, Value};
+use crate::device::Usage;
+use crate::device::checkup::{Finding, Verdict};
+
+pub fn sample(sample: Sample, lost: u32, agent_count: u32) -> v1::WatchResponse {
+    let Sample { agent, sequence, end, length, gap, values } = sample;
+    v1::WatchResponse {
+        sequence: sequence as u32,
+        agent: agent.index,
+        uuid: agent.uuid.clone(),
+        pci_address: agent.pci_address.clone(),
+        product: agent.product.clone(),
+        arch: agent.arch.clone(),
+        mock: agent.mock,
+        start_time: Some((end - length).into()),
+        end_time: Some(end.into()),
+        seconds: length.as_secs_f64(),
+        lost,
+        agent_count,
+        gap: gap.map(|gap| gap.reason.to_string()).unwrap_or_default(),
+        values: values
+            .into_iter()
+            .map(|found| v1::Value { coverage: found.running.div_duration_f64(length).min(1.0), ..value(found) })
+            .collect(),
+    }
+}
+
+fn value(Value { label, status, number, reason, enabled, running, parts }: Value) -> v1::Value {
+    let status = match status {
+        Status::Measured => v1::Status::Measured,
+        Status::Scaled => v1::Status::Scaled,
+        Status::MixesPasses => v1::Status::MixesPasses,
+        Status::NotScheduled => v1::Status::NotScheduled,
+        Status::Saturated => v1::Status::Saturated,
+        Status::Held => v1::Status::Held,
+        Status::Unsupported => v1::Status::Unsupported,
+        Status::Undefined => v1::Status::Undefined,
+        Status::Failed => v1::Status::Failed,
+    };
+    v1::Value {
+        name: label.name.clone(),
+        status: status.into(),
+        value: number,
+        coverage: 0.0,
+        unit: label.unit.clone(),
+        is_count: label.is_count,
+        enabled_seconds: enabled.as_secs_f64(),
+        running_seconds: running.as_secs_f64(),
+        reason: reason.as_deref().unwrap_or_default().into(),
+        parts: parts
+            .into_iter()
+            .map(|(position, value)| v1::Part { position: position.into_iter().collect(), value })
+            .collect(),
+    }
+}
+
+pub fn hold(hold: &Hold, agents: &[Agent]) -> v1::HoldInfo {
+    let held = agents.iter().filter(|agent| hold.cards.iter().any(|card| card == agent.card()));
+    v1::HoldInfo {
+        devices: held.map(|agent| agent.index).collect(),
+        uid: hold.uid,
+        pid: hold.process.pid,
+        since: Some(hold.since.into()),
+    }
+}
+
+/// Time in which a GPU was shared shows another job's work, and is counted only `with_shared`.
+pub fn job_report(job: &Job, with_shared: bool) -> v1::JobReport {
+    let mode = match job.mode {
+        Mode::Recorded => v1::JobMode::Recorded,
+        Mode::Sampled => v1::JobMode::Sampled,
+        Mode::Held => v1::JobMode::Held,
+    };
+    v1::JobReport {
+        id: job.id.clone(),
+        owner: job.owner,
+        mode: mode.into(),
+        running: job.state == State::Running,
+        start_time: Some(job.start.into()),
+        end_time: Some(job.seen.into()),
+        end_missed: if let State::EndMissed(how) = &job.state { how.clone() } else { String::new() },
+        gpus: job.gpus.iter().map(|gpu| job_gpu(gpu, with_shared)).collect(),
+    }
+}
+
+fn job_gpu(gpu: &JobGpu, with_shared: bool) -> v1::JobGpu {
+    let account = if with_shared { gpu.alone.merged(&gpu.shared) } else { gpu.alone.clone() };
+    let gaps = gpu.gaps.iter().map(|gap| v1::Gap {
+        start_time: Some(gap.start.into()),
+        end_time: Some(gap.end.into()),
+        reason: gap.reason.clone(),
+    });
+    let value = |Entry { name, unit, is_count, sum, seconds, mixes_passes, reason }: Entry| {
+        let sum = Some(sum).filter(|_| seconds > 0.0);
+        let (total, mean) = if is_count { (sum, None) } else { (None, sum.map(|sum| sum / seconds)) };
+        v1::JobValue { name, unit, total, mean, seconds, mixes_passes, reason }
+    };
+    v1::JobGpu {
+        agent: gpu.index,
+        uuid: gpu.uuid.clone(),
+        pci_address: gpu.pci_address.clone(),
+        product: gpu.product.clone(),
+        mock: gpu.mock,
+        sampled_seconds: account.seconds,
+        shared_seconds: gpu.shared.seconds,
+        includes_shared: with_shared && gpu.shared.seconds > 0.0,
+        gap_seconds: gpu.gap_seconds,
+        gaps: gaps.collect(),
+        values: account.entries.into_iter().map(value).collect(),
+    }
+}
+
+impl From<Usage> for v1::ProcessUsage {
+    fn from(usage: Usage) -> Self {
+        Self { pid: usage.pid, cpu_seconds: usage.cpu.as_secs_f64(), resident_bytes: usage.resident_bytes as f64 }
+    }
+}
+
+impl From<GpuHealth> for v1::GpuStatus {
+    fn from(gpu: GpuHealth) -> Self {
+        Self {
+            agent: gpu.agent.index,
+            subscribers: gpu.subscribers as u32,
+            passes: gpu.passes as u32,
+            window_seconds: gpu.window.as_secs_f64(),
+            gap: gpu.gap.map(|gap| gap.reason.to_string()).unwrap_or_default(),
+            doubts: gpu.doubts.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl From<Finding> for v1::Finding {
+    fn from(Finding { check, verdict, detail, fix }: Finding) -> Self {
+        let verdict = match verdict {
+            Verdict::Ok => v1::Verdict::Ok,
+            Verdict::Warning => v1::Verdict::Warning,
+            Verdict::Failure => v1::Verdict::Failure,
+        };
+        Self { check: check.into(), verdict: verdict.into(), detail, fix }
+    }
+}

@@ -1,0 +1,185 @@
+//! `/metrics`: the monitor's totals, the jobs' GPUs, and the daemon's own health and cost.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use indexmap::IndexMap;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelValue, LabelValueEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use crate::catalog::Agent;
+use crate::collect::jobs::Mode;
+use crate::collect::{Collector, Label, Status};
+use crate::device::Usage;
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn router(collector: Arc<Collector>) -> Router {
+    let scrape = move || {
+        let mut registry = Registry::with_prefix("rocpmc");
+        registry.register_collector(Box::new(Families::of(&collector)));
+        let mut body = String::new();
+        let encoded = text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        std::future::ready(encoded.map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], body)))
+    };
+    Router::new().route("/metrics", get(scrape))
+}
+
+/// A metric family: its name, whether it is a counter, and its help.
+type Family = (&'static str, bool, &'static str);
+type Labels = Vec<(&'static str, Text)>;
+
+const EVENTS: Family =
+    ("events", true, "A counter or a counting metric, scaled to the time in which the GPU was sampled");
+const BYTES: Family = ("bytes", true, "A metric that counts bytes, scaled to the time in which the GPU was sampled");
+const RATIO: Family = ("ratio", false, "A percentage as a share of 1, over the monitor's last interval");
+const BYTE_RATE: Family = ("bytes_per_second", false, "A rate of bytes, over the monitor's last interval");
+const OPERATION_RATE: Family =
+    ("operations_per_second", false, "A rate of operations, over the monitor's last interval");
+const VALUE: Family = ("value", false, "Any other metric, in its own unit, over the monitor's last interval");
+const COUNTED: Family = ("counted_seconds", true, "The time for which a counter or metric was really being counted");
+const GPU_INFO: Family = ("gpu_info", false, "A GPU that the monitor covers");
+const GPU_UP: Family = ("gpu_sampled", false, "Whether a GPU that has subscribers is being sampled");
+const GPU_HELD: Family = ("gpu_held", false, "Whether a GPU that has subscribers is lent to a profiler");
+const GPU_DOUBTS: Family =
+    ("gpu_doubts", false, "Reasons for which a GPU's values are withheld; `rocpmc status` gives them");
+const JOB_INFO: Family = ("job_info", false, "The job that has a GPU; the jobs of a shared one are joined by commas");
+const BUILD_INFO: Family = ("build_info", false, "The daemon's version");
+const STARTS: Family = ("worker_starts", true, "Starts of the process that loads rocprofiler-sdk");
+const FAILURES: Family = ("worker_failures", true, "Its crashes, hangs and other failures");
+const CPU: Family = ("cpu_seconds", true, "Processor time of the daemon, and of all its workers");
+const MEMORY: Family = ("resident_memory_bytes", false, "Memory of the daemon, and of its worker");
+const PROBLEMS: Family =
+    ("problems", false, "Faults of the state directory or the monitor; `rocpmc status` gives them");
+
+/// A label's value. The library leaves escaping to its users.
+#[derive(Clone, Debug)]
+struct Text(String);
+
+impl EncodeLabelValue for Text {
+    fn encode(&self, encoder: &mut LabelValueEncoder) -> fmt::Result {
+        encoder.write_str(&self.0.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    }
+}
+
+fn label(name: &'static str, value: impl ToString) -> (&'static str, Text) {
+    (name, Text(value.to_string()))
+}
+
+fn gpu_labels(index: u32, uuid: &str, mock: bool) -> Labels {
+    [label("gpu", index), label("uuid", uuid)].into_iter().chain(mock.then(|| label("mock", true))).collect()
+}
+
+/// The family of a value, and the factor that brings it to that family's base unit.
+fn family_of(label: &Label) -> (Family, f64) {
+    match (label.is_count, label.unit.to_ascii_lowercase().as_str()) {
+        (true, "b") => (BYTES, 1.0),
+        (true, _) => (EVENTS, 1.0),
+        (_, "%" | "pct" | "percent") => (RATIO, 0.01),
+        (_, "b/s") => (BYTE_RATE, 1.0),
+        (_, "flop/s" | "op/s" | "1/s") => (OPERATION_RATE, 1.0),
+        _ => (VALUE, 1.0),
+    }
+}
+
+#[derive(Debug, Default)]
+struct Families(IndexMap<Family, Vec<(Labels, f64)>>);
+
+impl Families {
+    fn of(collector: &Collector) -> Self {
+        let mut families = Self::default();
+        families.add_monitor(collector);
+        families.add_jobs(collector);
+        families.add_health(collector);
+        families
+    }
+
+    fn add(&mut self, family: Family, labels: Labels, value: impl Into<f64>) {
+        self.0.entry(family).or_default().push((labels, value.into()));
+    }
+
+    fn add_monitor(&mut self, collector: &Collector) {
+        for gpu in collector.readings().0.into_values().filter(|gpu| Instant::now() < gpu.stale_at) {
+            let Agent { index, uuid, pci_address, product, arch, mock, .. } = &*gpu.agent;
+            let with = |more: &[(&'static str, Text)]| [&gpu_labels(*index, uuid, *mock), more].concat();
+            self.add(
+                GPU_INFO,
+                with(&[label("pci_address", pci_address), label("product", product), label("arch", arch)]),
+                1,
+            );
+            for series in gpu.series.values().filter(|series| series.is_current) {
+                let ((family, factor), labels) = (family_of(&series.label), with(&[label("name", &series.label.name)]));
+                self.add(family, labels.clone(), series.number * factor);
+                self.add(COUNTED, labels, series.counted.as_secs_f64());
+            }
+        }
+    }
+
+    /// One series per GPU, so that joining on it never multiplies another.
+    fn add_jobs(&mut self, collector: &Collector) {
+        let jobs = collector.running_jobs();
+        let mut by_gpu: IndexMap<_, Vec<_>> = IndexMap::new();
+        for (job, gpu) in jobs.iter().flat_map(|job| job.gpus.iter().map(move |gpu| (job, gpu))) {
+            by_gpu.entry((gpu.index, &gpu.uuid, gpu.mock)).or_default().push(job);
+        }
+        for ((index, uuid, mock), jobs) in by_gpu {
+            let (ids, owners): (Vec<_>, Vec<_>) =
+                jobs.iter().map(|job| (job.id.as_str(), job.owner.to_string())).unzip();
+            let held = jobs.iter().any(|job| job.mode == Mode::Held);
+            // Prometheus keeps `job` for the scrape's own name.
+            let more = vec![
+                label("job_id", ids.join(",")),
+                label("owner", owners.join(",")),
+                label("shared", jobs.len() > 1),
+                label("held", held),
+            ];
+            self.add(JOB_INFO, [gpu_labels(index, uuid, mock), more].concat(), 1);
+        }
+    }
+
+    fn add_health(&mut self, collector: &Collector) {
+        let (health, daemon) = (collector.health(), Usage::of_this_process());
+        for gpu in &health.gpus {
+            let labels = gpu_labels(gpu.agent.index, &gpu.agent.uuid, gpu.agent.mock);
+            self.add(GPU_UP, labels.clone(), gpu.gap.is_none());
+            self.add(GPU_HELD, labels.clone(), gpu.gap.as_ref().is_some_and(|gap| gap.status == Status::Held));
+            self.add(GPU_DOUBTS, labels, gpu.doubts.len() as f64);
+        }
+        self.add(BUILD_INFO, vec![label("version", env!("CARGO_PKG_VERSION"))], 1);
+        self.add(STARTS, Vec::new(), health.starts as f64);
+        self.add(FAILURES, Vec::new(), health.failures as f64);
+        self.add(PROBLEMS, Vec::new(), collector.problems().len() as f64);
+        let worker = Usage { cpu: health.worker_cpu, ..health.worker.unwrap_or_default() };
+        for (process, usage) in [("daemon", daemon), ("worker", worker)] {
+            self.add(CPU, vec![label("process", process)], usage.cpu.as_secs_f64());
+            self.add(MEMORY, vec![label("process", process)], usage.resident_bytes as f64);
+        }
+    }
+}
+
+impl prometheus_client::collector::Collector for Families {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (&(name, is_counter, help), series) in &self.0 {
+            let mut family = encoder.encode_descriptor(
+                name,
+                help,
+                None,
+                if is_counter { MetricType::Counter } else { MetricType::Gauge },
+            )?;
+            for (labels, value) in series {
+                let mut one = family.encode_family(labels)?;
+                if is_counter {
+                    one.encode_counter::<prometheus_client::encoding::NoLabelSet, _, f64>(value, None)
+                } else {
+                    one.encode_gauge(value)
+                }?;
+            }
+        }
+        Ok(())
+    }
+}

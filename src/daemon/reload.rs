@@ -1,0 +1,68 @@
+//! Reads a configuration with all the files that it names, so that it can be applied whole or not at all.
+
+use std::sync::Arc;
+
+use tokio_rustls::TlsAcceptor;
+
+use super::tls::Tls;
+use super::{Config, ConfigSource, Error};
+use crate::catalog::{Agent, builtin};
+use crate::collect::Settings;
+use crate::metrics::Library;
+use crate::service::Host;
+
+pub struct Loaded {
+    pub config: Config,
+    pub settings: Settings,
+    pub acceptor: Option<TlsAcceptor>,
+}
+
+/// With the host that it describes.
+pub fn load_first(source: &ConfigSource) -> Result<(Loaded, Host), Error> {
+    let config = source.load()?;
+    let host = Host::new(&config.sources())?;
+    Ok((complete(source, config, &host)?, host))
+}
+
+pub fn load_again(source: &ConfigSource, running: &Config, host: &Host) -> Result<Loaded, Error> {
+    let config = source.load()?;
+    match config.needs_restart(running) {
+        Some(key) => Err(source.fault(format!("{key} has changed, which takes a restart")).into()),
+        None => complete(source, config, host),
+    }
+}
+
+/// Starts nothing.
+pub fn check(source: &ConfigSource) -> Result<(), Error> {
+    load_first(source).map(drop)
+}
+
+fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded, Error> {
+    let settings = config.settings(Arc::new(Library::new(config.sources().install, &config.metric_files)?));
+    let monitor = settings.monitor.iter().map(|(wanted, _, devices)| ("[monitor]", wanted, &devices[..]));
+    let for_jobs = (!settings.for_jobs.is_default()).then_some(("[jobs]", &settings.for_jobs, &[][..]));
+    for (section, wanted, devices) in monitor.chain(for_jobs) {
+        let outcome = match host.agents() {
+            Ok(all) => {
+                if let Some(missing) = devices.iter().find(|device| all.iter().all(|agent| agent.index != **device)) {
+                    return Err(source.fault(format!("{section}: there is no GPU {missing}")).into());
+                }
+                // GPUs that are unreadable for now are no fault of the configuration.
+                if all.iter().any(|agent| agent.catalog.is_ok()) {
+                    wanted.compile(&all, &settings.library).map(drop)
+                } else {
+                    Ok(())
+                }
+            }
+            // It may be checked on a host that has no GPU; then it must suit some architecture.
+            Err(_) => {
+                let catalogs = builtin::ARCHITECTURES.iter().filter_map(|arch| host.facts.typical(arch).ok());
+                let outcomes =
+                    catalogs.map(|catalog| wanted.compile(&[Agent::typical(catalog, 0)], &settings.library).map(drop));
+                outcomes.reduce(|first, next| first.or_else(|error| next.map_err(|_| error))).unwrap_or(Ok(()))
+            }
+        };
+        outcome.map_err(|error| source.fault(format!("{section}: {error}")))?;
+    }
+    Ok(Loaded { acceptor: config.tls.as_ref().map(Tls::acceptor).transpose()?, settings, config })
+}

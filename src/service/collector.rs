@@ -1,0 +1,231 @@
+//! The Collector service: who may make each call, and the calls about holds, jobs and status.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tonic::{Request, Response};
+
+use super::call::{Call, Reply, answer};
+use super::host::inventory;
+use super::refusal::Refusal;
+use super::watch::{self, Samples};
+use super::{Host, Peer};
+use crate::api::v1::collector_server;
+use crate::api::{self, v1};
+use crate::catalog::Agent;
+use crate::collect::jobs::{self, Mode};
+use crate::collect::process::Process;
+use crate::collect::{Collector, JobStart};
+use crate::device::Usage;
+
+pub struct Collecting {
+    pub host: Arc<Host>,
+    pub collector: Arc<Collector>,
+    /// The group whose members are administrators.
+    group: Mutex<String>,
+}
+
+pub(super) struct CollectorService(pub Arc<Collecting>);
+
+impl Collecting {
+    pub fn new(host: Arc<Host>, collector: Arc<Collector>, group: String) -> Self {
+        Self { host, collector, group: Mutex::new(group) }
+    }
+
+    pub fn set_group(&self, group: String) {
+        *self.group.lock().unwrap_or_else(PoisonError::into_inner) = group;
+    }
+
+    fn group(&self) -> String {
+        self.group.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn is_administrator(&self, call: &Call) -> bool {
+        call.caller.peer.is_administrator(&self.group())
+    }
+
+    /// Mock GPUs have nothing to hide.
+    pub(super) fn may_see_all(&self, call: &Call) -> bool {
+        self.host.is_mock || self.is_administrator(call)
+    }
+
+    pub(super) fn denial(&self, call: &Call, action: &str) -> Refusal {
+        tracing::info!(peer = ?call.caller.peer, "refused to {action}");
+        Refusal::Denied(match call.caller.peer {
+            Peer::Anonymous => {
+                format!("plain TCP may only list and plan; to {action}, use the Unix socket or a client certificate")
+            }
+            _ => format!(
+                "only root and members of the group `{}` may {action}, since counters show what other users run",
+                self.group()
+            ),
+        })
+    }
+
+    fn require_administrator(&self, call: &Call, action: &str) -> Result<(), Refusal> {
+        if self.is_administrator(call) { Ok(()) } else { Err(self.denial(call, action)) }
+    }
+
+    /// The GPUs with these indices, or all if there are none.
+    pub(super) fn devices(&self, indices: &[u32]) -> Result<Vec<Agent>, Refusal> {
+        let all = self.host.agents()?;
+        if let Some(index) = indices.iter().find(|index| all.iter().all(|agent| agent.index != **index)) {
+            return Err(Refusal::invalid("devices", format!("there is no GPU {index}; {}", inventory(all.iter()))));
+        }
+        Ok(all.iter().filter(|agent| indices.is_empty() || indices.contains(&agent.index)).cloned().collect())
+    }
+
+    fn hold(&self, request: v1::HoldRequest, call: &Call) -> Result<v1::HoldResponse, Refusal> {
+        let Peer::User { uid, pid: Some(pid), .. } = call.caller.peer else {
+            return Err(Refusal::Denied(
+                "a hold lasts as long as its process, so it needs the daemon's Unix socket and PID namespace".into(),
+            ));
+        };
+        let process = Process::find(pid).ok_or(Refusal::Cancelled)?;
+        let is_administrator = self.is_administrator(call);
+        let mut agents = self.devices(&request.devices)?;
+        let others = if is_administrator { Vec::new() } else { self.collector.running_jobs() };
+        let is_others = |agent: &Agent| {
+            others.iter().filter(|job| job.owner != uid).flat_map(|job| &job.gpus).any(|gpu| gpu.card() == agent.card())
+        };
+        let refused: Vec<Agent> = agents.extract_if(.., |agent| is_others(agent)).collect();
+        if let Some(agent) = refused.first().filter(|_| agents.is_empty() || !request.devices.is_empty()) {
+            tracing::info!(uid, pid, gpu = agent.index, "refused a hold");
+            return Err(Refusal::Denied(format!(
+                "GPU {} is in another user's job; you may hold those of your own jobs, and unassigned ones",
+                agent.index
+            )));
+        }
+        let (hold, warning) = self.collector.hold(&agents, uid, process)?;
+        Ok(v1::HoldResponse {
+            hold: Some(api::hold(&hold, &self.host.agents()?)),
+            warnings: warning.into_iter().collect(),
+        })
+    }
+
+    fn start_job(&self, request: v1::StartJobRequest, call: &Call) -> Result<v1::StartJobResponse, Refusal> {
+        self.require_administrator(call, "start jobs")?;
+        if !jobs::is_valid_id(&request.id) {
+            return Err(Refusal::invalid("id", "a job's id is 1 to 64 letters, digits and `._+-`"));
+        }
+        let mode = match v1::JobMode::try_from(request.mode).map_err(|error| Refusal::invalid("mode", error))? {
+            v1::JobMode::Unspecified => None,
+            v1::JobMode::Recorded => Some(Mode::Recorded),
+            v1::JobMode::Sampled => Some(Mode::Sampled),
+            v1::JobMode::Held => Some(Mode::Held),
+        };
+        let process = request
+            .pid
+            .map(|pid| Process::find(pid).ok_or_else(|| Refusal::invalid("pid", format!("there is no process {pid}"))))
+            .transpose()?;
+        let time_limit = request.time_limit_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let agents = named_gpus(&self.host.agents()?, &request.gpus)?;
+        let job = self.collector.start_job(JobStart {
+            id: request.id,
+            owner: request.owner,
+            agents,
+            mode,
+            process,
+            time_limit,
+        })?;
+        Ok(v1::StartJobResponse { job: Some(api::job_report(&job, true)) })
+    }
+
+    fn stop_job(&self, request: v1::StopJobRequest, call: &Call) -> Result<v1::StopJobResponse, Refusal> {
+        self.require_administrator(call, "stop jobs")?;
+        let (job, warning) = self.collector.stop_job(&request.id)?;
+        Ok(v1::StopJobResponse { job: Some(api::job_report(&job, true)), warnings: warning.into_iter().collect() })
+    }
+
+    fn job_report(&self, request: v1::GetJobReportRequest, call: &Call) -> Result<v1::GetJobReportResponse, Refusal> {
+        let (sees_all, job) = (self.may_see_all(call), self.collector.job(&request.id));
+        // Whether another user's job exists is hidden too.
+        if !sees_all && job.as_ref().ok().is_none_or(|job| Some(job.owner) != call.caller.peer.uid()) {
+            return Err(self.denial(call, "read reports other than those of their own jobs"));
+        }
+        Ok(v1::GetJobReportResponse { job: Some(api::job_report(&job?, sees_all)) })
+    }
+
+    fn status(&self, call: &Call) -> Result<v1::GetStatusResponse, Refusal> {
+        let sees_all = self.may_see_all(call);
+        if !sees_all && call.caller.peer == Peer::Anonymous {
+            return Err(self.denial(call, "see the status"));
+        }
+        let (health, holds) = (self.collector.health(), self.collector.holds());
+        // With no hold to explain, the SDK is not asked, so that the status comes even if it hangs.
+        let agents = if holds.is_empty() { Arc::default() } else { self.host.agents().unwrap_or_default() };
+        let jobs = self
+            .collector
+            .running_jobs()
+            .into_iter()
+            .filter(|job| sees_all || Some(job.owner) == call.caller.peer.uid());
+        let mut jobs: Vec<v1::JobReport> = jobs.map(|job| api::job_report(&job, sees_all)).collect();
+        jobs.iter_mut().flat_map(|job| &mut job.gpus).for_each(|gpu| gpu.values.clear());
+        Ok(v1::GetStatusResponse {
+            version: env!("CARGO_PKG_VERSION").into(),
+            mock: self.host.is_mock,
+            daemon: Some(Usage::of_this_process().into()),
+            worker: health.worker.map(Into::into),
+            worker_starts: health.starts as u32,
+            worker_failures: health.failures as u32,
+            last_failure: health.last_failure.as_deref().unwrap_or_default().into(),
+            gpus: health.gpus.into_iter().map(Into::into).collect(),
+            holds: holds.iter().map(|hold| api::hold(hold, &agents)).collect(),
+            jobs,
+            // They name the files of jobs.
+            problems: if sees_all { self.collector.problems() } else { Vec::new() },
+        })
+    }
+}
+
+/// A UUID that partitions share names them all. A device file is matched by its name, and never opened.
+fn named_gpus(all: &[Agent], names: &[String]) -> Result<Vec<Agent>, Refusal> {
+    let is_named = |agent: &Agent, name: &str| {
+        let is_file = name.rsplit('/').next().and_then(|file| file.strip_prefix("renderD")?.parse().ok())
+            == Some(agent.render_minor);
+        !name.is_empty()
+            && (is_file || [&agent.uuid, &agent.pci_address].iter().any(|known| known.eq_ignore_ascii_case(name)))
+    };
+    let how = "name each GPU by its UUID or PCI address, which `rocpmc agents` shows, or by its /dev/dri/renderD file";
+    match names.iter().position(|name| !all.iter().any(|agent| is_named(agent, name))) {
+        _ if names.is_empty() => Err(Refusal::invalid("gpus", format!("a job needs a GPU; {how}"))),
+        Some(position) if names[position].parse::<u32>().is_ok() => {
+            Err(Refusal::invalid(&format!("gpus[{position}]"), format!("programs number GPUs differently, so {how}")))
+        }
+        Some(position) => Err(Refusal::invalid(
+            &format!("gpus[{position}]"),
+            format!("no GPU is called `{:.80}`; {how}", names[position]),
+        )),
+        None => Ok(all.iter().filter(|agent| names.iter().any(|name| is_named(agent, name))).cloned().collect()),
+    }
+}
+
+#[tonic::async_trait]
+impl collector_server::Collector for CollectorService {
+    type WatchStream = Samples;
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Samples> {
+        let starting = answer(&self.0, request, watch::subscribe).await?.into_inner();
+        Ok(Response::new(starting.once_underway().await?))
+    }
+
+    async fn hold(&self, request: Request<v1::HoldRequest>) -> Reply<v1::HoldResponse> {
+        answer(&self.0, request, Collecting::hold).await
+    }
+
+    async fn start_job(&self, request: Request<v1::StartJobRequest>) -> Reply<v1::StartJobResponse> {
+        answer(&self.0, request, Collecting::start_job).await
+    }
+
+    async fn stop_job(&self, request: Request<v1::StopJobRequest>) -> Reply<v1::StopJobResponse> {
+        answer(&self.0, request, Collecting::stop_job).await
+    }
+
+    async fn get_job_report(&self, request: Request<v1::GetJobReportRequest>) -> Reply<v1::GetJobReportResponse> {
+        answer(&self.0, request, Collecting::job_report).await
+    }
+
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
+        answer(&self.0, request, |collecting, _, call| collecting.status(call)).await
+    }
+}

@@ -1,0 +1,87 @@
+//! Watch: a subscription whose samples wait in a short queue. A client that lets it fill loses samples, and is told.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tonic::Status;
+
+use super::Collecting;
+use super::call::Call;
+use super::refusal::Refusal;
+use crate::api::{self, v1};
+use crate::collect::{Subscriber, TooShort, Wanted};
+use crate::metrics::Selection;
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
+const QUEUED_PER_GPU: usize = 8;
+const MAX_DIMENSIONS: usize = 16;
+const STOPPING: &str = "the daemon is stopping";
+
+pub type Samples = Pin<Box<dyn Stream<Item = Result<v1::WatchResponse, Status>> + Send>>;
+
+pub struct Starting {
+    samples: Samples,
+    ready: oneshot::Receiver<Result<Duration, TooShort>>,
+}
+
+pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call) -> Result<Starting, Refusal> {
+    if !collecting.may_see_all(call) {
+        return Err(collecting.denial(call, "watch"));
+    }
+    let interval =
+        Duration::try_from_secs_f64(request.interval_seconds).ok().filter(|interval| *interval <= MAX_INTERVAL);
+    let interval = interval.ok_or_else(|| Refusal::invalid("interval_seconds", "the interval may be at most a day"))?;
+    if request.dimensions.len() > MAX_DIMENSIONS
+        || request.dimensions.iter().any(|name| !name.starts_with("DIMENSION_"))
+    {
+        return Err(Refusal::invalid(
+            "dimensions",
+            "name a few dimensions as ListCounters does, such as DIMENSION_XCC",
+        ));
+    }
+    let permit = call.caller.share.stream()?;
+    let wanted = Wanted {
+        counters: request.counters,
+        selection: Selection { blocks: request.blocks, sets: request.sets, metrics: request.metrics },
+        definitions: request.metric_definitions.into_iter().map(Into::into).collect(),
+        dimensions: request.dimensions,
+        ..Wanted::default()
+    };
+    let gpus = wanted.compile(&collecting.devices(&request.devices)?, &collecting.host.library())?;
+    if let Some(idle) = request.devices.iter().find(|device| gpus.iter().all(|(agent, _)| agent.index != **device)) {
+        return Err(Refusal::invalid(
+            "devices",
+            format!("GPU {idle} can count none of this; `rocpmc list --device {idle}` shows what it can"),
+        ));
+    }
+
+    let (queue, queued) = mpsc::channel(QUEUED_PER_GPU * gpus.len());
+    let (lost, agent_count) = (AtomicU32::new(0), gpus.len() as u32);
+    let sink = Arc::new(move |sample| match queue.try_reserve() {
+        Ok(place) => place.send((sample, lost.swap(0, Ordering::Relaxed))),
+        Err(_) => drop(lost.fetch_add(1, Ordering::Relaxed)),
+    });
+    let interval = if request.interval_seconds == 0.0 { DEFAULT_INTERVAL } else { interval };
+    let subscriber = Subscriber { gpus, interval, stretch: request.cumulative, cumulative: request.cumulative, sink };
+    let (on_ready, ready) = oneshot::channel();
+    let subscription =
+        collecting.collector.subscribe(subscriber, move |outcome| on_ready.send(outcome).unwrap_or_default());
+    let samples = ReceiverStream::new(queued).map(move |(sample, lost)| {
+        let _while_streaming = (&subscription, &permit);
+        Ok(api::sample(sample, lost, agent_count))
+    });
+    Ok(Starting { samples: Box::pin(samples.chain(tokio_stream::once(Err(Status::unavailable(STOPPING))))), ready })
+}
+
+impl Starting {
+    pub async fn once_underway(self) -> Result<Samples, Refusal> {
+        let outcome = self.ready.await.map_err(|_| Refusal::Unavailable(STOPPING.into()))?;
+        outcome.map(|_| self.samples).map_err(|too_short| Refusal::invalid("interval_seconds", too_short))
+    }
+}
