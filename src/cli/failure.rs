@@ -16,14 +16,18 @@ pub const NO: u8 = 1;
 const BAD_REQUEST: u8 = 2;
 const ENVIRONMENT: u8 = 3;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
     /// Each line is a fault of its own.
+    #[error("{0}")]
     BadRequest(String),
     /// Faults in a file, laid out with the lines that they are in.
+    #[error("{0}")]
     Annotated(String),
+    #[error("{0}")]
     Environment(String),
     /// The reader of standard output has what it wanted.
+    #[error("standard output was closed")]
     ClosedPipe,
 }
 

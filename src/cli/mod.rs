@@ -1,5 +1,6 @@
 //! The command line: a file per command, and the renderers and writers that they share.
 
+mod child;
 mod commands;
 mod export;
 mod failure;
@@ -9,6 +10,7 @@ mod render;
 mod request_args;
 mod selection_args;
 mod source;
+mod watch_args;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,8 +47,23 @@ enum Command {
     Check(check::Args),
     /// Check rocprof-compute's files of metric sets
     ValidateSets(validate_sets::Args),
+    /// Stream device-wide values
+    Watch(watch::Args),
+    /// Show device-wide values live, with a history for each GPU
+    Top(top::Args),
+    /// Run a command, and sum up what the GPUs did meanwhile
+    Stat(stat::Args),
+    /// Run a profiler, with nobody sampling its GPUs
+    Hold(hold::Args),
+    /// Account for the GPUs of batch jobs
+    #[command(subcommand)]
+    Job(job::Command),
     /// Run the daemon
     Serve(serve::Args),
+    /// Show what the daemon is sampling, its holds and its jobs
+    Status(status::Args),
+    /// Check that this host can count, and say how to mend what it lacks
+    Doctor(doctor::Args),
     /// Save this host's GPUs to a file that --mock loads
     Snapshot(snapshot::Args),
     /// The process that loads rocprofiler-sdk
@@ -68,6 +85,13 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Plan(args) => block_on(plan::run(args, source)),
         Command::Check(args) => block_on(check::run(args, source)),
         Command::ValidateSets(args) => validate_sets::run(args, source),
+        Command::Watch(args) => block_on(watch::run(args, source)),
+        Command::Top(args) => block_on(top::run(args, source)),
+        Command::Stat(args) => block_on(stat::run(args, source)),
+        Command::Hold(args) => block_on(hold::run(args, source)),
+        Command::Job(command) => block_on(job::run(command, source)),
+        Command::Status(args) => block_on(status::run(args, source)),
+        Command::Doctor(args) => block_on(doctor::run(args, source)),
         Command::Serve(args) => serve::run(args, source),
         Command::Snapshot(args) => snapshot::run(args, source),
         Command::Worker { library } => {

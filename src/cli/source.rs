@@ -12,14 +12,17 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::failure::{Failure, root_cause};
+use crate::api::v1::collector_client::CollectorClient;
 use crate::api::v1::counters_client::CountersClient;
 use crate::api::{FULL_DETAILS_HEADER, v1};
-use crate::catalog::Install;
+use crate::catalog::{Facts, Install};
+use crate::collect::store::Store;
+use crate::collect::{Collector, Settings};
 use crate::daemon::{Address, DEFAULT_ROCM_PATH, DEFAULT_SOCKET};
-use crate::device::DEFAULT_SDK_TIMEOUT;
+use crate::device::{DEFAULT_SDK_TIMEOUT, Live, THIS_PROGRAM};
 use crate::files::Text;
 use crate::metrics::Library;
-use crate::service::{self, Caller, Gpus, Host, Sources};
+use crate::service::{self, Caller, Collecting, Gpus, Host, Sources};
 
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_TRAILER_BYTES: u32 = 4 << 20;
@@ -84,6 +87,14 @@ pub struct Client {
     transport: Transport,
     /// A daemon cannot read the user's files, so their content must be sent.
     pub is_daemon: bool,
+    own_collector: Option<Arc<Collector>>,
+}
+
+impl Drop for Client {
+    /// The worker must stop its counters before this process ends, which would kill it.
+    fn drop(&mut self) {
+        self.own_collector.iter().for_each(|collector| collector.stop());
+    }
 }
 
 impl Client {
@@ -103,11 +114,15 @@ impl Client {
             }
             request
         });
-        Self { transport: Transport::new(marked), is_daemon }
+        Self { transport: Transport::new(marked), is_daemon, own_collector: None }
     }
 
     pub fn counters(&self) -> CountersClient<Transport> {
         CountersClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
+    }
+
+    pub fn collector(&self) -> CollectorClient<Transport> {
+        CollectorClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
     }
 
     /// The GPU that a plan would be for.
@@ -155,8 +170,49 @@ impl SourceArgs {
         Ok(Host::new(&Sources { install: self.install()?, metric_files: self.metric_files.clone(), gpus })?)
     }
 
+    pub fn live(&self) -> Result<Live, Failure> {
+        let (install, timeout) = (self.install()?, self.sdk_timeout.unwrap_or(DEFAULT_SDK_TIMEOUT));
+        Ok(Live::new(install.clone(), Arc::new(Facts::new(install)), THIS_PROGRAM.into(), timeout))
+    }
+
     pub fn in_process(&self) -> Result<Client, Failure> {
-        Ok(Client::new(service::routes(Arc::new(self.host()?)), Some(Caller::itself())))
+        Ok(Client::new(service::routes(Arc::new(self.host()?), None), Some(Caller::itself())))
+    }
+
+    /// Like [`Self::connect`], for sampling. Where a daemon exists this process never samples, whatever it answers.
+    pub async fn connect_to_sample(&self) -> Result<Client, Failure> {
+        if self.arch.is_some() {
+            return Err(Failure::bad_request("--arch has no GPU to sample; leave it out, or try --mock mi300x"));
+        }
+        if let Some(daemon) = self.daemon().await? {
+            return Ok(daemon);
+        }
+        let host = Arc::new(self.host()?);
+        let start = |backend| {
+            Collector::start(backend, Store::default(), Settings::new(host.library())).map_err(Failure::environment)
+        };
+        let collector = host.backend.clone().map(start).transpose()?;
+        let collecting =
+            collector.clone().map(|collector| Arc::new(Collecting::new(host.clone(), collector, String::new())));
+        let mut client = Client::new(service::routes(host, collecting), Some(Caller::itself()));
+        client.own_collector = collector;
+        Ok(client)
+    }
+
+    /// The daemon, for what only a daemon can do.
+    pub async fn require_daemon(&self) -> Result<Client, Failure> {
+        let absent = || {
+            Failure::Environment(format!(
+                "no daemon listens on {}; start one with `systemctl start rocpmc`, or give --server",
+                self.socket.display()
+            ))
+        };
+        if self.server.is_none() && (self.mock.is_some() || self.arch.is_some()) {
+            return Err(Failure::bad_request(
+                "this needs a daemon, so it takes neither --mock nor --arch; try `rocpmc serve --mock`",
+            ));
+        }
+        self.daemon().await?.ok_or_else(absent)
     }
 
     pub async fn connect(&self) -> Result<Client, Failure> {

@@ -2,10 +2,17 @@
 
 pub mod agents;
 pub mod check;
+pub mod doctor;
+pub mod hold;
 pub mod info;
+pub mod job;
 pub mod list;
 pub mod metrics;
 pub mod plan;
 pub mod serve;
 pub mod snapshot;
+pub mod stat;
+pub mod status;
+pub mod top;
 pub mod validate_sets;
+pub mod watch;

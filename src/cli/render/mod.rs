@@ -1,8 +1,10 @@
 //! Answers as people read them.
 
+pub mod dashboard;
 mod document;
 pub mod inspection;
 pub mod picture;
+pub mod values;
 
 use std::borrow::Cow;
 
@@ -80,4 +82,17 @@ pub fn kinds(agents: &[v1::Agent]) -> Vec<(String, &v1::Agent)> {
 pub fn dimensions(counter: &v1::Counter) -> String {
     let several = counter.dimensions.iter().filter(|dimension| dimension.size > 1);
     joined(several.map(|dimension| format!("{}[0:{}]", dimension.name, dimension.size - 1)), " ")
+}
+
+/// Rows of CSV. A cell that a spreadsheet would take for a formula gets an apostrophe in front; numbers stay numbers.
+pub fn csv<R: IntoIterator<Item = String>>(rows: impl IntoIterator<Item = R>) -> String {
+    let defused = |cell: String| {
+        let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
+        format!("{}{}", if is_formula { "'" } else { "" }, printable(&cell))
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.into_iter().for_each(|row| {
+        writer.write_record(row.into_iter().map(defused)).expect("rows are of one length, and go to memory")
+    });
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
 }

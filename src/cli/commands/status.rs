@@ -1,0 +1,88 @@
+//! `rocpmc status`
+
+use std::process::ExitCode;
+
+use super::job::mode_words;
+use crate::api::v1;
+use crate::cli::failure::Outcome;
+use crate::cli::output::FormatArgs;
+use crate::cli::render::{Document, count, joined, values};
+use crate::cli::source::SourceArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: FormatArgs,
+}
+
+pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
+    let status = source.require_daemon().await?.collector().get_status(v1::GetStatusRequest {}).await?.into_inner();
+    args.output.print(&status, document)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn document(status: &v1::GetStatusResponse) -> Document {
+    let mut document = Document::default();
+    let cost = |usage: Option<v1::ProcessUsage>| {
+        usage.map_or("none".into(), |usage| {
+            format!(
+                "pid {}, {:.1} s of processor time, {}",
+                usage.pid,
+                usage.cpu_seconds,
+                values::quantity(usage.resident_bytes, "B")
+            )
+        })
+    };
+    document.text(format!(
+        "rocpmc {}{}: {}",
+        status.version,
+        if status.mock { " with mock GPUs" } else { "" },
+        cost(status.daemon)
+    ));
+    document.text(format!(
+        "Worker: {} ({}, {})",
+        cost(status.worker),
+        count(status.worker_starts as usize, "start"),
+        count(status.worker_failures as usize, "failure")
+    ));
+    if !status.last_failure.is_empty() {
+        document.text(format!("Last failure: {}", status.last_failure));
+    }
+    status.problems.iter().for_each(|problem| document.text(format!("Problem: {problem}")));
+    let mut section = |title: &str, empty: &str, header: &[&str], rows: Vec<Vec<String>>| {
+        document.heading(if rows.is_empty() { empty } else { title });
+        if !rows.is_empty() {
+            document.table(header, rows);
+        }
+    };
+    let gpu = |gpu: &v1::GpuStatus| {
+        let state = if gpu.gap.is_empty() {
+            joined(["counting".to_owned()].iter().chain(&gpu.doubts), "; ")
+        } else {
+            gpu.gap.clone()
+        };
+        vec![
+            gpu.agent.to_string(),
+            gpu.subscribers.to_string(),
+            gpu.passes.to_string(),
+            format!("{:.0} ms", gpu.window_seconds * 1e3),
+            state,
+        ]
+    };
+    section(
+        "Sampling",
+        "No GPU is being sampled.",
+        &["GPU", "Subscribers", "Passes", "Window", "State"],
+        status.gpus.iter().map(gpu).collect(),
+    );
+    let hold = |hold: &v1::HoldInfo| {
+        vec![hold.uid.to_string(), hold.pid.to_string(), values::moment(hold.since), joined(&hold.devices, ",")]
+    };
+    section("Holds", "No holds.", &["User", "Pid", "Since", "GPUs"], status.holds.iter().map(hold).collect());
+    let job = |job: &v1::JobReport| {
+        let gpus = joined(job.gpus.iter().map(|gpu| format!("{} ({})", gpu.agent, gpu.pci_address)), ", ");
+        vec![job.id.clone(), job.owner.to_string(), values::moment(job.start_time), mode_words(job.mode()).into(), gpus]
+    };
+    section("Jobs", "No jobs.", &["Job", "User", "Since", "Mode", "GPUs"], status.jobs.iter().map(job).collect());
+    document
+}

@@ -1,0 +1,218 @@
+//! What `top` draws: a table of the GPUs' values, and below it each GPU's history of one of them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use indexmap::IndexSet;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Cell, Row, Sparkline, Table, TableState};
+
+use super::{printable, values};
+use crate::api::v1;
+
+/// Wider than any terminal.
+const HISTORY: usize = 400;
+const GRAPH_WIDTH: u16 = 38;
+const GRAPH_HEIGHTS: (u16, u16) = (4, 12);
+const GRAPH_STEPS: f64 = 1000.0;
+
+#[derive(Default)]
+pub struct Dashboard {
+    names: IndexSet<String>,
+    gpus: BTreeMap<u32, Gpu>,
+    /// The value that is graphed, and the first GPU on the screen.
+    column: usize,
+    first_row: usize,
+}
+
+#[derive(Default)]
+struct Gpu {
+    latest: v1::WatchResponse,
+    /// Newest first, each by position in the names.
+    history: VecDeque<Vec<Option<f64>>>,
+}
+
+impl Gpu {
+    fn value(&self, name: &str) -> Option<&v1::Value> {
+        self.latest.values.iter().find(|value| value.name == name)
+    }
+}
+
+impl Dashboard {
+    pub fn add(&mut self, sample: v1::WatchResponse) {
+        self.names.extend(sample.values.iter().map(|value| value.name.clone()));
+        let mut numbers = vec![None; self.names.len()];
+        sample.values.iter().for_each(|value| {
+            self.names.get_index_of(&value.name).into_iter().for_each(|position| numbers[position] = value.value)
+        });
+        let gpu = self.gpus.entry(sample.agent).or_default();
+        gpu.history.push_front(numbers);
+        gpu.history.truncate(HISTORY);
+        gpu.latest = sample;
+    }
+
+    pub fn move_by(&mut self, columns: isize, rows: isize) {
+        self.column = (self.column as isize + columns).rem_euclid(self.names.len().max(1) as isize) as usize;
+        self.first_row = self.first_row.saturating_add_signed(rows).min(self.gpus.len().saturating_sub(1));
+    }
+
+    pub fn draw(&self, frame: &mut Frame) {
+        let table_height = (self.gpus.len() as u16 + 2).min(frame.area().height * 2 / 5).max(3);
+        let parts =
+            [Constraint::Length(1), Constraint::Length(table_height), Constraint::Fill(1), Constraint::Length(1)];
+        let [header, table, graphs, footer] = Layout::vertical(parts).areas(frame.area());
+        let mock = self.gpus.values().any(|gpu| gpu.latest.mock).then(|| " MOCK DATA ".reversed());
+        let title =
+            ["rocpmc top ".bold()].into_iter().chain(mock).chain([" device-wide   ←→ graph  ↑↓ scroll  q quit".dim()]);
+        frame.render_widget(Line::from_iter(title), header);
+        let Some(name) = self.names.get_index(self.column) else {
+            return frame.render_widget("Waiting for the first sample", table);
+        };
+        self.draw_table(frame, table);
+        self.draw_graphs(frame, graphs, name);
+        let reason = self
+            .gpus
+            .iter()
+            .find_map(|(index, gpu)| Some((index, gpu.value(name).filter(|value| !value.reason.is_empty())?)));
+        let note = reason.map_or(values::MARKS.dim(), |(index, value)| {
+            format!("GPU {index}: {}", printable(&value.reason)).yellow()
+        });
+        frame.render_widget(note, footer);
+    }
+
+    fn draw_table(&self, frame: &mut Frame, area: Rect) {
+        let width = |name: &String| name.len().max(11) as u16;
+        // The columns scroll, so that the graphed one is always among them.
+        let fitting = |names: &mut dyn Iterator<Item = &String>| {
+            let totals = names.scan(4, |used, name| Some(*used + width(name) + 2).inspect(|total| *used = *total));
+            totals.take_while(|total| *total <= area.width).count().max(1)
+        };
+        let first = self.column + 1 - fitting(&mut self.names.iter().take(self.column + 1).rev());
+        let shown: Vec<&String> =
+            self.names.iter().skip(first).take(fitting(&mut self.names.iter().skip(first))).collect();
+        let right = |text: &str| Cell::new(Line::from(printable(text).into_owned()).right_aligned());
+        let row = |(index, gpu): (&u32, &Gpu)| {
+            let cell = |name: &&String| {
+                gpu.value(name).map_or(right(""), |value| {
+                    if value.value.is_some() {
+                        right(&values::cell(value))
+                    } else {
+                        right(&values::cell(value)).yellow()
+                    }
+                })
+            };
+            Row::new([right(&index.to_string())].into_iter().chain(shown.iter().map(cell)))
+        };
+        let widths = [3].into_iter().chain(shown.iter().map(|name| width(name)));
+        let header = Row::new([right("GPU")].into_iter().chain(shown.iter().map(|name| right(name)))).bold();
+        let table = Table::new(self.gpus.iter().skip(self.first_row).map(row), widths)
+            .header(header)
+            .column_spacing(2)
+            .column_highlight_style(Style::new().cyan());
+        frame.render_stateful_widget(table, area, &mut TableState::new().with_selected_column(self.column - first + 1));
+    }
+
+    /// All on one scale, so that GPUs can be compared. A sample with no value shows as a shaded column.
+    fn draw_graphs(&self, frame: &mut Frame, area: Rect, name: &str) {
+        let count = (self.gpus.len() - self.first_row) as u16;
+        let across = count
+            .div_ceil((area.height / GRAPH_HEIGHTS.0).max(1))
+            .max(count.isqrt())
+            .clamp(1, (area.width / GRAPH_WIDTH).max(1));
+        let (width, height) =
+            (area.width / across, (area.height / count.div_ceil(across)).clamp(GRAPH_HEIGHTS.0, GRAPH_HEIGHTS.1));
+        let series = |gpu: &Gpu| {
+            gpu.history
+                .iter()
+                .take(width.into())
+                .map(|numbers| numbers.get(self.column).copied().flatten())
+                .collect::<Vec<_>>()
+        };
+        let unit = self.gpus.values().find_map(|gpu| gpu.value(name)).map_or("", |value| &value.unit);
+        let top = self.gpus.values().flat_map(series).flatten().fold(if unit == "%" { 100.0 } else { 0.0 }, f64::max);
+        for (place, (index, gpu)) in (0..across * (area.height / height)).zip(self.gpus.iter().skip(self.first_row)) {
+            let now = gpu.value(name).map(values::cell).unwrap_or_default();
+            let title = Line::from_iter([
+                format!(" GPU {index} ").bold(),
+                Span::raw(printable(&format!("{name} {now} ")).into_owned()),
+            ]);
+            let scale =
+                Line::from(printable(&format!(" 0 to {} ", values::quantity(top, unit))).into_owned()).right_aligned();
+            let border = Block::bordered()
+                .border_type(BorderType::Rounded)
+                .border_style(Style::new().dark_gray())
+                .title_style(Style::reset());
+            let bars =
+                series(gpu).into_iter().map(|number| number.map(|number| (number / top * GRAPH_STEPS).ceil() as u64));
+            let graph = Sparkline::default()
+                .block(border.title(title).title_bottom(scale))
+                .data(bars)
+                .max(GRAPH_STEPS as u64)
+                .cyan();
+            let graph = graph
+                .direction(ratatui::widgets::RenderDirection::RightToLeft)
+                .absent_value_symbol("░")
+                .absent_value_style(Style::new().dark_gray());
+            frame.render_widget(
+                graph,
+                Rect::new(area.x + place % across * width, area.y + place / across * height, width, height),
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+
+    use super::*;
+
+    fn screen(dashboard: &Dashboard, width: u16, height: u16) -> String {
+        let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+        terminal.draw(|frame| dashboard.draw(frame)).unwrap();
+        terminal.backend().to_string()
+    }
+
+    fn dashboard(gpus: u32) -> Dashboard {
+        let mut dashboard = Dashboard::default();
+        for (agent, number) in (0..gpus).flat_map(|agent| [(agent, Some(100.0)), (agent, None)]) {
+            let status = if number.is_some() { v1::Status::Measured } else { v1::Status::Held }.into();
+            let value = |name: String| v1::Value {
+                name,
+                status,
+                value: number,
+                unit: "%".into(),
+                reason: "lent out".into(),
+                ..Default::default()
+            };
+            dashboard.add(v1::WatchResponse {
+                agent,
+                mock: true,
+                values: (0..12).map(|n| value(format!("metric_{n}"))).collect(),
+                ..Default::default()
+            });
+        }
+        dashboard
+    }
+
+    #[test]
+    fn a_gap_is_shaded_and_explained_and_mock_data_is_marked() {
+        let screen = screen(&dashboard(2), 80, 24);
+        for expected in ["MOCK DATA", "GPU 1 metric_0 held", "█░│", "GPU 0: lent out"] {
+            assert!(screen.contains(expected), "no {expected} in\n{screen}");
+        }
+    }
+
+    #[test]
+    fn the_chosen_column_and_gpu_stay_in_view_at_any_size() {
+        let mut dashboard = dashboard(64);
+        dashboard.move_by(-1, 99);
+        assert!(screen(&dashboard, 80, 24).contains("GPU 63 metric_11"));
+        for (width, height) in [(0, 0), (1, 1), (20, 5), (300, 100)] {
+            assert_eq!(screen(&dashboard, width, height).contains("GPU 63"), width == 300);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Sampled values in a few characters.
+
+use std::time::SystemTime;
+
+use super::{arch_label, joined};
+use crate::api::v1::{self, Status};
+
+/// Three digits with an SI prefix, such as `1.25 GB/s`.
+pub fn quantity(number: f64, unit: &str) -> String {
+    if unit == "%" {
+        return format!("{number:.1}%");
+    }
+    let prefixes = ["", "k", "M", "G", "T", "P", "E"];
+    // 999.5 would round up to four digits.
+    let steps = (1..prefixes.len()).take_while(|step| number.abs() >= 999.5 * 1e3_f64.powi(*step as i32 - 1)).count();
+    let scaled = number / 1e3_f64.powi(steps as i32);
+    let digits = match scaled.abs() {
+        small if small != 0.0 && small < 0.01 => format!("{scaled:.2e}"),
+        whole if whole >= 99.95 || (steps == 0 && whole.fract() == 0.0) => format!("{scaled:.0}"),
+        tens if tens >= 9.995 => format!("{scaled:.1}"),
+        _ => format!("{scaled:.2}"),
+    };
+    format!("{digits} {}{}", prefixes[steps], unit.strip_prefix('1').unwrap_or(unit)).trim_end().into()
+}
+
+/// Such as `not scheduled`.
+pub fn status_word(status: Status) -> String {
+    status.as_str_name().trim_start_matches("STATUS_").to_ascii_lowercase().replace('_', " ")
+}
+
+pub const MARKS: &str = "~ scaled from part of the interval, * mixes passes";
+
+/// The value with its mark, or else its status.
+pub fn cell(value: &v1::Value) -> String {
+    let mark = match value.status() {
+        Status::Scaled => "~",
+        Status::MixesPasses => "*",
+        _ => "",
+    };
+    value.value.map_or_else(|| status_word(value.status()), |number| format!("{mark}{}", quantity(number, &value.unit)))
+}
+
+/// Such as `xcc=0 instance=3`.
+pub fn position(part: &v1::Part) -> String {
+    let outer_first = ["XCC", "SHADER_ENGINE", "SHADER_ARRAY", "WGP"];
+    let mut axes: Vec<(&str, &u32)> =
+        part.position.iter().map(|(name, index)| (name.trim_start_matches("DIMENSION_"), index)).collect();
+    axes.sort_by_key(|(name, _)| outer_first.iter().position(|outer| outer == name).unwrap_or(outer_first.len()));
+    joined(axes.iter().map(|(name, index)| format!("{}={index}", name.to_ascii_lowercase())), " ")
+}
+
+pub fn gpu_title(sample: &v1::WatchResponse) -> String {
+    format!("GPU {}: {}, {}", sample.agent, sample.product, arch_label(&sample.arch, sample.mock))
+}
+
+pub fn system_time(time: Option<prost_types::Timestamp>) -> SystemTime {
+    time.and_then(|time| time.try_into().ok()).unwrap_or(SystemTime::UNIX_EPOCH).max(SystemTime::UNIX_EPOCH)
+}
+
+/// In UTC, to the second.
+pub fn moment(time: Option<prost_types::Timestamp>) -> String {
+    humantime::format_rfc3339_seconds(system_time(time)).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_have_three_digits() {
+        let cases = [
+            (0.0, "B", "0 B"),
+            (12.0, "", "12"),
+            (999.6, "", "1.00 k"),
+            (1.254e9, "B/s", "1.25 GB/s"),
+            (-45_600.0, "1/s", "-45.6 k/s"),
+            (0.0004, "", "4.00e-4"),
+            (99.96, "%", "100.0%"),
+        ];
+        for (number, unit, expected) in cases {
+            assert_eq!(quantity(number, unit), expected);
+        }
+    }
+}
