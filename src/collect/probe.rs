@@ -117,10 +117,7 @@ impl Wanted {
         }
         probes.retain(|(agent, probe)| probe.outputs_on(agent.index).any(|output| output.recipe.is_ok()));
         if probes.is_empty() {
-            let why = first
-                .outputs
-                .iter()
-                .find_map(|output| Some(format!(": {}: {}", output.label.name, output.recipe.as_ref().err()?)));
+            let why = first.unsupported().next().map(|(name, reason)| format!(": {name}: {reason}"));
             return Err(Unwatchable::Nothing(why.unwrap_or_else(|| " on these GPUs".into())));
         }
         Ok(probes)
@@ -189,6 +186,11 @@ impl Wanted {
 }
 
 impl Probe {
+    /// The name of each value that cannot be sampled, with the reason.
+    pub fn unsupported(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.outputs.iter().filter_map(|output| Some((output.label.name.as_str(), &**output.recipe.as_ref().err()?)))
+    }
+
     pub(super) fn outputs_on(&self, gpu: u32) -> impl Iterator<Item = &Output> {
         self.outputs.iter().filter(move |output| output.device.is_none_or(|device| device == gpu))
     }

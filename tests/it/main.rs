@@ -1,3 +1,15 @@
 //! Tests that run the `rocpmc` binary. They are one program, since each would take seconds to link.
 
 mod support;
+
+mod access;
+mod daemon;
+mod doctor;
+mod holds;
+mod jobs;
+mod rotation;
+mod sampling;
+mod sampling_support;
+mod simulation;
+mod units;
+mod watching;

@@ -61,6 +61,7 @@ impl Sandbox {
         let mut command = Command::new(ROCPMC);
         command.args(shlex::split(arguments).unwrap()).current_dir(self.root()).stdin(Stdio::null());
         command.env("ROCM_PATH", self.path("rocm")).env("ROCPMC_SOCKET", self.path("rocpmc.sock"));
+        command.env("ROCPMC_HOST_ROOT", self.path("host"));
         command.env("ROCPMC_LOCK_DIR", self.root()).env_remove("ROCPROFILER_METRICS_PATH");
         command
     }

@@ -43,17 +43,16 @@ fn timed<T>(call: impl FnOnce() -> T) -> (T, Duration) {
     (outcome, (before + monotonic_now()) / 2)
 }
 
-/// As JSON, which is YAML too. Releases before ROCm 7.0 read another shape.
+/// As JSON, which is YAML too. Releases before ROCm 7.0 read another shape, and add it to the text of their file.
 fn definitions(sdk: &Sdk, extras: &[ExtraCounter]) -> String {
     let source = |extra: &ExtraCounter| match &extra.expression {
         Some(expression) => json!({ "expression": expression }),
         None => json!({ "block": extra.block, "event": extra.event }),
     };
     if sdk.version().major == 0 {
-        let entry = |extra: &ExtraCounter| {
-            (extra.name.clone(), json!({ "description": "", "architectures": { &extra.arch: source(extra) } }))
-        };
-        return serde_json::Value::Object(extras.iter().map(entry).collect()).to_string();
+        let entry =
+            |extra: &ExtraCounter| json!({ "description": "", "architectures": { &extra.arch: source(extra) } });
+        return extras.iter().map(|extra| format!("\n{}: {}", extra.name, entry(extra))).collect();
     }
     let entry = |extra: &ExtraCounter| {
         let mut definition = source(extra);

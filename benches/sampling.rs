@@ -1,0 +1,92 @@
+//! What sampling costs the daemon and its worker, through the test double with the SDK's reported delays.
+//!
+//!     cargo bench --bench sampling
+
+#[allow(dead_code, reason = "shared with the tests")]
+#[path = "../tests/it/sampling_support.rs"]
+mod sampling_support;
+#[allow(dead_code, reason = "shared with the tests")]
+#[path = "../tests/it/support.rs"]
+mod support;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rocpmc::api::v1::collector_client::CollectorClient;
+use rocpmc::api::v1::{GetStatusRequest, WatchRequest};
+use rocpmc_double::{Gpu, Install};
+use sampling_support::mi300x;
+use support::Sandbox;
+
+const WARM_UP: Duration = Duration::from_secs(3);
+const MEASURED: Duration = Duration::from_secs(20);
+
+struct Cost {
+    /// Complete ones, for each subscriber and GPU.
+    samples_per_second: f64,
+    cores: f64,
+    bytes: f64,
+}
+
+async fn measure(install: Install, gpus: usize, subscribers: usize) -> Cost {
+    let sandbox = Sandbox::sampling(&install.reported_delays());
+    let _daemon = sandbox.serve("");
+    let complete = Arc::new(AtomicU64::new(0));
+    let mut streams = tokio::task::JoinSet::new();
+    for _ in 0..subscribers {
+        let (mut client, complete) = (CollectorClient::new(sandbox.channel().await), complete.clone());
+        let mut samples = client
+            .watch(WatchRequest { interval_seconds: 0.1, ..Default::default() })
+            .await
+            .expect("Watch starts")
+            .into_inner();
+        streams.spawn(async move {
+            while let Ok(Some(sample)) = samples.message().await {
+                complete.fetch_add(sample.values.iter().all(|value| value.value.is_some()).into(), Ordering::Relaxed);
+            }
+        });
+    }
+    let mut client = CollectorClient::new(sandbox.channel().await);
+    let mut reading_after = async |time| {
+        tokio::time::sleep(time).await;
+        let status = client.get_status(GetStatusRequest {}).await.expect("the status comes").into_inner();
+        let both = [status.daemon, status.worker].map(|usage| usage.expect("both are running"));
+        (
+            Instant::now(),
+            complete.load(Ordering::Relaxed),
+            both[0].cpu_seconds + both[1].cpu_seconds,
+            both[0].resident_bytes + both[1].resident_bytes,
+        )
+    };
+    let (before, after) = (reading_after(WARM_UP).await, reading_after(MEASURED).await);
+    let seconds = (after.0 - before.0).as_secs_f64();
+    Cost {
+        samples_per_second: (after.1 - before.1) as f64 / seconds / (gpus * subscribers) as f64,
+        cores: (after.2 - before.2) / seconds,
+        bytes: after.3,
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    println!(
+        "The overview set, ten times a second. Costs are the daemon's and the worker's together, the double's included."
+    );
+    println!(
+        "{:>5} {:>12} {:>10} {:>10} {:>8} {:>8} {:>8} {:>8}",
+        "GPUs", "Subscribers", "Samples/s", "Of a core", "MB", "Work x", "CPU x", "MB x"
+    );
+    let mut first = None;
+    for (gpus, subscribers) in [(8, 1), (64, 1), (8, 100), (64, 100)] {
+        let install = if gpus == 8 { mi300x(8) } else { mi300x(0).partitioned_gpus(Gpu::mi300x(), 8) };
+        let Cost { samples_per_second, cores, bytes } = measure(install, gpus, subscribers).await;
+        let (first_cores, first_bytes) = *first.get_or_insert((cores, bytes));
+        let (work, percent, megabytes) = (gpus / 8 * subscribers, 100.0 * cores, bytes / 1e6);
+        println!(
+            "{gpus:>5} {subscribers:>12} {samples_per_second:>10.2} {percent:>9.2}% {megabytes:>8.1} {work:>8} {:>8.1} {:>8.1}",
+            cores / first_cores,
+            bytes / first_bytes
+        );
+    }
+}

@@ -1,0 +1,190 @@
+//! Who may do what: real users on the Unix socket, plain TCP, and mutual TLS.
+
+use std::fs::{self, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::unistd::{Group, User};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use serde_json::json;
+
+use crate::sampling_support::mi300x;
+use crate::support::{ROCPMC, Ran, Sandbox, wait_until};
+
+const OWNER: u32 = 61_001;
+const STRANGER: u32 = 61_002;
+
+/// A user that the system knows, with a group besides their own.
+struct Member(String);
+
+impl Member {
+    fn create(name: &str) -> Self {
+        let member = Self(format!("{name}{}", std::process::id()));
+        Ran::of(Command::new("groupadd").arg(member.group())).succeeds();
+        Ran::of(Command::new("useradd").args(["--no-create-home", "--groups", &member.group(), &member.0])).succeeds();
+        member
+    }
+
+    fn group(&self) -> String {
+        format!("{}s", self.0)
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        Command::new("userdel").arg(&self.0).status().ok();
+        Command::new("groupdel").arg(self.group()).status().ok();
+    }
+}
+
+impl Sandbox {
+    /// The build folder may be closed to other users, so they run a copy.
+    fn open_to_all(self) -> Self {
+        fs::set_permissions(self.root(), Permissions::from_mode(0o1777)).unwrap();
+        Ran::of(Command::new("cp").arg(ROCPMC).arg(self.path("rocpmc"))).succeeds();
+        self
+    }
+
+    fn run_as(&self, uid: u32, gid: u32, arguments: &str) -> Ran {
+        let ours = self.command(arguments);
+        let environment = ours.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        Ran::of(
+            Command::new(self.path("rocpmc"))
+                .args(ours.get_args())
+                .envs(environment)
+                .current_dir(self.root())
+                .uid(uid)
+                .gid(gid),
+        )
+    }
+}
+
+#[test]
+#[ignore = "needs root, to be other users"]
+fn only_administrators_see_what_others_run() {
+    let (sandbox, member) = (Sandbox::sampling(&mi300x(3)).open_to_all(), Member::create("rocpmctest"));
+    sandbox.write("rocpmc.toml", format!("group = '{}'", member.group()));
+    let _daemon = sandbox.serve("");
+    let (stranger, owner) =
+        (|words: &str| sandbox.run_as(STRANGER, STRANGER, words), |words: &str| sandbox.run_as(OWNER, OWNER, words));
+    let start = |id, gpu, uid| format!("job start {id} --gpu /dev/dri/renderD{} --owner {uid} --sample", 128 + gpu);
+
+    for anyones in ["list", "plan --set memory", "status"] {
+        stranger(anyones).succeeds();
+    }
+    for denied in ["watch -n 1", "stat -- touch ran", &start(1, 0, STRANGER), "job stop 1"] {
+        stranger(denied).exits(3).tells(&format!("only root and members of the group `{}`", member.group()));
+    }
+    assert!(sandbox.workers().is_empty() && !sandbox.path("ran").exists());
+
+    let (user, group) =
+        (User::from_name(&member.0).unwrap().unwrap(), Group::from_name(&member.group()).unwrap().unwrap());
+    sandbox.run_as(user.uid.as_raw(), user.gid.as_raw(), &start(1, 0, OWNER)).succeeds();
+    sandbox.run_as(STRANGER, group.gid.as_raw(), "watch -n 1 --interval 50ms --device 0").succeeds();
+
+    owner("job report 1").succeeds();
+    assert_eq!(stranger("job report 1").exits(3).stderr, stranger("job report 404").exits(3).stderr);
+    assert_eq!(owner("status --format json").json()["jobs"][0]["id"], "1");
+    assert_eq!(stranger("status --format json").json()["jobs"], json!([]));
+
+    owner("hold --device 0 -- true").succeeds();
+    stranger("hold --device 1 -- true").succeeds();
+    stranger("hold --device 0 -- touch ran").exits(3).tells("in another user's job");
+    let all_they_may = stranger("hold -- ./rocpmc status --format json").succeeds().json();
+    assert_eq!(all_they_may["holds"].as_array().unwrap().last().unwrap()["devices"], json!([1, 2]));
+    assert!(
+        sandbox.read("daemon.log").contains(&format!("hold taken uid={STRANGER}")) && !sandbox.path("ran").exists()
+    );
+}
+
+#[test]
+#[ignore = "needs root, to be other users"]
+fn an_owner_reads_their_report_less_the_shared_time() {
+    let sandbox = Sandbox::sampling(&mi300x(1)).open_to_all();
+    let _daemon = sandbox.serve("");
+    sandbox.run(&format!("job start theirs --gpu /dev/dri/renderD128 --owner {STRANGER}")).succeeds();
+    sandbox.run(&format!("job start mine --gpu /dev/dri/renderD128 --owner {OWNER} --sample")).succeeds();
+    wait_until("it is sampled", || sandbox.json("job report mine")["job"]["gpus"][0]["values"] != json!([]));
+    let gpu = sandbox.run_as(OWNER, OWNER, "job report mine --format json").json()["job"]["gpus"][0].take();
+    assert!(
+        gpu["values"] == json!([]) && gpu["sampled_seconds"] == 0.0 && gpu["shared_seconds"].as_f64() > Some(0.0),
+        "{gpu}"
+    );
+    sandbox.run_as(OWNER, OWNER, "hold -- true").exits(3).tells("in another user's job");
+}
+
+#[test]
+#[ignore = "needs root, to be other users"]
+fn mock_gpus_have_nothing_to_hide() {
+    let sandbox = Sandbox::new().open_to_all();
+    let _daemon = sandbox.serve("--mock mi300x");
+    sandbox.run_as(STRANGER, STRANGER, "watch -n 1 --interval 50ms").succeeds();
+    sandbox.run_as(STRANGER, STRANGER, "job start 1 --gpu 0000:05:00.0 --owner 1").exits(3);
+}
+
+#[test]
+fn plain_tcp_may_only_list_and_plan() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let _daemon = sandbox.serve("--listen http://127.0.0.1:0");
+    let server = format!("--server http://{}", sandbox.logged_address("address=http://"));
+    sandbox.run(&format!("{server} plan SQ_WAVES")).succeeds();
+    for denied in
+        ["watch -n 1", "status", "job report 1", "job stop 1", "job start 1 --gpu /dev/dri/renderD128 --owner 1"]
+    {
+        sandbox.run(&format!("{server} {denied}")).exits(3).tells("plain TCP may only list and plan");
+    }
+    sandbox.run(&format!("{server} hold -- true")).exits(3).tells("Unix socket");
+    assert!(sandbox.workers().is_empty());
+}
+
+/// Writes an authority's certificate to `NAME-ca.pem`, and one that it signed to `NAME.pem` and `NAME.key`.
+fn write_certificates(sandbox: &Sandbox, name: &str) {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, format!("{name} authority"));
+    let (authority, key) =
+        (CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+    sandbox.write(&format!("{name}-ca.pem"), authority.pem());
+    sandbox.write(
+        &format!("{name}.pem"),
+        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap().pem(),
+    );
+    sandbox.write(&format!("{name}.key"), key.serialize_pem());
+}
+
+#[test]
+fn tls_admits_only_clients_of_the_configured_authority() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    ["server", "client", "stranger"].into_iter().for_each(|name| write_certificates(&sandbox, name));
+    let configure = |clients: &str| {
+        sandbox.write("rocpmc.toml", format!("[tls]\ncertificate = 'server.pem'\nkey = 'server.key'\nclient_ca = '{clients}-ca.pem'\n[metrics]\nlisten = '127.0.0.1:0'"))
+    };
+    configure("client");
+    let daemon = sandbox.serve("--listen https://127.0.0.1:0");
+    let (grpc, metrics) =
+        (sandbox.logged_address("listening address=https://"), sandbox.logged_address("/metrics address=https://"));
+    let run = |address: &str, client: &str, words: &str| {
+        sandbox.run(&format!(
+            "--server https://{address} --tls-ca server-ca.pem --tls-cert {client}.pem --tls-key {client}.key {words}"
+        ))
+    };
+
+    let _stalled_handshake = std::net::TcpStream::connect(&grpc).unwrap();
+    run(&grpc, "client", "watch -n 1 --interval 50ms").succeeds();
+    run(&grpc, "stranger", "list").exits(3);
+    sandbox.run(&format!("--server http://{grpc} list")).exits(3);
+    // The metrics listener lets the client in, and then has no gRPC for it.
+    assert!(!run(&metrics, "client", "list").exits(3).stderr.contains("the daemon"));
+    run(&metrics, "stranger", "list").exits(3).tells("the daemon");
+    let (mut plain, mut answer) = (std::net::TcpStream::connect(&metrics).unwrap(), Vec::new());
+    plain.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    plain.read_to_end(&mut answer).ok();
+    assert!(!String::from_utf8_lossy(&answer).contains("rocpmc"));
+
+    configure("stranger");
+    daemon.signal(rustix::process::Signal::HUP);
+    wait_until("the new authority is in force", || run(&grpc, "stranger", "list").code == Some(0));
+    run(&grpc, "client", "list").exits(3);
+}

@@ -1,0 +1,70 @@
+//! `rocpmc doctor`, on hosts that each lack one thing.
+
+use rocpmc_double::{Gpu, Install, Release};
+use serde_json::Value;
+
+use crate::sampling_support::{mi300x, value};
+use crate::support::{Sandbox, definitions};
+
+fn host(install: &Install) -> Sandbox {
+    let sandbox = Sandbox::sampling(install);
+    sandbox.write("host/dev/kfd", "");
+    sandbox.write("host/sys/module/amdgpu/version", "6.14");
+    sandbox
+}
+
+/// Asserts the verdict of one check, that it has `words` in it and a fix, and the exit status that follows.
+#[track_caller]
+fn finds(sandbox: &Sandbox, check: &str, verdict: &str, words: &str) {
+    let diagnosis = sandbox.run("doctor --format json").exits((verdict == "FAILURE").into()).json();
+    let finding = diagnosis["findings"].as_array().unwrap().iter().find(|finding| finding["check"] == check).unwrap();
+    assert!(finding["verdict"] == format!("VERDICT_{verdict}") && finding.to_string().contains(words), "{diagnosis:#}");
+    assert_eq!(finding["fix"] == "", verdict == "OK");
+}
+
+#[test]
+fn each_fault_of_the_install_is_named_with_a_fix() {
+    finds(&host(&mi300x(1)), "device lock", "OK", "2 values measured on 1 GPU");
+    finds(&Sandbox::new(), "library", "FAILURE", "not installed");
+    finds(&host(&mi300x(1).release(Release::Rocm63)), "library", "FAILURE", "ROCm 6.3");
+    finds(&host(&mi300x(1).without_definitions()), "definitions", "FAILURE", "counter_defs.yaml");
+    let restricted = definitions(&["gfx942"])
+        + "  firmware_restrictions: [{firmware_type: CP, min_version: 1000, affected_architectures: [gfx942]}]";
+    finds(
+        &host(&Install::new(restricted).release(Release::Rocm714).gpu(Gpu::mi300x())),
+        "firmware",
+        "WARNING",
+        "asks for 1000",
+    );
+}
+
+#[test]
+fn each_fault_of_the_host_is_named_with_a_fix() {
+    finds(&Sandbox::sampling(&mi300x(1)), "devices", "FAILURE", "/dev/kfd is missing");
+    finds(&host(&mi300x(1).gpu(Gpu::mi300x().with_unreadable_render_node())), "GPUs", "WARNING", "renderD129");
+    finds(
+        &host(&Install::new(definitions(&["gfx1100"])).gpu(Gpu::rx7900xtx())),
+        "power state",
+        "FAILURE",
+        "stable_std",
+    );
+    finds(&host(&mi300x(0).partitioned_gpus(Gpu::mi300x(), 1)), "partitions", "WARNING", "8 partitions");
+    let sandbox = host(&mi300x(1));
+    let profiler = sandbox.machine().take_lock(0).unwrap();
+    finds(&sandbox, "device lock", "WARNING", "another profiler");
+    drop(profiler);
+    sandbox.set_capable(false);
+    finds(&sandbox, "CAP_PERFMON", "FAILURE", "systemctl");
+}
+
+#[test]
+fn the_self_test_samples_every_builtin_set_and_names_no_gpu() {
+    let sandbox = host(&mi300x(2));
+    sandbox.run("doctor --self-test").succeeds().prints("self-test");
+    let text = sandbox.read("rocpmc-self-test.json");
+    let report: Value = serde_json::from_str(&text).unwrap();
+    assert!(report["version"] == 1 && report["agents"][1]["arch"] == "gfx942" && !text.contains("GPU-"));
+    for name in ["occupancy", "mfma_f8_rate", "vector_l1_hit_rate", "lds_utilisation", "arithmetic_intensity"] {
+        assert!(value(&report["samples"][1], name)["value"].is_number(), "{name}");
+    }
+}

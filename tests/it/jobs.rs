@@ -1,0 +1,250 @@
+//! Accounting to batch jobs, and the state directory that keeps their reports.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::sampling_support::value;
+use crate::support::{Ran, Running, Sandbox, wait_until};
+
+const MOCK: &str = "--mock mi300x:2";
+const CYCLES_PER_SECOND: f64 = 8.0 * 2.1e9;
+const GPU_0: &str = "--gpu GPU-6d6f636b00000000 --owner 1234";
+
+fn with_config(config: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("rocpmc.toml", format!("[jobs]\nsets = ['overview']\ncounters = ['GRBM_COUNT']\n{config}"));
+    sandbox
+}
+
+fn report(sandbox: &Sandbox, id: &str) -> Value {
+    sandbox.json(&format!("job report {id}"))["job"].take()
+}
+
+fn seconds(sandbox: &Sandbox, id: &str, kind: &str) -> f64 {
+    report(sandbox, id)["gpus"][0][kind].as_f64().unwrap()
+}
+
+fn state_files(sandbox: &Sandbox) -> Vec<String> {
+    let paths = rocpmc::files::list(&sandbox.path("state")).unwrap();
+    paths
+        .iter()
+        .map(|path| format!("state/{}", path.file_name().unwrap().display()))
+        .filter(|name| name.ends_with(".json"))
+        .collect()
+}
+
+#[test]
+fn a_job_gets_the_totals_and_means_of_its_own_gpu() {
+    let sandbox = with_config("");
+    let _daemon = sandbox.serve(MOCK);
+    sandbox.run("job start 81234 --gpu /dev/dri/renderD129 --owner 1234 --sample").succeeds();
+    wait_until("it is sampled", || seconds(&sandbox, "81234", "sampled_seconds") > 0.0);
+    let job = sandbox.json("job stop 81234")["job"].take();
+    let gpu = &job["gpus"][0];
+    assert_eq!(
+        (&job["running"], &gpu["uuid"], &gpu["mock"], job["gpus"].as_array().unwrap().len()),
+        (&json!(false), &json!("GPU-6d6f636b00000001"), &json!(true), 1)
+    );
+    let (cycles, busy) = (value(gpu, "GRBM_COUNT"), value(gpu, "gpu_busy"));
+    assert!(
+        (cycles["total"].as_f64().unwrap() / cycles["seconds"].as_f64().unwrap() / CYCLES_PER_SECOND - 1.0).abs()
+            < 1e-3,
+        "{gpu}"
+    );
+    assert!(
+        (20.0..=100.0).contains(&busy["mean"].as_f64().unwrap()) && value(gpu, "hbm_read_bytes")["total"].is_number()
+    );
+    assert_eq!((report(&sandbox, "81234"), &sandbox.json("job stop 81234")["job"]), (job.clone(), &job));
+    sandbox.run("job report 81234").prints("(mock)").prints("gpu_busy");
+}
+
+#[test]
+fn sampling_is_opt_in_and_a_job_can_opt_out() {
+    let modes = |config, options| {
+        let sandbox = with_config(config);
+        let _daemon = sandbox.serve(MOCK);
+        let mode = sandbox.json(&format!("job start 1 {GPU_0} {options}"))["job"]["mode"].take();
+        let mut watcher = sandbox.watch("GRBM_COUNT --device 0");
+        watcher.rates.clear();
+        let is_held = watcher.until("anything comes", |_| true)["gap"] != "";
+        (mode, sandbox.json("status")["gpus"][0]["subscribers"].take(), is_held)
+    };
+    assert_eq!(modes("", ""), (json!("JOB_MODE_RECORDED"), json!(1), false));
+    assert_eq!(modes("sample = true", ""), (json!("JOB_MODE_SAMPLED"), json!(2), false));
+    assert_eq!(modes("sample = true", "--hold"), (json!("JOB_MODE_HELD"), json!(1), true));
+}
+
+#[test]
+fn gpus_are_never_named_by_a_bare_index() {
+    let sandbox = Sandbox::new();
+    let _daemon = sandbox.serve(MOCK);
+    sandbox.run("job start 1 --gpu 0 --owner 1").exits(2).tells("programs number GPUs differently");
+    sandbox.run("job start 1 --gpu GPU-nope --owner 1").exits(2).tells("no GPU is called `GPU-nope`");
+    sandbox.run(&format!("job start ../x {GPU_0}")).exits(2).tells("letters, digits");
+    sandbox.run("job report 1").exits(2).tells("job 1 is not known");
+    assert_eq!(sandbox.json("job start 1 --gpu 0000:25:00.0 --owner 1")["job"]["gpus"][0]["agent"], 1);
+}
+
+#[test]
+fn time_in_which_a_gpu_was_shared_is_marked_however_short() {
+    let sandbox = with_config("sample = true");
+    let _daemon = sandbox.serve(MOCK);
+    sandbox.run(&format!("job start 1 {GPU_0}")).succeeds();
+    wait_until("it is sampled", || seconds(&sandbox, "1", "sampled_seconds") > 0.0);
+    assert_eq!(seconds(&sandbox, "1", "shared_seconds"), 0.0);
+    sandbox.run(&format!("job start 2 {GPU_0}")).succeeds();
+    sandbox.run("job stop 2").succeeds();
+    wait_until("the shared time shows", || seconds(&sandbox, "1", "shared_seconds") > 0.0);
+    sandbox.run("job stop 1").prints("Another job shared this GPU");
+}
+
+#[test]
+fn a_job_whose_end_was_missed_is_closed() {
+    let sandbox = with_config("");
+    let daemon = sandbox.serve(MOCK);
+    let step = Running::start(Command::new("cat").stdin(Stdio::piped()));
+    for (id, options) in
+        [("process", format!("--pid {}", step.0.id())), ("limit", "--time-limit 1s".into()), ("boot", String::new())]
+    {
+        sandbox.run(&format!("job start {id} {GPU_0} {options}")).succeeds();
+    }
+    drop((step, daemon));
+    let file = state_files(&sandbox).into_iter().find(|name| name.ends_with("-boot.json")).unwrap();
+    sandbox.write(&file, sandbox.read(&file).replace("\"boot_id\": \"", "\"boot_id\": \"earlier-"));
+    let _daemon = sandbox.serve(MOCK);
+    for (id, how) in [
+        ("process", "its process has ended"),
+        ("limit", "it is past its time limit"),
+        ("boot", "the host has rebooted"),
+    ] {
+        wait_until(how, || report(&sandbox, id)["end_missed"] == how);
+    }
+}
+
+#[test]
+fn a_report_survives_a_kill_and_shows_the_gap() {
+    let sandbox = with_config("sample = true");
+    let daemon = sandbox.serve(MOCK);
+    sandbox.run(&format!("job start 1 {GPU_0}")).succeeds();
+    wait_until("a sample is saved", || sandbox.read(&state_files(&sandbox)[0]).contains("GRBM_COUNT"));
+    daemon.signal(Signal::KILL);
+    drop(daemon);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    let _daemon = sandbox.serve(MOCK);
+    let before = seconds(&sandbox, "1", "sampled_seconds");
+    assert!(before > 0.0);
+    wait_until("sampling resumes", || seconds(&sandbox, "1", "sampled_seconds") > before);
+    assert!(seconds(&sandbox, "1", "gap_seconds") >= 0.3);
+    sandbox.run("job report 1").prints("the daemon was not running");
+}
+
+#[test]
+fn only_the_newest_reports_are_kept_and_a_requeued_job_reports_its_last_run() {
+    let sandbox = with_config("keep = 2");
+    let _daemon = sandbox.serve(MOCK);
+    for (id, owner) in [(1, 10), (2, 20), (3, 30), (3, 31)] {
+        sandbox.run(&format!("job start {id} --gpu 0000:05:00.0 --owner {owner}")).succeeds();
+        sandbox.run(&format!("job stop {id}")).succeeds();
+    }
+    assert_eq!((state_files(&sandbox).len(), &report(&sandbox, "3")["owner"]), (2, &json!(31)));
+    sandbox.run("job report 2").exits(2);
+}
+
+/// As the first release wrote them. Every later one must read them.
+#[test]
+fn version_1_of_the_stored_formats_opens_whole() {
+    let sandbox = Sandbox::new();
+    let this = rocpmc::collect::process::Process::find(std::process::id() as i32).unwrap();
+    sandbox.write("state/job-00001700000000000000-7.json", include_str!("../data/job-v1.json"));
+    let hold = json!({"version": 1, "cards": ["0000:25:00"], "uid": 5, "since": "2023-11-14T22:13:20Z", "process": {"boot_id": this.boot_id, "pid": this.pid, "start_time": this.start_time}});
+    sandbox.write("state/hold-1-1.json", hold.to_string());
+    let _daemon = sandbox.serve(MOCK);
+    let (job, status) = (report(&sandbox, "7"), sandbox.json("status"));
+    assert_eq!(
+        (&job["end_missed"], &job["gpus"][0]["gaps"][0]["reason"]),
+        (&json!("the host has rebooted"), &json!("held"))
+    );
+    assert_eq!(
+        (&value(&job["gpus"][0], "hbm_read_bytes")["total"], &value(&job["gpus"][0], "gpu_busy")["mean"]),
+        (&json!(1500.0), &json!(50.0))
+    );
+    assert_eq!((&status["holds"][0]["devices"], &status["problems"]), (&json!([1]), &json!([])));
+}
+
+#[test]
+fn a_damaged_or_newer_file_is_reported_and_left_as_it_is() {
+    let sandbox = with_config("keep = 1");
+    let unreadable = [
+        ("state/job-1-7.json", "{\"version\": 1, \"id"),
+        ("state/job-2-8.json", "{\"version\": 2}"),
+        ("state/hold-1-1.json", ""),
+    ];
+    unreadable.iter().for_each(|(name, content)| drop(sandbox.write(name, content)));
+    let _daemon = sandbox.serve(MOCK);
+    for id in [7, 8] {
+        sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();
+        sandbox.run(&format!("job stop {id}")).succeeds();
+    }
+    sandbox
+        .run("status")
+        .prints("job-1-7.json: not a job's report, or a damaged one")
+        .prints("its format is version 2")
+        .prints("hold-1-1.json");
+    assert!(unreadable.iter().all(|(name, content)| sandbox.read(name) == *content));
+}
+
+#[test]
+fn a_state_directory_that_cannot_be_made_stops_jobs_but_not_planning_or_holds() {
+    let sandbox = Sandbox::new();
+    sandbox.write("state", "a file");
+    let _daemon = sandbox.serve(MOCK);
+    sandbox.run("plan SQ_WAVES").succeeds();
+    sandbox.run("status").prints("cannot use the state directory");
+    sandbox.run(&format!("job start 1 {GPU_0}")).exits(3).tells("make it writable");
+    sandbox.run("hold -- true").succeeds().tells("would not outlast a restart");
+    assert_eq!((sandbox.read("state"), &sandbox.json("status")["jobs"]), ("a file".into(), &json!([])));
+}
+
+struct Mount<'a>(&'a Sandbox);
+
+impl Mount<'_> {
+    fn set(&self, options: &str) {
+        Ran::of(Command::new("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(self.0.path("state")))
+            .succeeds();
+    }
+}
+
+impl Drop for Mount<'_> {
+    fn drop(&mut self) {
+        Command::new("umount").arg("--lazy").arg(self.0.path("state")).status().ok();
+    }
+}
+
+#[test]
+#[ignore = "needs root, to mount a file system"]
+fn a_full_or_read_only_state_directory_loses_no_report() {
+    let sandbox = with_config("sample = true");
+    fs::create_dir(sandbox.path("state")).unwrap();
+    let mount = Mount(&sandbox);
+    mount.set("size=64k");
+    let _daemon = sandbox.serve(MOCK);
+    let fill = || assert!(fs::write(sandbox.path("state/filler"), [0; 64 << 10]).is_err());
+    let (empty, read_only) = (|| fs::remove_file(sandbox.path("state/filler")).unwrap(), || mount.set("remount,ro"));
+    let faults: [(&str, &dyn Fn(), &dyn Fn(), &str); 2] =
+        [("1", &fill, &empty, "No space left"), ("2", &read_only, &|| mount.set("remount,rw"), "Read-only")];
+    for (id, spoil, mend, cause) in faults {
+        sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();
+        spoil();
+        sandbox.run(&format!("job start other {GPU_0}")).exits(3).tells(cause);
+        sandbox.run(&format!("job stop {id}")).succeeds().tells("kept in memory").tells(cause);
+        sandbox.run("status").prints(cause);
+        let file = state_files(&sandbox).pop().unwrap();
+        assert!(sandbox.read(&file).contains("\"running\"") && report(&sandbox, id)["running"] == false);
+        mend();
+        wait_until("the report is saved", || sandbox.read(&file).contains("\"stopped\""));
+        wait_until("the problem clears", || sandbox.json("status")["problems"] == json!([]));
+    }
+}

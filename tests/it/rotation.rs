@@ -1,0 +1,248 @@
+//! Multiplexing, against the mock's known totals on a simulated clock.
+
+use std::time::Duration;
+
+use rocpmc::catalog::builtin::ARCHITECTURES;
+use rocpmc::catalog::{Agent, Facts, Install};
+use rocpmc::collect::{Sample, Status, TooShort, Wanted};
+use rocpmc::device::Workload;
+use rocpmc::metrics::{Field, Library, Metric};
+
+use crate::simulation::{Received, Simulation, error_of_total, phase, wanted};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn steady() -> Simulation {
+    Simulation::new("mi300x", Workload(vec![phase(1000, 0.8)]))
+}
+
+fn samples(received: &Received) -> Vec<Sample> {
+    received.lock().unwrap().drain(..).map(|(_, sample)| sample).collect()
+}
+
+fn defined(formula: &str) -> Wanted {
+    Wanted {
+        definitions: vec![Metric {
+            id: "mine".into(),
+            fields: vec![Field::new("Value", formula)],
+            ..Metric::default()
+        }],
+        ..Wanted::default()
+    }
+}
+
+#[test]
+fn steady_counts_of_eight_passes_are_within_one_percent() {
+    let mut simulation = steady();
+    let (_, received) = simulation.subscribe(&simulation.eight_passes(&[]), SECOND).unwrap();
+    simulation.run_for(10 * SECOND);
+    assert_eq!(simulation.engine.health().gpus[0].passes, 8);
+    let counters = simulation.counts_and_truths(&received);
+    assert!(counters.len() > 56 && counters[0].len() >= 9);
+    assert!(counters.iter().flatten().all(|pair| error_of_total(&[*pair]) < 0.01), "{counters:?}");
+    for value in samples(&received).iter().flat_map(|sample| &sample.values) {
+        assert!(
+            value.status == Status::Scaled && (0.10..0.14).contains(&value.running.div_duration_f64(value.enabled)),
+            "{value:?}"
+        );
+    }
+}
+
+#[test]
+fn a_ratio_is_exact_however_bursty_the_load() {
+    let mut simulation = Simulation::new("mi300x", Workload(vec![phase(13, 1.0), phase(170, 0.01), phase(31, 0.5)]));
+    let (_, received) = simulation.subscribe(&simulation.eight_passes(&["l2_hit_rate"]), SECOND).unwrap();
+    simulation.run_for(10 * SECOND);
+    let samples = samples(&received);
+    assert!(samples.len() >= 9);
+    for value in samples.iter().map(|sample| &sample.values[0]) {
+        // Counts are whole numbers, which is all that keeps it from being exactly 70.
+        assert!(value.status == Status::Measured && (value.number.unwrap() - 70.0).abs() < 1e-3, "{value:?}");
+    }
+}
+
+#[test]
+fn a_load_with_the_period_of_the_rotation_does_not_alias() {
+    // In a fixed order, one pass of the eight would see eight times the truth, and the others nothing.
+    let mut simulation = Simulation::new("mi300x", Workload(vec![phase(50, 1.0), phase(350, 0.0)]));
+    let (_, received) = simulation.subscribe(&simulation.eight_passes(&[]), Duration::from_millis(400)).unwrap();
+    simulation.run_for(200 * SECOND);
+    assert_eq!(simulation.engine.health().gpus[0].window, Duration::from_millis(50));
+    let worst = simulation.counts_and_truths(&received).iter().map(|pairs| error_of_total(pairs)).fold(0.0, f64::max);
+    assert!(worst < 0.35, "{worst}");
+}
+
+#[test]
+fn an_interval_too_short_for_a_rotation_is_refused_with_the_shortest_that_works() {
+    let mut simulation = steady();
+    let wanted = simulation.eight_passes(&[]);
+    let Err(TooShort { passes: 8, shortest }) = simulation.subscribe(&wanted, Duration::from_millis(79)) else {
+        panic!()
+    };
+    assert!(simulation.engine.step().is_none() && simulation.engine.health().starts == 0);
+    let (_, received) = simulation.subscribe(&wanted, shortest).unwrap();
+    simulation.run_for(shortest * 20);
+    let samples = samples(&received);
+    assert!(
+        samples.len() >= 18 && samples.iter().flat_map(|sample| &sample.values).all(|value| value.number.is_some())
+    );
+}
+
+#[test]
+fn subscribers_share_one_plan_that_follows_them() {
+    let mut simulation = steady();
+    let passes = |simulation: &Simulation| simulation.engine.health().gpus.first().map(|gpu| gpu.passes);
+    let (first, frequent) = simulation.subscribe(&wanted(&["SQ_WAVES"], &[]), Duration::from_millis(20)).unwrap();
+    let statuses = || samples(&frequent).iter().map(|sample| sample.values[0].status).collect::<Vec<_>>();
+    simulation
+        .subscribe(&wanted(&["SQ_WAVES", "GRBM_COUNT"], &[]), SECOND)
+        .map(|(second, _)| simulation.engine.unsubscribe(second, false))
+        .unwrap();
+    assert_eq!(passes(&simulation), Some(1));
+
+    let (wide, _) = simulation.subscribe(&simulation.eight_passes(&[]), SECOND).unwrap();
+    simulation.run_for(SECOND);
+    let crowded = statuses();
+    assert!(
+        passes(&simulation) >= Some(8) && crowded.contains(&Status::NotScheduled) && crowded.contains(&Status::Scaled),
+        "{crowded:?}"
+    );
+
+    simulation.engine.unsubscribe(wide, false);
+    simulation.run_for(SECOND);
+    assert!(passes(&simulation) == Some(1) && !statuses()[2..].contains(&Status::NotScheduled));
+    assert_eq!(simulation.engine.health().starts, 1);
+    simulation.engine.unsubscribe(first, false);
+    assert_eq!((simulation.engine.step(), passes(&simulation)), (None, None));
+}
+
+#[test]
+fn a_hold_shows_as_a_gap_and_no_count_is_scaled_across_it() {
+    let mut simulation = steady();
+    let (_, received) = simulation.subscribe(&wanted(&["GRBM_COUNT"], &[]), Duration::from_millis(200)).unwrap();
+    for held in [&[][..], &["0000:05:00"], &[]] {
+        simulation.engine.held = held.iter().map(ToString::to_string).collect();
+        simulation.run_for(Duration::from_millis(1100));
+        assert!(simulation.engine.has_yielded());
+    }
+    let samples = samples(&received);
+    let seconds = |of_gaps| {
+        samples
+            .iter()
+            .filter(|sample| sample.gap.is_some() == of_gaps)
+            .map(|sample| sample.length.as_secs_f64())
+            .sum::<f64>()
+    };
+    assert!((1.1..1.35).contains(&seconds(true)) && (1.8..2.2).contains(&seconds(false)), "{samples:#?}");
+    assert!((1..).zip(&samples).all(|(number, sample)| sample.sequence == number));
+    for sample in &samples {
+        match (&sample.gap, &sample.values[0]) {
+            (Some(_), value) => assert_eq!((value.status, value.number), (Status::Held, None)),
+            (None, value) => {
+                assert!(error_of_total(&[(value.number.unwrap(), 8.0 * 2.1e9 * sample.length.as_secs_f64())]) < 1e-3)
+            }
+        }
+    }
+}
+
+#[test]
+fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
+    let mut simulation = steady();
+    simulation.subscribe(&Wanted::default(), SECOND).unwrap();
+    for round in 0..600 {
+        simulation.engine.held = (round % 2 == 1).then(|| "0000:05:00".to_owned()).into_iter().collect();
+        simulation.run_for(Duration::from_millis(100));
+        assert!(simulation.engine.has_yielded());
+    }
+    assert!((12..=17).contains(&simulation.engine.health().starts), "{:?}", simulation.engine.health());
+}
+
+#[test]
+fn each_kind_of_value_has_its_status() {
+    let five_of_l2 = "TCC_HIT / (TCC_MISS + TCC_READ + TCC_WRITE + TCC_REQ)";
+    for (formula, status) in [
+        (five_of_l2, Status::MixesPasses),
+        ("TCC_ATOMIC / TCC_ATOMIC", Status::Undefined),
+        ("TCC_ATOMIC", Status::Measured),
+        ("Grid_Size * TCC_HIT", Status::Unsupported),
+    ] {
+        let mut simulation = steady();
+        let (_, received) =
+            simulation.subscribe(&Wanted { counters: vec!["GRBM_COUNT".into()], ..defined(formula) }, SECOND).unwrap();
+        simulation.run_for(3 * SECOND);
+        let value = samples(&received).remove(1).values.remove(0);
+        assert_eq!((value.status, value.number.is_some()), (status, value.reason.is_none()), "{formula}");
+    }
+}
+
+#[test]
+fn mock_counters_agree_with_each_other_on_every_model() {
+    for model in rocpmc::catalog::models::MODELS {
+        let mut simulation = Simulation::new(model.name, Workload::seeded(7));
+        let mut all = defined(if model.arch.starts_with("gfx9") {
+            "(TCC_HIT + TCC_MISS) / TCC_REQ"
+        } else {
+            "GRBM_COUNT / GRBM_COUNT"
+        });
+        all.selection.sets = ["overview", "flops", "memory", "lds", "roofline"].map(Into::into).into();
+        let (_, received) = simulation.subscribe(&all, SECOND).unwrap();
+        simulation.run_for(12 * SECOND);
+        let samples = samples(&received);
+        assert!(samples.len() >= 11);
+        for value in samples.iter().flat_map(|sample| &sample.values) {
+            let range = match (value.label.name.as_str(), value.label.unit.as_str()) {
+                ("mine", _) => 0.999_999..=1.000_001,
+                (_, "%") => 0.0..=100.0,
+                _ => 0.0..=f64::MAX,
+            };
+            assert!(value.number.is_some_and(|number| range.contains(&number)), "{}: {value:?}", model.name);
+        }
+    }
+}
+
+#[test]
+fn windows_are_short_where_registers_have_32_bits() {
+    let window = |model| {
+        let mut simulation = Simulation::new(model, Workload::seeded(1));
+        simulation.subscribe(&wanted(&["SQ_WAVE_CYCLES"], &[]), 10 * SECOND).unwrap();
+        simulation.engine.health().gpus[0].window
+    };
+    assert_eq!(["rx7900xtx", "rx9070xt", "mi300x"].map(window), [20, 20, 1000].map(Duration::from_millis));
+}
+
+#[test]
+fn every_counter_of_every_architecture_can_be_sampled_or_says_why_not() {
+    let library = Library::new(Install::new("no-rocm"), &[]).unwrap();
+    for arch in ARCHITECTURES {
+        let catalog = Facts::builtin().typical(arch).unwrap();
+        let usable = catalog.counters.iter().filter(|counter| !counter.uses().is_empty());
+        let all = Wanted { counters: usable.map(|counter| counter.name().into()).collect(), ..Wanted::default() };
+        let probes = all.compile(&[Agent::typical(catalog, 0)], &library).unwrap();
+        for (name, reason) in probes[0].1.unsupported() {
+            assert!(
+                ["more registers", "is reported to read 0", "subtracts"].iter().any(|known| reason.contains(known)),
+                "{arch} {name}: {reason}"
+            );
+        }
+    }
+}
+
+#[test]
+fn formulas_that_double_at_every_level_are_refused() {
+    let level = |n: usize| Metric {
+        id: format!("m{n}"),
+        fields: vec![Field::new(
+            "Value",
+            if n == 0 { "SQ_WAVES".into() } else { format!("m{0} + m{0} + m{0} + m{0}", n - 1) },
+        )],
+        is_part: n < 15,
+        ..Metric::default()
+    };
+    let agents = [Agent::typical(Facts::builtin().typical("gfx942").unwrap(), 0)];
+    let refused = Wanted { definitions: (0..16).map(level).collect(), ..Wanted::default() }
+        .compile(&agents, &Library::new(Install::new("no-rocm"), &[]).unwrap());
+    assert_eq!(
+        refused.unwrap_err().to_string(),
+        "none of this can be sampled: m15: its formula has more than 10000 terms"
+    );
+}
