@@ -162,7 +162,7 @@ async fn soak(sandbox: &Sandbox, channels: &[Channel], minutes: u32) -> bool {
 /// The time that each call took, while every client called without a pause.
 async fn race_round(channels: &[Channel], plans: bool) -> Vec<Duration> {
     let end = Instant::now() + RACE_ROUND;
-    let client = async move |channel: Channel| {
+    let client = |channel: Channel| async move {
         let (mut counters, mut health, mut times) =
             (CountersClient::new(channel.clone()), HealthClient::new(channel), Vec::new());
         while let Some(start) = Some(Instant::now()).filter(|now| *now < end) {

@@ -55,7 +55,7 @@ fn value(Value { label, status, number, reason, enabled, running, parts }: Value
         reason: reason.as_deref().unwrap_or_default().into(),
         parts: parts
             .into_iter()
-            .map(|(position, value)| v1::Part { position: position.into_iter().collect(), value })
+            .map(|part| v1::Part { position: part.position.into_iter().collect(), value: part.number })
             .collect(),
     }
 }

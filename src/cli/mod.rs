@@ -102,5 +102,8 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
 
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::environment)?;
-    runtime.block_on(command)
+    let outcome = runtime.block_on(command);
+    // A write to a stalled pipe may still be waiting.
+    runtime.shutdown_background();
+    outcome
 }

@@ -20,8 +20,8 @@ mod stream;
 
 pub use collector::{Collector, Error, JobStart, Settings};
 pub use engine::{Engine, GpuHealth, Health, Sink, Subscriber, TooShort};
-pub use probe::{Probe, Unwatchable, Wanted};
-pub use sample::{Gap, Label, Sample, Status, Value};
+pub use probe::{Probe, Probes, Unwatchable, Wanted};
+pub use sample::{Gap, Label, Part, Sample, Status, Value};
 pub use sampler::Subscription;
 
 /// A lock whose holder panicked still guards usable data here, and one call's panic must not end the others.

@@ -40,6 +40,9 @@ pub enum Unwatchable {
     Nothing(String),
 }
 
+/// Alike GPUs share one.
+pub type Probes = Vec<(Arc<Agent>, Arc<Probe>)>;
+
 #[derive(Debug)]
 pub struct Probe {
     pub catalog: Arc<Catalog>,
@@ -83,7 +86,7 @@ impl Wanted {
     }
 
     /// A probe for each of `agents` that can give any of it. A counter need only exist on one of them.
-    pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<Vec<(Arc<Agent>, Arc<Probe>)>, Unwatchable> {
+    pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<Probes, Unwatchable> {
         let mut by_catalog: HashMap<*const Catalog, Arc<Probe>> = HashMap::new();
         let mut probes = Vec::new();
         for (agent, catalog) in agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?))) {

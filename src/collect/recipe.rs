@@ -10,6 +10,8 @@ use crate::request::{Item, MetricNeed, Unplannable};
 
 /// The most nodes in one formula, once those that it refers to are written out. AMD's largest has about 700.
 const MAX_NODES: usize = 10_000;
+/// The deepest that it may be, which bounds the stack that evaluating it takes.
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unsupported {
@@ -23,7 +25,7 @@ pub enum Unsupported {
     Accumulate(String),
     #[error("it reads no counter")]
     Constant,
-    #[error("its formula has more than {MAX_NODES} terms")]
+    #[error("its formula has more than {MAX_NODES} terms, or nests more than {MAX_DEPTH} deep")]
     TooLarge,
 }
 
@@ -72,6 +74,7 @@ pub struct Compiler<'a> {
 #[derive(Default)]
 struct Notes {
     nodes: usize,
+    depth: usize,
     mixes_passes: bool,
     /// It has a fact of the whole GPU, such as the number of CUs.
     is_gpu_wide: bool,
@@ -171,7 +174,11 @@ impl<'a> Compiler<'a> {
         mut formula: Expr,
         mut replace: impl FnMut(&mut Self, &Expr) -> Option<Compiled>,
     ) -> Compiled {
-        let mut outcome = Ok(());
+        let (mut outcome, depth) = (Ok(()), formula.depth());
+        self.current.depth += depth;
+        if self.current.depth > MAX_DEPTH {
+            return Err(Unsupported::TooLarge);
+        }
         formula.rewrite(&mut |node| {
             self.current.nodes += 1;
             if self.current.nodes > MAX_NODES {
@@ -182,6 +189,7 @@ impl<'a> Compiler<'a> {
                 outcome = replacement.map(|replacement| *node = replacement);
             }
         });
+        self.current.depth -= depth;
         outcome.map(|()| formula)
     }
 

@@ -50,8 +50,15 @@ pub struct Value {
     /// How long the GPU was being sampled, and how much of that went to this value's scarcest counter.
     pub enabled: Duration,
     pub running: Duration,
-    /// If asked for: each position by the names of its dimensions, with the number there.
-    pub parts: Vec<(Vec<(String, u32)>, Option<f64>)>,
+    /// Along the dimensions that were asked for.
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// By the names of the dimensions.
+    pub position: Vec<(String, u32)>,
+    pub number: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

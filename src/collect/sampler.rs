@@ -1,6 +1,7 @@
 //! The thread that runs the engine, and the handle by which other threads reach it.
 
 use std::collections::BTreeSet;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -60,7 +61,12 @@ impl Sampler {
         let (commands, received) = mpsc::channel();
         let health = Arc::<Mutex<Health>>::default();
         let published = health.clone();
-        thread::Builder::new().name("sampler".into()).spawn(move || run(engine, &received, &published))?;
+        thread::Builder::new().name("sampler".into()).spawn(move || {
+            // A daemon that answers but can no longer sample or yield a GPU is worse than one that is restarted.
+            if panic::catch_unwind(AssertUnwindSafe(|| run(engine, &received, &published))).is_err() {
+                std::process::abort();
+            }
+        })?;
         Ok(Self { commands, health, last_id: AtomicU64::new(0) })
     }
 

@@ -38,6 +38,11 @@ impl Store {
         });
         let store = Self { folder: Some(folder.into()), _lock: opened.ok(), problems: Mutex::default() };
         store.note("", problem);
+        // A daemon that was killed while it wrote has left the unfinished file.
+        let is_unfinished = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(files::UNFINISHED.as_bytes()))
+        };
+        files::list(folder).into_iter().flatten().filter(is_unfinished).for_each(|path| drop(fs::remove_file(path)));
         Ok(store)
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::probe::Output;
 use super::recipe::{Recipe, input_position};
-use super::{Gap, Probe, Sample, Sink, Status, Value};
+use super::{Gap, Part, Probe, Sample, Sink, Status, Value};
 use crate::catalog::{Agent, Catalog, Dimension, Use};
 use crate::device::{Doubt, Window};
 use crate::expr::{self, Expr, Reduction};
@@ -291,7 +291,7 @@ impl Stream {
         expr::Value { numbers: sums.iter().map(|sum| sum * scale).collect(), shape: shape.into() }
     }
 
-    fn parts(&self, recipe: &Recipe, enabled: Duration) -> Vec<(Vec<(String, u32)>, Option<f64>)> {
+    fn parts(&self, recipe: &Recipe, enabled: Duration) -> Vec<Part> {
         let kept = &self.probe.dimensions;
         let Some(formula) = recipe.per_instance.as_ref().filter(|_| !kept.is_empty()) else { return Vec::new() };
         let value = expr::evaluate(formula, &|leaf| {
@@ -309,6 +309,11 @@ impl Stream {
         let position =
             |index| value.shape.iter().map(|dimension| dimension.name.clone()).zip(value.position(index)).collect();
         let numbers = value.numbers.iter().enumerate().filter(|_| !value.shape.is_empty());
-        numbers.map(|(index, number)| (position(index), Some(*number).filter(|number| number.is_finite()))).collect()
+        numbers
+            .map(|(index, number)| Part {
+                position: position(index),
+                number: Some(*number).filter(|number| number.is_finite()),
+            })
+            .collect()
     }
 }

@@ -177,6 +177,13 @@ impl Expr {
         }
     }
 
+    /// How many nodes its longest branch has.
+    pub fn depth(&self) -> usize {
+        let mut deepest = 0;
+        for_each_operand!(self, operand => deepest = operand.depth().max(deepest));
+        deepest + 1
+    }
+
     /// Calls `visitor` on this node and all below it.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Expr)) {
         visitor(self);

@@ -10,6 +10,9 @@ use std::path::{Path, PathBuf};
 /// The largest text file that is read whole. AMD's biggest is under 1 MiB.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 
+/// How the name of a file starts while it is being written.
+pub const UNFINISHED: &str = ".rocpmc-unfinished-";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}: {cause}", path.display())]
@@ -123,8 +126,10 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<(), Error> {
             return fs::write(path, content);
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
+        let mut file = tempfile::Builder::new()
+            .prefix(UNFINISHED)
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder_of(&target))?;
         if let Some(existing) = existing {
             file.as_file().set_permissions(existing.permissions())?;
         }

@@ -233,7 +233,7 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
     let _daemon = sandbox.serve(MOCK);
     let fill = || assert!(fs::write(sandbox.path("state/filler"), [0; 64 << 10]).is_err());
     let (empty, read_only) = (|| fs::remove_file(sandbox.path("state/filler")).unwrap(), || mount.set("remount,ro"));
-    let faults: [(&str, &dyn Fn(), &dyn Fn(), &str); 2] =
+    let faults: [(_, &dyn Fn(), &dyn Fn(), _); 2] =
         [("1", &fill, &empty, "No space left"), ("2", &read_only, &|| mount.set("remount,rw"), "Read-only")];
     for (id, spoil, mend, cause) in faults {
         sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();

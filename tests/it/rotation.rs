@@ -228,21 +228,18 @@ fn every_counter_of_every_architecture_can_be_sampled_or_says_why_not() {
 }
 
 #[test]
-fn formulas_that_double_at_every_level_are_refused() {
-    let level = |n: usize| Metric {
-        id: format!("m{n}"),
-        fields: vec![Field::new(
-            "Value",
-            if n == 0 { "SQ_WAVES".into() } else { format!("m{0} + m{0} + m{0} + m{0}", n - 1) },
-        )],
-        is_part: n < 15,
-        ..Metric::default()
-    };
+fn metrics_that_multiply_or_deepen_at_every_level_are_refused() {
     let agents = [Agent::typical(Facts::builtin().typical("gfx942").unwrap(), 0)];
-    let refused = Wanted { definitions: (0..16).map(level).collect(), ..Wanted::default() }
-        .compile(&agents, &Library::new(Install::new("no-rocm"), &[]).unwrap());
-    assert_eq!(
-        refused.unwrap_err().to_string(),
-        "none of this can be sampled: m15: its formula has more than 10000 terms"
-    );
+    for pattern in ["X + X + X + X".into(), format!("{}X{}", "(1 + ".repeat(70), ")".repeat(70))] {
+        let formula = |n: usize| if n == 0 { "SQ_WAVES".into() } else { pattern.replace('X', &format!("m{}", n - 1)) };
+        let level = |n| Metric {
+            id: format!("m{n}"),
+            fields: vec![Field::new("Value", formula(n))],
+            is_part: n < 15,
+            ..Metric::default()
+        };
+        let wanted = Wanted { definitions: (0..16).map(level).collect(), ..Wanted::default() };
+        let refused = wanted.compile(&agents, &Library::new(Install::new("no-rocm"), &[]).unwrap()).unwrap_err();
+        assert!(refused.to_string().contains("m15: its formula has more than 10000 terms, or nests"), "{refused}");
+    }
 }

@@ -117,6 +117,20 @@ fn a_stream_ends_with_an_error_when_the_daemon_stops_and_quietly_when_its_reader
     assert_eq!(watcher.process.wait().code(), Some(3));
 }
 
+#[test]
+fn a_watch_whose_output_is_not_read_still_ends_at_a_signal() {
+    let sandbox = Sandbox::new();
+    let mut stalled = Running::start(
+        sandbox
+            .command("watch --mock mi300x 'TCC_HIT[' 'TCC_MISS[' 'TCC_REQ[' 'TCC_READ[' --interval 10ms --format json")
+            .stdout(Stdio::piped()),
+    );
+    // One sample is more than a pipe holds.
+    wait_until("it writes", || rustix::io::ioctl_fionread(stalled.0.stdout.as_ref().unwrap()).unwrap() > 0);
+    stalled.signal(Signal::TERM);
+    assert!(stalled.wait().success());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_slow_client_loses_samples_is_told_and_delays_nobody() {
     let sandbox = Sandbox::new();

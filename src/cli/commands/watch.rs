@@ -11,7 +11,7 @@ use crate::catalog::{INSTANCE, XCC};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::render::{self, printable, values};
 use crate::cli::source::{SourceArgs, duration};
-use crate::cli::watch_args::WatchArgs;
+use crate::cli::watch_args::{WatchArgs, Watching};
 use crate::cli::{child, output};
 
 /// With more values than this, each gets a line of its own.
@@ -64,28 +64,34 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let all = [XCC, "DIMENSION_SHADER_ENGINE", "DIMENSION_SHADER_ARRAY", "DIMENSION_WGP", INSTANCE];
     let dimensions =
         all[..args.by.map_or(0, |by| [1, 2, all.len()][by as usize])].iter().map(ToString::to_string).collect();
-    let mut watching =
+    let watching =
         args.watch.start(source, args.interval, v1::WatchRequest { dimensions, ..Default::default() }).await?;
-    let mut stop = std::pin::pin!(child::stop_request()?);
-    if args.format == Format::Csv {
+    let stop = child::stop_request()?;
+    tokio::select! {
+        printed = print_all(watching, args.format, args.count) => printed.map(|()| ExitCode::SUCCESS),
+        () = stop => Ok(ExitCode::SUCCESS),
+    }
+}
+
+async fn print_all(mut watching: Watching, format: Format, wanted: Option<u32>) -> Result<(), Failure> {
+    if format == Format::Csv {
         output::print(&render::csv([CSV_HEADER.map(String::from)]))?;
     }
     let (mut table, mut told, mut counts) = (Table::default(), HashSet::new(), HashMap::new());
     loop {
-        let sample = tokio::select! {
-            sample = watching.next() => sample?,
-            () = &mut stop => return Ok(ExitCode::SUCCESS),
-        };
+        let sample = watching.next().await?;
         let count: &mut u32 = counts.entry(sample.agent).or_default();
         *count += 1;
-        if args.count.is_none_or(|wanted| *count <= wanted) {
+        if wanted.is_none_or(|wanted| *count <= wanted) {
             explain(&sample, &mut told);
-            print(&sample, args.format, &mut table)?;
+            let text = text(&sample, format, &mut table);
+            // A reader that has stalled must not keep a signal from being heard.
+            tokio::task::spawn_blocking(move || output::print(&text)).await.map_err(Failure::environment)??;
         }
         if counts.len() == sample.agent_count as usize
-            && args.count.is_some_and(|wanted| counts.values().all(|count| *count >= wanted))
+            && wanted.is_some_and(|wanted| counts.values().all(|count| *count >= wanted))
         {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
     }
 }
@@ -113,12 +119,12 @@ fn explain(sample: &v1::WatchResponse, told: &mut HashSet<String>) {
     }
 }
 
-fn print(sample: &v1::WatchResponse, format: Format, table: &mut Table) -> Result<(), Failure> {
-    output::print(&match format {
+fn text(sample: &v1::WatchResponse, format: Format, table: &mut Table) -> String {
+    match format {
         Format::Table => table.lines(sample).iter().map(|line| format!("{}\n", printable(line.trim_end()))).collect(),
         Format::Json => format!("{}\n", api::to_json(sample)),
         Format::Csv => render::csv(sample.values.iter().flat_map(|value| csv_rows(sample, value))),
-    })
+    }
 }
 
 fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 13]> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::restarts::{Backoff, Ration};
 use super::station::{Planner, Station};
 use super::stream::Stream;
-use super::{Gap, Probe, Sample, Status, rotation};
+use super::{Gap, Probes, Sample, Status, rotation};
 use crate::catalog::Agent;
 use crate::device::worker::Failure;
 use crate::device::{Backend, Clock, Doubt, Session, Turn, Usage};
@@ -26,7 +26,7 @@ const LOCK_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::fr
 pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
 
 pub struct Subscriber {
-    pub gpus: Vec<(Arc<Agent>, Arc<Probe>)>,
+    pub gpus: Probes,
     pub interval: Duration,
     /// An interval that is too short is lengthened, not refused.
     pub stretch: bool,

@@ -19,6 +19,7 @@ const GPU_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::fr
 /// A worker that has lived this long makes up for earlier failures.
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
 const CAREFUL_FOR: Duration = Duration::from_secs(10);
+const RESTARTING: &str = "the worker is restarting, because the GPUs or counters to sample have changed";
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 impl Engine {
@@ -81,7 +82,7 @@ impl Engine {
             None if !self.claims.contains_key(card) && station.aside.cause.is_none() => {
                 Gap::new(Status::Held, "another rocpmc process is sampling or holding this GPU")
             }
-            None => Gap::new(Status::NotScheduled, "the worker is restarting, to take on other GPUs or counters"),
+            None => Gap::new(Status::NotScheduled, RESTARTING),
         }
     }
 
@@ -101,7 +102,7 @@ impl Engine {
     fn start_worker(&mut self, wanted: &[u32]) {
         let now = (self.clock)();
         // Between two workers nothing is counted, and the streams must not take that time for counting.
-        let restarting = Gap::new(Status::NotScheduled, "the worker is restarting, to take on other GPUs or counters");
+        let restarting = Gap::new(Status::NotScheduled, RESTARTING);
         for station in self.stations.values_mut().filter(|station| station.gap.is_none()) {
             station.pause(restarting.clone(), now);
         }
