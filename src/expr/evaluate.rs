@@ -24,22 +24,35 @@ impl<'a> Value<'a> {
         Self { numbers: Cow::Borrowed(numbers), shape: Cow::Borrowed(&[]) }
     }
 
+    /// Of the numbers that are not missing.
+    pub fn mean(&self) -> f64 {
+        let (sum, count) = self.present().fold((0.0, 0_usize), |(sum, count), number| (sum + number, count + 1));
+        sum / count as f64
+    }
+
+    /// In place if the numbers are owned, and otherwise without copying them first.
     fn map(mut self, function: impl Fn(f64) -> f64) -> Self {
-        self.numbers.to_mut().iter_mut().for_each(|number| *number = function(*number));
+        match &mut self.numbers {
+            Cow::Owned(numbers) => numbers.iter_mut().for_each(|number| *number = function(*number)),
+            Cow::Borrowed(numbers) => self.numbers = numbers.iter().map(|number| function(*number)).collect(),
+        }
         self
     }
 
     /// Pairs by position; a single number pairs with all.
     fn zip(mut self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
         match (&*self.numbers, &*other.numbers) {
-            (_, &[right]) => self.map(|left| function(left, right)),
-            (&[left], _) => other.map(|right| function(left, right)),
-            (left, right) if left.len() != right.len() => Self::MISSING,
-            (_, right) => {
-                self.numbers.to_mut().iter_mut().zip(right).for_each(|(left, right)| *left = function(*left, *right));
-                self
-            }
+            (_, &[right]) => return self.map(|left| function(left, right)),
+            (&[left], _) => return other.map(|right| function(left, right)),
+            (left, right) if left.len() != right.len() => return Self::MISSING,
+            _ => {}
         }
+        let right = other.numbers.iter();
+        match &mut self.numbers {
+            Cow::Owned(left) => left.iter_mut().zip(right).for_each(|(left, right)| *left = function(*left, *right)),
+            Cow::Borrowed(left) => self.numbers = left.iter().zip(right).map(|(a, b)| function(*a, *b)).collect(),
+        }
+        self
     }
 
     fn present(&self) -> impl Iterator<Item = f64> {
@@ -89,9 +102,12 @@ pub fn evaluate<'a>(formula: &Expr, leaf: &impl Fn(&Expr) -> Value<'a>) -> Value
         Expr::Missing | Expr::Text(_) => Value::MISSING,
         Expr::Name(_) | Expr::Channel(..) | Expr::Variable(_) | Expr::Accumulate(..) => leaf(formula),
         Expr::Negate(operand) => value(operand).map(|number| -number),
-        Expr::Chain(first, rest) => {
-            rest.iter().fold(value(first), |left, (operator, right)| apply(*operator, left, value(right)))
-        }
+        Expr::Chain(first, rest) => rest.iter().fold(value(first), |left, (operator, right)| match (operator, right) {
+            // Comparing with the word None asks whether there is a value.
+            (Operator::Equal, Expr::Missing) => left.map(|number| f64::from(number.is_nan())),
+            (Operator::NotEqual, Expr::Missing) => left.map(|number| f64::from(!number.is_nan())),
+            _ => apply(*operator, left, value(right)),
+        }),
         Expr::If { then, condition, otherwise } => {
             let condition = value(condition);
             let only_if = |branch: &Expr, chosen: fn(f64) -> bool| {
@@ -157,14 +173,13 @@ fn unless_missing(function: impl Fn(f64, f64) -> f64) -> impl Fn(f64, f64) -> f6
 
 fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Value<'a>>) -> Value<'a> {
     let first = arguments.next().unwrap_or(Value::MISSING);
-    let mean = |value: &Value| value.present().sum::<f64>() / value.present().count() as f64;
     match (function, arguments.next()) {
-        (Function::Avg, _) => Value::number(mean(&first)),
+        (Function::Avg, _) => Value::number(first.mean()),
         (Function::Sum, _) => Value::number(first.present().reduce(|a, b| a + b).unwrap_or(f64::NAN)),
-        (Function::Median, _) => Value::number(quantile(&first, 0.5)),
-        (Function::Quantile, Some(share)) => Value::number(quantile(&first, mean(&share))),
+        (Function::Median, _) => Value::number(quantile(first, 0.5)),
+        (Function::Quantile, Some(share)) => Value::number(quantile(first, share.mean())),
         (Function::Std, _) => {
-            let (centre, count) = (mean(&first), first.present().count());
+            let (centre, count) = (first.mean(), first.present().count());
             let squares: f64 = first.present().map(|number| (number - centre).powi(2)).sum();
             Value::number(if count < 2 { f64::NAN } else { (squares / (count - 1) as f64).sqrt() })
         }
@@ -188,8 +203,9 @@ fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Value<'a>>) 
 }
 
 /// Interpolates linearly between the two nearest numbers.
-fn quantile(value: &Value, share: f64) -> f64 {
-    let mut numbers: Vec<f64> = value.present().collect();
+fn quantile(value: Value, share: f64) -> f64 {
+    let mut numbers = value.numbers.into_owned();
+    numbers.retain(|number| !number.is_nan());
     if numbers.is_empty() || !(0.0..=1.0).contains(&share) {
         return f64::NAN;
     }
@@ -246,6 +262,10 @@ mod tests {
             ("QUANTILE(D, 0.75)", 2.5),
             ("MIN(4 / D)", 1.0),
             ("SUM(D if D != 4 else None)", 3.0),
+            ("SUM(1 if 4 / D != None else 10) + SUM(4 / D == None)", 14.0),
+            ("STD(D if D < 3 else None)", 1.0),
+            ("SUM(NOISE_CLAMP(D - 2, D))", 2.0),
+            ("SUM(MAX(D, 2)) + SUM(MIN(D, 1))", 13.0),
             ("ROUND(2.5, 0) + MOD(-1, 8) + TO_INT(1.9)", 10.0),
         ] {
             assert_eq!(numbers(formula), [Some(expected)], "{formula}");
