@@ -18,6 +18,8 @@ pub mod plan;
 
 pub mod device;
 
+pub mod report;
+
 pub mod collect;
 
 pub mod api;
