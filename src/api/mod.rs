@@ -4,6 +4,7 @@ mod catalog;
 mod collect;
 mod metrics;
 mod plan;
+mod report;
 mod request;
 
 use std::sync::LazyLock;

@@ -6,7 +6,9 @@ mod export;
 mod failure;
 mod output;
 mod plan_output;
+mod profile;
 mod render;
+mod report_output;
 mod request_args;
 mod selection_args;
 mod source;
@@ -58,6 +60,10 @@ enum Command {
     /// Account for the GPUs of batch jobs
     #[command(subcommand)]
     Job(job::Command),
+    /// Run a program under rocprofv3, once per pass, and report its kernels' metrics
+    Run(run::Args),
+    /// Report metrics per kernel from the results of run, rocprofv3 or rocprof-compute
+    Report(report::Args),
     /// Run the daemon
     Serve(serve::Args),
     /// Show what the daemon is sampling, its holds and its jobs
@@ -92,6 +98,8 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Job(command) => block_on(job::run(command, source)),
         Command::Status(args) => block_on(status::run(args, source)),
         Command::Doctor(args) => block_on(doctor::run(args, source)),
+        Command::Run(args) => block_on(run::run(args, source)),
+        Command::Report(args) => report::run(args, source),
         Command::Serve(args) => serve::run(args, source),
         Command::Snapshot(args) => snapshot::run(args, source),
         Command::Worker { library } => {

@@ -88,6 +88,11 @@ enum Policy {
 pub struct Inputs(Vec<RequestFile>);
 
 impl RequestArgs {
+    pub fn names_nothing(&self) -> bool {
+        let lists = [&self.names, &self.together, &self.selection.sets, &self.selection.blocks];
+        self.inputs.is_empty() && lists.iter().all(|list| list.is_empty())
+    }
+
     pub async fn read(&self, client: &Client, source: &SourceArgs) -> Result<(v1::PlanRequest, Inputs), Failure> {
         let mut files = Vec::new();
         for path in &self.inputs {

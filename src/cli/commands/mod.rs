@@ -9,6 +9,8 @@ pub mod job;
 pub mod list;
 pub mod metrics;
 pub mod plan;
+pub mod report;
+pub mod run;
 pub mod serve;
 pub mod snapshot;
 pub mod stat;

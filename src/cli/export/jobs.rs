@@ -53,7 +53,7 @@ fn literal(text: &str) -> String {
         .collect()
 }
 
-fn on_gpus(counters: &[String], gpus: &[u32]) -> Result<Vec<String>, Failure> {
+pub fn on_gpus(counters: &[String], gpus: &[u32]) -> Result<Vec<String>, Failure> {
     if gpus.is_empty() {
         return Ok(counters.to_vec());
     }

@@ -1,7 +1,7 @@
 //! A plan as the files that AMD's tools read.
 
 mod definitions;
-mod jobs;
+pub mod jobs;
 pub mod perfmon;
 mod pmc;
 

@@ -4,6 +4,7 @@ pub mod dashboard;
 mod document;
 pub mod inspection;
 pub mod picture;
+pub mod report;
 pub mod values;
 
 use std::borrow::Cow;

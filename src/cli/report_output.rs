@@ -1,0 +1,117 @@
+//! The options that say how a report is written, which `run` and `report` share.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+
+use super::failure::Failure;
+use super::output;
+use super::render::report::{csv, page, table};
+use super::source::SourceArgs;
+use crate::api::v1;
+use crate::catalog::Facts;
+use crate::report::{self, FACTS, Query, Recording};
+
+/// How many kernels a person is shown unless they ask for more.
+const KERNELS_TO_READ: usize = 10;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct ReportArgs {
+    /// What to write [default: by the suffix of -o, or else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write to a file that ends in .txt, .csv, .json or .html
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Only the N hottest kernels [default: 10 in a table or page, and otherwise all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+    /// Supply or correct a fact of the GPU, such as max_mclk=1500
+    #[arg(long = "fact", value_name = "NAME=N", value_delimiter = ',', value_parser = fact)]
+    facts: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Json,
+    /// One page that needs no other file
+    Html,
+}
+
+fn fact(text: &str) -> Result<(String, f64), String> {
+    let (name, value) = text.split_once('=').unwrap_or_default();
+    let value = value.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value > 0.0);
+    let fact = value.filter(|_| FACTS.contains(&name.trim())).map(|value| (name.trim().into(), value));
+    fact.ok_or_else(|| format!("write NAME=N with N above zero; the names are {}", FACTS.join(", ")))
+}
+
+impl ReportArgs {
+    fn format(&self) -> Result<Format, Failure> {
+        let suffix = self.output.as_ref().map(|path| path.extension().unwrap_or_default().to_ascii_lowercase());
+        match (self.format, suffix.as_ref().map(|suffix| suffix.to_str().unwrap_or_default())) {
+            (Some(format), _) => Ok(format),
+            (None, None | Some("txt")) => Ok(Format::Table),
+            (None, Some("csv")) => Ok(Format::Csv),
+            (None, Some("json")) => Ok(Format::Json),
+            (None, Some("html" | "htm")) => Ok(Format::Html),
+            _ => Err(Failure::bad_request(
+                "-o takes a name that ends in .txt, .csv, .json or .html; for any other, give --format",
+            )),
+        }
+    }
+
+    /// Whether standard output is for a program, so that nothing else may be written there.
+    pub fn needs_stdout_alone(&self) -> bool {
+        self.output.is_none() && self.format.is_some_and(|format| format != Format::Table)
+    }
+
+    /// Finds fault with the options before any work is done.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.format()?;
+        match &self.output {
+            Some(path) if report::is_part_of_recording(path) => Err(Failure::BadRequest(format!(
+                "-o {} is the name of a file that profilers record; give another name",
+                path.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write(&self, results: &Path, query: Query, source: &SourceArgs) -> Result<(), Failure> {
+        let (format, path) = (self.format()?, self.output.as_deref());
+        if path.and_then(|path| path.canonicalize().ok()).is_some_and(|path| results.canonicalize().ok() == Some(path))
+        {
+            return Err(Failure::bad_request("-o would replace the recording with its report; give another name"));
+        }
+        let to_read = matches!(format, Format::Table | Format::Html).then_some(KERNELS_TO_READ);
+        let query = Query {
+            top: self.top.map(|top| top as usize).or(to_read),
+            facts: self.facts.iter().cloned().collect(),
+            arch: source.arch.clone(),
+            ..query
+        };
+        let (library, facts) = (source.library()?, Facts::new(source.install()?));
+        let report: v1::Report = report::report(&Recording::read(results)?, &query, &library, &facts)?.into();
+        output::warn(&report.warnings);
+        let text = match format {
+            Format::Table if path.is_none() => table::document(&report).to_terminal(),
+            Format::Table => table::document(&report).to_text(None),
+            Format::Csv => csv::text(&report),
+            Format::Json => output::json(&report),
+            Format::Html => page::html(&report),
+        };
+        output::write(path, &text)
+    }
+}
+
+impl From<report::Error> for Failure {
+    fn from(error: report::Error) -> Self {
+        match error {
+            report::Error::Metrics(error) => error.into(),
+            _ => Self::bad_request(error),
+        }
+    }
+}
