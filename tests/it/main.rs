@@ -1,5 +1,7 @@
 //! Tests that run the `rocpmc` binary. They are one program, since each would take seconds to link.
 
+mod report;
+mod run;
 mod support;
 
 mod access;

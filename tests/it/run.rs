@@ -1,0 +1,193 @@
+//! `rocpmc run`, against a stand-in for rocprofv3.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::{Command, Stdio};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::report::{field, value};
+use crate::support::{Ran, Running, Sandbox, wait_until};
+
+/// It takes two passes.
+const RUN: &str = "run --mock mi300x -d out --set overview";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.path("rocm/bin")).unwrap();
+    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/rocprofv3");
+    symlink(stand_in, sandbox.path("rocm/bin/rocprofv3")).unwrap();
+    sandbox
+}
+
+fn calls(sandbox: &Sandbox) -> Vec<Value> {
+    sandbox.read("calls.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_ratio_is_true_where_merged_passes_would_put_it_above_100() {
+    let sandbox = sandbox();
+    sandbox.write("mine.toml", "version = 1\n[metric.hits]\nunit = '%'\nformula = '100 * TCC_HIT / TCC_REQ'");
+    let options = "--metric-file mine.toml --together TCC_REQ,TCC_READ,TCC_WRITE,TCC_ATOMIC --format json";
+    let report = sandbox.run(&format!("run --mock mi300x -d out hits {options} -- true")).succeeds().json();
+    assert_eq!(field(&report, 0, "hits", "Value")["value"], 75.0);
+    assert_eq!(field(&report, 0, "hits", "Value")["flags"], json!([]));
+
+    // A merge keeps one column of each name, so it may divide the second run's hits by the first run's requests.
+    let total = |pass: &str, counter| value(&sandbox.json(&format!("report out/{pass}")), 0, counter, "Total");
+    assert_eq!(100.0 * total("pass_2", "TCC_HIT") / total("pass_1", "TCC_REQ"), 300.0);
+}
+
+#[test]
+fn each_rate_has_the_duration_of_its_own_pass_and_the_results_need_no_rocm() {
+    let sandbox = sandbox();
+    sandbox.run("run --mock mi300x -- true").succeeds().prints("gfx942 (mock)").tells("pass 2 of 2");
+    assert!(calls(&sandbox).iter().all(|call| call["pmc"].as_array().unwrap().contains(&json!("SQ_WAVES"))));
+    fs::remove_dir_all(sandbox.path("rocm")).unwrap();
+    let report = sandbox.json("report rocpmc-results");
+    assert_eq!((&report["mock"], &report["kernels"][0]["name"]), (&json!(true), &json!(r#"big<"a", 2>(int, int)"#)));
+    // In every run, one request of 64 bytes goes each way per nanosecond.
+    for rate in ["hbm_read_rate", "hbm_write_rate"] {
+        assert!((value(&report, 1, rate, "Value") / 64e9 - 1.0).abs() < 1e-12, "{report}");
+    }
+    assert!(!report.to_string().contains("hbm_read_bytes"), "a part is not shown");
+    sandbox.run("report rocpmc-results --format csv").prints(",true\n");
+    sandbox.run("report rocpmc-results --format html").prints("Mock data");
+}
+
+#[test]
+fn arguments_and_input_reach_every_pass_untouched() {
+    let sandbox = sandbox();
+    sandbox.write("input", "data\n");
+    let mut command = sandbox.command(&format!("{RUN} --format json -- sh -c 'cat; printf \"<%s>\" \"$@\"' sh"));
+    command.args(["a b", "$HOME;*", "", "--", "-d"]).stdin(File::open(sandbox.path("input")).unwrap());
+    let ran = Ran::of(&mut command).succeeds();
+    assert_eq!(ran.stderr.matches("data\n<a b><$HOME;*><><--><-d>").count(), 2, "{}", ran.stderr);
+    assert_eq!(ran.json()["command"][4], "a b");
+}
+
+#[test]
+fn a_failed_pass_gives_its_status_and_the_same_command_resumes() {
+    let sandbox = sandbox();
+    let command = format!("{RUN} -- sh -c 'test $(wc -l < calls.jsonl) != 2 || exit 7'");
+    sandbox.run(&command).exits(7).tells("out has 1 of 2 passes");
+    let partial = sandbox.run("report out --format csv").succeeds().tells("pass 2 has not finished");
+    partial.prints(",,not_collected,");
+    sandbox.run(&format!("{RUN} -- true")).exits(2).tells("another command");
+    sandbox.run(&command.replace("overview", "memory")).exits(2).tells("another plan");
+    let resumed = sandbox.run(&command).succeeds().tells("Resuming");
+    assert!(!resumed.stdout.contains("not collected"), "{}", resumed.stdout);
+    let calls = calls(&sandbox);
+    assert_eq!((calls.len(), &calls[1]["pmc"]), (3, &calls[2]["pmc"]));
+}
+
+#[test]
+fn a_rebuilt_program_is_not_resumed() {
+    let sandbox = sandbox();
+    let build = |body: &str| {
+        let app = sandbox.write("app", format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(app, Permissions::from_mode(0o755)).unwrap();
+    };
+    build("test $(wc -l < calls.jsonl) = 1");
+    sandbox.run(&format!("{RUN} -- ./app")).exits(1);
+    build("true");
+    sandbox.run(&format!("{RUN} -- ./app")).exits(2).tells("before the program changed");
+}
+
+#[test]
+fn an_interrupted_pass_is_not_kept_even_if_the_program_ends_well() {
+    let sandbox = sandbox();
+    let program = "sh -c 'trap \"exit 0\" TERM; touch started; while :; do sleep 0.05; done'";
+    let mut running = Running::start(sandbox.command(&format!("{RUN} -- {program}")).stderr(Stdio::null()));
+    wait_until("the program starts", || sandbox.path("started").exists());
+    sandbox.run(&format!("{RUN} -- true")).exits(2).tells("another run is using out");
+    running.signal(Signal::TERM);
+    assert_eq!(running.wait().code(), Some(143));
+    sandbox.run("report out").exits(2).tells("no pass has recorded anything yet");
+}
+
+#[test]
+fn other_results_are_never_overwritten() {
+    let sandbox = sandbox();
+    sandbox.write("out/notes.txt", "mine");
+    sandbox.run(&format!("{RUN} -- true")).exits(2).tells("out is not empty");
+    sandbox.run("run --mock mi300x SQ_WAVES -- true").succeeds().tells("report rocpmc-results ");
+    sandbox.run("run --mock mi300x SQ_WAVES -- true").succeeds().tells("report rocpmc-results-2 ");
+    sandbox.run("run --mock mi300x SQ_WAVES -d rocpmc-results -- true").exits(2).tells("holds a finished run");
+    sandbox.run("report rocpmc-results -o rocpmc-results/rocpmc.json").exits(2);
+    assert_eq!((sandbox.read("out/notes.txt"), calls(&sandbox).len()), ("mine".into(), 2));
+}
+
+#[test]
+fn what_is_missing_is_an_error_before_anything_starts() {
+    let bare = Sandbox::new();
+    Ran::of(bare.command(&format!("{RUN} -- /bin/true")).env("PATH", bare.root()))
+        .exits(3)
+        .tells("rocprofv3 is neither");
+    let sandbox = sandbox();
+    sandbox.run(&format!("{RUN} -- ./typo")).exits(2).tells("./typo is not a program");
+    sandbox.run(&format!("{RUN} -o report.pdf -- true")).exits(2).tells("--format");
+    assert!(!bare.path("out").exists() && !sandbox.path("out").exists());
+}
+
+#[test]
+fn a_dropped_counter_is_noticed_and_is_not_zero() {
+    let sandbox = sandbox();
+    let ran = Ran::of(sandbox.command(&format!("{RUN} --format csv -- true")).env("STAND_IN_DROPS", "TCC_MISS"));
+    ran.succeeds()
+        .tells("rocprofv3 did not record TCC_MISS in pass")
+        .prints("L2 hit rate,Value,,not_collected,%,TCC_MISS");
+}
+
+#[test]
+fn named_counters_are_reported_with_their_definitions_supplied() {
+    let sandbox = sandbox();
+    let names = "tcc_hit_sum 'TCC_MISS[2-3]' SQ_INST_LEVEL_LDS_ACCUM";
+    let report = sandbox.run(&format!("run --mock mi300x -d out {names} --format json -- true")).succeeds().json();
+    let ids: Vec<_> = report["kernels"][0]["metrics"].as_array().unwrap().iter().map(|metric| &metric["id"]).collect();
+    assert_eq!(ids, ["TCC_HIT_sum", "TCC_MISS[2]", "TCC_MISS[3]", "SQ_INST_LEVEL_LDS_ACCUM"]);
+    assert_eq!((value(&report, 0, "TCC_MISS[3]", "Total"), &report["warnings"]), (4000.0, &json!([])));
+    assert_eq!(value(&sandbox.json("report out --per wave"), 0, "TCC_HIT_sum", "Avg"), 75.0);
+}
+
+#[test]
+fn filters_reach_rocprofv3_or_are_refused() {
+    let sandbox = sandbox();
+    let report = sandbox.run("run --mock mi300x SQ_WAVES --kernel '^sm' --format json -- true").succeeds().json();
+    assert_eq!((report["kernels"].as_array().unwrap().len(), &report["kernels"][0]["dispatches"]), (1, &json!(2)));
+    sandbox.run("run --mock mi300x --kernel nothing -- true").exits(3).tells("recorded nothing in pass 1");
+
+    sandbox.write("job.yaml", "jobs:\n- {pmc: [SQ_WAVES], kernel_iteration_range: '[1-2]', output_directory: x}");
+    sandbox.run("run --mock mi300x -d job -i job.yaml -- true").succeeds().tells("output_directory is ignored");
+    assert_eq!(calls(&sandbox)[2]["kernel_iteration_range"], "[1-2]");
+    assert!(sandbox.path("job/pass_1/host").is_dir());
+
+    sandbox.write("v1.txt", "pmc: SQ_WAVES\nkernel: small(\ngpu: 0");
+    sandbox.run("run --mock mi300x -i v1.txt -- true").succeeds();
+    let call = &calls(&sandbox)[3];
+    assert_eq!((&call["kernel_include_regex"], &call["pmc"][0]), (&json!(r"small\("), &json!("SQ_WAVES:device=0")));
+    sandbox.run("run --mock mi300x -i v1.txt --kernel big -- true").exits(2).tells("keep one of them");
+    sandbox.write("range.txt", "pmc: SQ_WAVES\nrange: 3:9");
+    sandbox.run("run --mock mi300x -i range.txt -- true").exits(2).tells("cannot express `range: 3:9`");
+}
+
+#[test]
+fn a_dry_run_prints_commands_that_work_and_writes_nothing() {
+    let sandbox = sandbox();
+    let script = sandbox.run(&format!("{RUN} --dry-run --kernel 'big<' -- touch 'a; b'")).succeeds().stdout;
+    assert!(!sandbox.path("out").exists() && !sandbox.path("calls.jsonl").exists());
+    Ran::of(Command::new("sh").args(["-ec", &script]).current_dir(sandbox.root())).succeeds();
+    assert!(sandbox.path("a; b").exists());
+    assert_eq!(value(&sandbox.json("report out"), 0, "l2_hit_rate", "Value"), 75.0);
+}
+
+#[test]
+fn a_daemon_plans_and_supplies_the_metrics() {
+    let sandbox = sandbox();
+    let _daemon = sandbox.serve("--mock mi300x");
+    let report = sandbox.run("run hbm_read_rate --set lds --format json -- true").succeeds().json();
+    let metrics = report["kernels"][0]["metrics"].as_array().unwrap();
+    assert_eq!((metrics.len(), &report["mock"]), (5, &json!(true)));
+    assert!(value(&report, 0, "hbm_read_rate", "Value") > 0.0);
+}
