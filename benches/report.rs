@@ -1,0 +1,163 @@
+//! How `rocpmc report` scales, and how it compares with `rocprof-compute analyze`. See `docs/reports.md`.
+//!
+//! Usage: `cargo bench --bench report [-- WORKLOAD ROCPROF_COMPUTE...]`, with rocprof-compute's panels in `ROCM_PATH`.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+type Fallible<T> = Result<T, Box<dyn Error>>;
+
+const ROCPMC: &str = env!("CARGO_BIN_EXE_rocpmc");
+const WORKLOAD_DISPATCHES: usize = 10_000;
+const KERNELS: u64 = 50;
+
+struct Cost {
+    seconds: f64,
+    megabytes: f64,
+}
+
+fn main() -> Fallible<()> {
+    let arguments: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
+    match &arguments[..] {
+        [] => scaling(),
+        [workload, program, words @ ..] => side_by_side(Path::new(workload), program, words),
+        [_] => Err("give rocprof-compute's command after the workload".into()),
+    }
+}
+
+fn scaling() -> Fallible<()> {
+    let mut smaller: Option<Cost> = None;
+    for dispatches in [100_000, 1_000_000] {
+        let folder = tempfile::tempdir()?;
+        write_overview(folder.path(), dispatches)?;
+        let cost = median_of(3, report(folder.path()).args(["--arch", "mi300x", "--set", "overview"]))?;
+        let growth = smaller.map(|smaller| format!(", {:.1} times as long", cost.seconds / smaller.seconds));
+        println!(
+            "{dispatches} dispatches: {:.2} s, {:.0} MB{}",
+            cost.seconds,
+            cost.megabytes,
+            growth.unwrap_or_default()
+        );
+        smaller = Some(cost);
+    }
+    Ok(())
+}
+
+fn side_by_side(workload: &Path, program: &str, words: &[String]) -> Fallible<()> {
+    let folder = tempfile::tempdir()?;
+    let copy = folder.path().join("workload");
+    replicate(workload, &copy)?;
+    let ours = median_of(5, report(&copy).args(["--block", "all"]))?;
+    println!("rocpmc report: {:.2} s, {:.0} MB", ours.seconds, ours.megabytes);
+    let theirs = median_of(1, Command::new(program).args(words).args(["analyze", "-p"]).arg(&copy))?;
+    println!("rocprof-compute analyze: {:.2} s, {:.0} MB", theirs.seconds, theirs.megabytes);
+    println!("{:.0} times as fast", theirs.seconds / ours.seconds);
+    Ok(())
+}
+
+fn report(folder: &Path) -> Command {
+    let mut command = Command::new(ROCPMC);
+    command.arg("report").arg(folder);
+    command
+}
+
+fn median_of(runs: usize, command: &mut Command) -> Fallible<Cost> {
+    let mut costs = (0..runs).map(|_| measure(command)).collect::<Fallible<Vec<_>>>()?;
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    Ok(costs.swap_remove(runs / 2))
+}
+
+fn measure(command: &mut Command) -> Fallible<Cost> {
+    let began = Instant::now();
+    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let (id, ended) = (child.id(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            let mut megabytes = 0.0;
+            while !ended.load(Ordering::Relaxed) {
+                megabytes = peak_megabytes(id).unwrap_or(megabytes);
+                thread::sleep(Duration::from_millis(5));
+            }
+            megabytes
+        });
+        let output = child.wait_with_output();
+        let seconds = began.elapsed().as_secs_f64();
+        ended.store(true, Ordering::Relaxed);
+        match output? {
+            output if output.status.success() => Ok(Cost { seconds, megabytes: watcher.join().unwrap_or(f64::NAN) }),
+            output => Err(format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into()),
+        }
+    })
+}
+
+fn peak_megabytes(process: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
+/// Copies a workload, repeating the rows of each table of dispatches under new ids.
+fn replicate(from: &Path, to: &Path) -> Fallible<()> {
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (source, target) = (entry.path(), to.join(entry.file_name()));
+        if source.is_dir() {
+            replicate(&source, &target)?;
+            continue;
+        }
+        let text = fs::read_to_string(&source)?;
+        let mut file = BufWriter::new(File::create(target)?);
+        match text.split_once('\n').filter(|(headings, _)| headings.starts_with("Dispatch_ID,")) {
+            None => file.write_all(text.as_bytes())?,
+            Some((headings, rows)) => {
+                writeln!(file, "{headings}")?;
+                let rows = rows.lines().filter_map(|row| Some(row.split_once(',')?.1)).cycle();
+                (0..WORKLOAD_DISPATCHES).zip(rows).try_for_each(|(id, row)| writeln!(file, "{id},{row}"))?;
+            }
+        }
+        file.flush()?;
+    }
+    Ok(())
+}
+
+/// Made-up counts for the passes of the set `overview`, as rocprofv3 lays them out.
+fn write_overview(folder: &Path, dispatches: u64) -> Fallible<()> {
+    let plan =
+        Command::new(ROCPMC).args(["plan", "--arch", "mi300x", "--set", "overview", "--format", "json"]).output()?;
+    let plan: serde_json::Value = serde_json::from_slice(&plan.stdout)?;
+    for (number, pass) in (1..).zip(plan["passes"].as_array().ok_or("the plan has no passes")?) {
+        let planned = pass["counters"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+        let counters: indexmap::IndexSet<&str> = planned.chain(["SQ_WAVES", "GRBM_GUI_ACTIVE"]).collect();
+        let folder = folder.join(format!("pass_{number}"));
+        fs::create_dir(&folder)?;
+        write_pass(&folder.join("1_counter_collection.csv"), &counters, dispatches)?;
+    }
+    Ok(())
+}
+
+fn write_pass(path: &Path, counters: &indexmap::IndexSet<&str>, dispatches: u64) -> Fallible<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    writeln!(
+        file,
+        "Correlation_Id,Dispatch_Id,Agent_Id,Queue_Id,Process_Id,Thread_Id,Grid_Size,Kernel_Id,Kernel_Name,\
+         Workgroup_Size,LDS_Block_Size,Scratch_Size,VGPR_Count,Accum_VGPR_Count,SGPR_Count,Counter_Name,Counter_Value,\
+         Start_Timestamp,End_Timestamp"
+    )?;
+    for id in 1..=dispatches {
+        let (kernel, start) = (id % KERNELS, 1_400_000_000_000_000 + 50_000 * id);
+        let end = start + 10_000 + 500 * kernel;
+        let dispatch =
+            format!("{id},{id},\"Agent 2\",1,77,77,1048576,{kernel},\"step<{kernel}>(double*, int)\",256,0,0,8,0,16");
+        for (position, counter) in (1..).zip(counters) {
+            writeln!(file, "{dispatch},\"{counter}\",{}.000000,{start},{end}", 10_000 + id * position % 9_973)?;
+        }
+    }
+    Ok(file.flush()?)
+}
