@@ -13,7 +13,7 @@ pub use catalog::{agent, block_load, counter, counter_details};
 pub use collect::{hold, job_report, sample};
 pub use plan::Planned;
 use prost::Name;
-use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
 pub use request::field_path;
 
 #[allow(clippy::all, reason = "generated")]
@@ -32,7 +32,7 @@ pub const FULL_DETAILS_HEADER: &str = "rocpmc-full-details";
 static POOL: LazyLock<DescriptorPool> =
     LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("protox wrote them"));
 
-fn descriptor<M: Name>() -> prost_reflect::MessageDescriptor {
+fn descriptor<M: Name>() -> MessageDescriptor {
     POOL.get_message_by_name(&M::full_name()).expect("the message was generated from these descriptors")
 }
 
@@ -40,5 +40,36 @@ fn descriptor<M: Name>() -> prost_reflect::MessageDescriptor {
 pub fn to_json<M: Name>(message: &M) -> serde_json::Value {
     let dynamic = DynamicMessage::decode(descriptor::<M>(), &message.encode_to_vec()[..]).expect("it was just encoded");
     let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
-    dynamic.serialize_with_options(serde_json::value::Serializer, &options).expect("every message has a JSON form")
+    let mut json =
+        dynamic.serialize_with_options(serde_json::value::Serializer, &options).expect("every message has a JSON form");
+    sort_maps(&mut json, &descriptor::<M>());
+    json
+}
+
+/// prost-reflect keeps maps in hash order, and the same answer must always print the same.
+fn sort_maps(json: &mut serde_json::Value, message: &MessageDescriptor) {
+    for field in message.fields() {
+        match (json.get_mut(field.name()), field.kind()) {
+            (Some(map), _) if field.is_map() => map.sort_all_objects(),
+            (Some(serde_json::Value::Array(items)), Kind::Message(inner)) => {
+                items.iter_mut().for_each(|item| sort_maps(item, &inner))
+            }
+            (Some(item), Kind::Message(inner)) => sort_maps(item, &inner),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_are_printed_in_the_order_of_their_keys() {
+        let job =
+            v1::Job { options: ('a'..='z').map(|key| (key.into(), String::new())).collect(), ..Default::default() };
+        let plan =
+            v1::PlanResponse { passes: vec![v1::Pass { job: Some(job), ..Default::default() }], ..Default::default() };
+        assert!(to_json(&plan)["passes"][0]["job"]["options"].as_object().unwrap().keys().is_sorted());
+    }
 }

@@ -1,15 +1,21 @@
-//! The command that `stat` and `hold` wrap, and the signals that end a command of ours.
+//! The command that `run`, `stat` and `hold` wrap: finding it, and seeing it to its end whatever signal comes.
 
-use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
+use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::process::Command;
+use tokio::signal::unix::{self, SignalKind};
 
 use super::failure::Failure;
 use super::output;
+
+/// Shells give this plus its number for a signal that ended a program.
+const SIGNAL_STATUS: i32 = 128;
 
 #[derive(clap::Args)]
 pub struct ChildArgs {
@@ -19,8 +25,8 @@ pub struct ChildArgs {
 }
 
 impl ChildArgs {
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.words[0]);
+    pub fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.words[0]);
         command.args(&self.words[1..]);
         command
     }
@@ -32,30 +38,69 @@ impl ChildArgs {
     }
 }
 
-/// Runs `command` to its end. The terminal sends Ctrl-C to it as well, and SIGTERM is passed on.
-pub async fn run(command: Command) -> io::Result<ExitStatus> {
-    let (_interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut child = tokio::process::Command::from(command).spawn()?;
-    loop {
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+/// The file that a shell would run for `name`.
+pub fn locate(name: &OsStr) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(PathBuf::from(name)).filter(|path| is_executable(path));
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+/// The signals that ask rocpmc to end. Once caught they never end it by themselves again, so all later work must go
+/// through this. A hangup is left alone, for the sake of `nohup`.
+pub struct Signals {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self, Failure> {
+        let catch = |kind| unix::signal(kind).map_err(Failure::environment);
+        Ok(Self { interrupt: catch(SignalKind::interrupt())?, terminate: catch(SignalKind::terminate())? })
+    }
+
+    pub async fn next(&mut self) -> Signal {
         tokio::select! {
-            status = child.wait() => return status,
-            _ = terminate.recv() => child.id().and_then(|id| Pid::from_raw(id as i32)).into_iter().try_for_each(|pid| kill_process(pid, Signal::TERM))?,
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
         }
     }
-}
 
-pub fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
-}
-
-/// Ready at SIGINT or SIGTERM, which from now on do not end this process by themselves.
-pub fn stop_request() -> Result<impl Future<Output = ()>, Failure> {
-    let listen = |kind| signal(kind).map_err(Failure::environment);
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    Ok(async move {
+    /// What `work` gives, or the status to end with if a signal comes first.
+    pub async fn unless_interrupted<T>(&mut self, work: impl Future<Output = T>) -> Result<T, u8> {
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            biased;
+            signal = self.next() => Err((SIGNAL_STATUS + signal.as_raw()) as u8),
+            done = work => Ok(done),
         }
-    })
+    }
+
+    /// The status as a shell gives it. A program that was interrupted did not succeed, even if it says so.
+    pub async fn see_through(&mut self, command: &mut Command) -> io::Result<u8> {
+        if let Err(status) = self.unless_interrupted(tokio::task::yield_now()).await {
+            return Ok(status);
+        }
+        let mut child = command.spawn()?;
+        let mut interruption = None;
+        let status = loop {
+            tokio::select! {
+                biased;
+                signal = self.next() => {
+                    // A terminal sends Ctrl-C to the child itself, and a second one would cut its clean-up short.
+                    let has_it = signal == Signal::INT && io::stdin().is_terminal() && interruption.is_none();
+                    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !has_it) {
+                        kill_process(pid, signal).ok();
+                    }
+                    interruption = Some(signal.as_raw());
+                }
+                status = child.wait() => break status?,
+            }
+        };
+        let signal = status.signal().or(interruption.filter(|_| status.success()));
+        Ok(signal.map(|signal| SIGNAL_STATUS + signal).or(status.code()).unwrap_or(SIGNAL_STATUS) as u8)
+    }
 }

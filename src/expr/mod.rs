@@ -154,27 +154,20 @@ macro_rules! for_each_operand {
 }
 
 impl Expr {
-    /// Whether it only adds up names and numbers, each perhaps times a number. Such terms may come from different
-    /// passes, since none is divided by another.
+    /// Whether it only adds up names, all with one sign, and numbers. Such terms may come from different passes;
+    /// those of a ratio or a difference may not, since a small change between runs can swamp the result.
     pub fn is_sum_of_names(&self) -> bool {
-        let is_number = |operand: &Expr| matches!(operand, Expr::Number(_));
-        match self {
-            Expr::Name(_) | Expr::Number(_) => true,
-            Expr::Negate(operand) => operand.is_sum_of_names(),
-            Expr::Chain(first, rest) => {
-                let mut has_name = !is_number(first);
-                first.is_sum_of_names()
-                    && rest.iter().all(|(operator, operand)| match operator {
-                        Operator::Add | Operator::Subtract => operand.is_sum_of_names(),
-                        Operator::Multiply if !is_number(operand) => {
-                            !std::mem::replace(&mut has_name, true) && operand.is_sum_of_names()
-                        }
-                        Operator::Multiply | Operator::Divide => is_number(operand),
-                        _ => false,
-                    })
-            }
-            _ => false,
-        }
+        let Expr::Chain(first, rest) = self else { return matches!(self, Expr::Name(_)) };
+        let terms =
+            std::iter::once((Operator::Add, &**first)).chain(rest.iter().map(|(operator, term)| (*operator, term)));
+        let all_names_have = |sign: Operator| {
+            terms.clone().all(|(operator, term)| match term {
+                Expr::Name(_) => operator == sign,
+                Expr::Number(_) => matches!(operator, Operator::Add | Operator::Subtract),
+                _ => false,
+            })
+        };
+        all_names_have(Operator::Add) || all_names_have(Operator::Subtract)
     }
 
     /// How many nodes its longest branch has.

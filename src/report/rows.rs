@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::manifest::pass_folder;
 use super::{Gpu, Recording};
 use crate::catalog::{Catalog, Event, known_defects};
-use crate::expr::{Channel, Expr, Mode, Operator};
+use crate::expr::{Channel, Expr, Mode};
 use crate::metrics::{Metric, Per, references, unit_label};
 
 /// How long a chain of metrics that refer to each other may be.
@@ -101,22 +101,7 @@ fn inherit_from_parts(rows: &mut [Row]) {
 impl Row {
     /// Whether its value only adds parts up, or takes their sum from a constant. No such term skews another.
     pub fn is_sum_of_parts(&self) -> bool {
-        let terms: Vec<(Operator, &Expr)> = match self.fields.first() {
-            Some((_, Expr::Chain(first, rest))) => {
-                let rest = rest.iter().map(|(operator, term)| (*operator, term));
-                std::iter::once((Operator::Add, &**first)).chain(rest).collect()
-            }
-            Some((_, only)) => vec![(Operator::Add, only)],
-            None => return false,
-        };
-        let all_parts_are = |sign: Operator| {
-            terms.iter().all(|(operator, term)| match term {
-                Expr::Name(name) => *operator == sign && self.parts.contains_key(name),
-                Expr::Number(_) => matches!(operator, Operator::Add | Operator::Subtract),
-                _ => false,
-            })
-        };
-        self.own.is_empty() && (all_parts_are(Operator::Add) || all_parts_are(Operator::Subtract))
+        self.own.is_empty() && self.fields.first().is_some_and(|(_, formula)| formula.is_sum_of_names())
     }
 }
 

@@ -233,9 +233,7 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
     let _daemon = sandbox.serve(MOCK);
     let fill = || assert!(fs::write(sandbox.path("state/filler"), [0; 64 << 10]).is_err());
     let (empty, read_only) = (|| fs::remove_file(sandbox.path("state/filler")).unwrap(), || mount.set("remount,ro"));
-    let faults: [(_, &dyn Fn(), &dyn Fn(), _); 2] =
-        [("1", &fill, &empty, "No space left"), ("2", &read_only, &|| mount.set("remount,rw"), "Read-only")];
-    for (id, spoil, mend, cause) in faults {
+    let outlast = |id: &str, spoil: &dyn Fn(), mend: &dyn Fn(), cause: &str| {
         sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();
         spoil();
         sandbox.run(&format!("job start other {GPU_0}")).exits(3).tells(cause);
@@ -246,5 +244,7 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
         mend();
         wait_until("the report is saved", || sandbox.read(&file).contains("\"stopped\""));
         wait_until("the problem clears", || sandbox.json("status")["problems"] == json!([]));
-    }
+    };
+    outlast("1", &fill, &empty, "No space left");
+    outlast("2", &read_only, &|| mount.set("remount,rw"), "Read-only");
 }

@@ -139,7 +139,7 @@ fn a_workload_is_read_as_merged_and_its_split_metrics_are_marked() {
 #[test]
 fn a_stored_manifest_of_version_1_is_enough_for_a_report() {
     let sandbox = Sandbox::new();
-    let manifest = include_str!("fixtures/manifest_v1.json");
+    let manifest = include_str!("../data/manifest-v1.json");
     sandbox.write("out/rocpmc.json", manifest);
     for (pass, count) in [(1, 100), (2, 600)] {
         let counts = [("A_ONE", count), ("SQ_WAVES", 2)];

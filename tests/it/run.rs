@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::report::{field, value};
-use crate::support::{Ran, Running, Sandbox, wait_until};
+use crate::support::{ROCPMC, Ran, Running, Sandbox, wait_until};
 
 /// It takes two passes.
 const RUN: &str = "run --mock mi300x -d out --set overview";
@@ -16,7 +16,8 @@ const RUN: &str = "run --mock mi300x -d out --set overview";
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.path("rocm/bin")).unwrap();
-    let stand_in = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures/rocprofv3");
+    let stand_in = std::path::Path::new(ROCPMC).with_file_name("examples/rocprofv3_stand_in");
+    assert!(stand_in.exists(), "`cargo test --test it` builds no examples; run `cargo build --examples` first");
     symlink(stand_in, sandbox.path("rocm/bin/rocprofv3")).unwrap();
     sandbox
 }
@@ -190,4 +191,15 @@ fn a_daemon_plans_and_supplies_the_metrics() {
     let metrics = report["kernels"][0]["metrics"].as_array().unwrap();
     assert_eq!((metrics.len(), &report["mock"]), (5, &json!(true)));
     assert!(value(&report, 0, "hbm_read_rate", "Value") > 0.0);
+}
+
+#[test]
+fn the_gpus_are_held_for_as_long_as_the_passes_run() {
+    let sandbox = sandbox();
+    let _daemon = sandbox.serve("--mock mi300x:2");
+    sandbox
+        .run(&format!("run SQ_WAVES --device 1 -- sh -c '\"$0\" status --format json > status.json' {ROCPMC}"))
+        .succeeds();
+    assert_eq!(serde_json::from_str::<Value>(&sandbox.read("status.json")).unwrap()["holds"][0]["devices"], json!([1]));
+    wait_until("the hold ends", || sandbox.json("status")["holds"] == json!([]));
 }

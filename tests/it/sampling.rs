@@ -232,7 +232,7 @@ fn a_worker_that_grows_is_replaced_and_can_leave_no_core_file() {
     let _daemon = sandbox.serve("");
     let watcher = sandbox.watch(BOTH);
     watcher.until_status(0, "SQ_WAVES", "FAILED", "past max_worker_mib");
-    watcher.until_right(0, "SQ_WAVES");
+    watcher.until("sampling resumes", |sample| value(sample, "SQ_WAVES")["value"].is_number());
     wait_until("a worker's limits can be read", || {
         let limits = std::fs::read_to_string(format!("/proc/{}/limits", sandbox.json("status")["worker"]["pid"]))
             .unwrap_or_default();

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 
-use tonic::Code;
-
 use crate::api::v1;
 use crate::catalog::card_of;
 use crate::cli::child::ChildArgs;
@@ -45,7 +43,7 @@ pub async fn take(source: &SourceArgs, devices: &[u32]) -> Result<Vec<File>, Fai
     }
     let agents = match client.counters().list_agents(v1::ListAgentsRequest::default()).await {
         // With no daemon, and no GPU that rocpmc can see, nothing of ours is sampling.
-        Err(status) if !client.is_daemon && status.code() == Code::FailedPrecondition => return Ok(Vec::new()),
+        Err(_) if !client.is_daemon => return Ok(Vec::new()),
         listed => listed?.into_inner().agents,
     };
     if let Some(index) = held.iter().find(|index| agents.iter().all(|agent| agent.index != **index)) {

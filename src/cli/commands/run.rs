@@ -5,14 +5,16 @@ use std::process::ExitCode;
 
 use regex::Regex;
 
-use crate::cli::child::ChildArgs;
+use super::hold;
+use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
 use crate::cli::plan_output::tell_remarks;
-use crate::cli::profile::{self, Profiler, Results, Signals};
+use crate::cli::profile::{self, Profiler, Results};
 use crate::cli::report_output::ReportArgs;
 use crate::cli::request_args::RequestArgs;
 use crate::cli::source::SourceArgs;
+use crate::daemon::Address;
 use crate::report::Query;
 
 /// With these in a pass, its metrics can be given per wave and per cycle later.
@@ -59,7 +61,10 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     let results = Results::open(args.folder.as_deref(), manifest)?;
-    let mut signals = Signals::catch().map_err(Failure::environment)?;
+    // The GPUs are this host's, whichever daemon made the plan.
+    let local = source.server.clone().filter(|address| matches!(address, Address::Unix(_)));
+    let _locks = hold::take(&SourceArgs { server: local, ..source.clone() }, request.device.as_slice()).await?;
+    let mut signals = Signals::catch()?;
     match profiler.run_passes(&client, &results, &plan, &mut signals, args.report.needs_stdout_alone()).await? {
         Some(status) => Ok(status),
         None => report(args.report, results.folder, source.clone(), &mut signals).await,

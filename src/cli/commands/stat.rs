@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::api::v1;
-use crate::cli::child::{self, ChildArgs};
+use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::{self, Format, FormatArgs};
 use crate::cli::render::{Document, values};
@@ -36,7 +36,8 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let mut watching =
         args.watch.start(source, INTERVAL, v1::WatchRequest { cumulative: true, ..Default::default() }).await?;
     let (started, mut latest, mut broken) = (Instant::now(), Latest::new(), None);
-    let mut running = std::pin::pin!(child::run(args.child.command()));
+    let (mut signals, mut command) = (Signals::catch()?, args.child.command().into());
+    let mut running = std::pin::pin!(signals.see_through(&mut command));
     // The command is the user's work, so it runs to its end whatever becomes of the samples.
     let status = loop {
         tokio::select! {
@@ -60,7 +61,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let text =
         if args.format.format == Format::Json { output::json(&summary) } else { document(&summary).to_text(None) };
     match output::write(args.output.as_deref(), &text) {
-        Ok(()) | Err(Failure::ClosedPipe) => Ok(child::exit_code(status)),
+        Ok(()) | Err(Failure::ClosedPipe) => Ok(status.into()),
         Err(failure) => Err(failure),
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::MissedTickBehavior;
 
 use crate::api::v1;
-use crate::cli::child;
+use crate::cli::child::Signals;
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::render::dashboard::Dashboard;
 use crate::cli::source::{SourceArgs, duration};
@@ -43,7 +43,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
 }
 
 async fn show(terminal: &mut DefaultTerminal, mut watching: Watching) -> Outcome {
-    let mut stop = std::pin::pin!(child::stop_request()?);
+    let mut signals = Signals::catch()?;
     let (typed, mut events) = mpsc::channel(16);
     std::thread::spawn(move || while event::read().is_ok_and(|event| typed.blocking_send(event).is_ok()) {});
     let mut frames = tokio::time::interval(FRAME);
@@ -63,7 +63,7 @@ async fn show(terminal: &mut DefaultTerminal, mut watching: Watching) -> Outcome
                 }
             }
             _ = frames.tick(), if !is_drawn => terminal.draw(|frame| dashboard.draw(frame)).map(|_| true).map_err(Failure::environment)?,
-            () = &mut stop => return Ok(ExitCode::SUCCESS),
+            _ = signals.next() => return Ok(ExitCode::SUCCESS),
         };
     }
 }

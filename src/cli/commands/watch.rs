@@ -8,11 +8,12 @@ use clap::ValueEnum;
 
 use crate::api::{self, v1};
 use crate::catalog::{INSTANCE, XCC};
+use crate::cli::child::Signals;
 use crate::cli::failure::{Failure, Outcome};
+use crate::cli::output;
 use crate::cli::render::{self, printable, values};
 use crate::cli::source::{SourceArgs, duration};
 use crate::cli::watch_args::{WatchArgs, Watching};
-use crate::cli::{child, output};
 
 /// With more values than this, each gets a line of its own.
 const MAX_COLUMNS: usize = 10;
@@ -66,10 +67,10 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         all[..args.by.map_or(0, |by| [1, 2, all.len()][by as usize])].iter().map(ToString::to_string).collect();
     let watching =
         args.watch.start(source, args.interval, v1::WatchRequest { dimensions, ..Default::default() }).await?;
-    let stop = child::stop_request()?;
+    let mut signals = Signals::catch()?;
     tokio::select! {
         printed = print_all(watching, args.format, args.count) => printed.map(|()| ExitCode::SUCCESS),
-        () = stop => Ok(ExitCode::SUCCESS),
+        _ = signals.next() => Ok(ExitCode::SUCCESS),
     }
 }
 

@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::child;
 use crate::api::v1;
 use crate::catalog::Topology;
+use crate::cli::child;
 use crate::cli::export::jobs;
 use crate::cli::failure::Failure;
 use crate::cli::output;

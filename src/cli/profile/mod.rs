@@ -1,11 +1,9 @@
 //! Running a program under rocprofv3, once per pass of a plan.
 
-mod child;
 mod manifest;
 mod profiler;
 mod results;
 
-pub use child::Signals;
 pub use manifest::manifest;
 pub use profiler::Profiler;
 pub use results::Results;

@@ -11,11 +11,11 @@ use rustix::fs::{SeekFrom, seek, tell};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::child::{self, Signals};
 use super::manifest::KERNEL_FILTER;
 use super::results::{INPUT_FOLDER, Results};
 use crate::api::v1;
 use crate::catalog::Install;
+use crate::cli::child::{self, Signals};
 use crate::cli::export::{Definitions, definitions_for};
 use crate::cli::failure::Failure;
 use crate::cli::output;

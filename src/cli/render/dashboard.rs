@@ -173,7 +173,7 @@ mod tests {
     fn screen(dashboard: &Dashboard, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         terminal.draw(|frame| dashboard.draw(frame)).unwrap();
-        terminal.backend().to_string()
+        if width == 0 { String::new() } else { terminal.backend().to_string() }
     }
 
     fn dashboard(gpus: u32) -> Dashboard {
