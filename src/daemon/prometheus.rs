@@ -1,6 +1,6 @@
 //! `/metrics`: the monitor's totals, the jobs' GPUs, and the daemon's own health and cost.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,7 +8,8 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use indexmap::IndexMap;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelValue, LabelValueEncoder, text};
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::prometheus_text::{self, CONTENT_TYPE};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
@@ -17,14 +18,12 @@ use crate::collect::jobs::Mode;
 use crate::collect::{Collector, Label, Status};
 use crate::device::Usage;
 
-const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
 pub fn router(collector: Arc<Collector>) -> Router {
     let scrape = move || {
         let mut registry = Registry::with_prefix("rocpmc");
         registry.register_collector(Box::new(Families::of(&collector)));
         let mut body = String::new();
-        let encoded = text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        let encoded = prometheus_text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         std::future::ready(encoded.map(|()| ([(header::CONTENT_TYPE, CONTENT_TYPE)], body)))
     };
     Router::new().route("/metrics", get(scrape))
@@ -32,7 +31,7 @@ pub fn router(collector: Arc<Collector>) -> Router {
 
 /// A metric family: its name, whether it is a counter, and its help.
 type Family = (&'static str, bool, &'static str);
-type Labels = Vec<(&'static str, Text)>;
+type Labels = Vec<(&'static str, String)>;
 
 const EVENTS: Family =
     ("events", true, "A counter or a counting metric, scaled to the time in which the GPU was sampled");
@@ -57,18 +56,8 @@ const MEMORY: Family = ("resident_memory_bytes", false, "Memory of the daemon, a
 const PROBLEMS: Family =
     ("problems", false, "Faults of the state directory or the monitor; `rocpmc status` gives them");
 
-/// A label's value. The library leaves escaping to its users.
-#[derive(Clone, Debug)]
-struct Text(String);
-
-impl EncodeLabelValue for Text {
-    fn encode(&self, encoder: &mut LabelValueEncoder) -> fmt::Result {
-        encoder.write_str(&self.0.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
-    }
-}
-
-fn label(name: &'static str, value: impl ToString) -> (&'static str, Text) {
-    (name, Text(value.to_string()))
+fn label(name: &'static str, value: impl ToString) -> (&'static str, String) {
+    (name, value.to_string())
 }
 
 fn gpu_labels(index: u32, uuid: &str, mock: bool) -> Labels {
@@ -106,7 +95,7 @@ impl Families {
     fn add_monitor(&mut self, collector: &Collector) {
         for gpu in collector.readings().0.into_values().filter(|gpu| Instant::now() < gpu.stale_at) {
             let Agent { index, uuid, pci_address, product, arch, mock, .. } = &*gpu.agent;
-            let with = |more: &[(&'static str, Text)]| [&gpu_labels(*index, uuid, *mock), more].concat();
+            let with = |more: &[(&'static str, String)]| [&gpu_labels(*index, uuid, *mock), more].concat();
             self.add(
                 GPU_INFO,
                 with(&[label("pci_address", pci_address), label("product", product), label("arch", arch)]),
