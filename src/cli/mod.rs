@@ -17,7 +17,7 @@ mod watch_args;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::*;
 use failure::{Failure, Outcome};
 use source::SourceArgs;
@@ -72,6 +72,11 @@ enum Command {
     Doctor(doctor::Args),
     /// Save this host's GPUs to a file that --mock loads
     Snapshot(snapshot::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Write the man pages
+    #[command(hide = true)]
+    Manuals(manuals::Args),
     /// The process that loads rocprofiler-sdk
     #[command(hide = true)]
     Worker { library: PathBuf },
@@ -102,6 +107,8 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Report(args) => report::run(args, source),
         Command::Serve(args) => serve::run(args, source),
         Command::Snapshot(args) => snapshot::run(args, source),
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Manuals(args) => manuals::run(args, Cli::command()),
         Command::Worker { library } => {
             crate::device::worker::serve(&library).map(|()| ExitCode::SUCCESS).map_err(Failure::environment)
         }

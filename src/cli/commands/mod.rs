@@ -2,11 +2,13 @@
 
 pub mod agents;
 pub mod check;
+pub mod completions;
 pub mod doctor;
 pub mod hold;
 pub mod info;
 pub mod job;
 pub mod list;
+pub mod manuals;
 pub mod metrics;
 pub mod plan;
 pub mod report;
