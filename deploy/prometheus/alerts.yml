@@ -1,0 +1,53 @@
+# These need recording.yml, and a scrape job called rocpmc.
+groups:
+  - name: rocpmc-alerts
+    rules:
+      - alert: RocpmcDown
+        expr: up{job="rocpmc"} == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Cannot scrape {{ $labels.instance }}; see systemctl status rocpmc"
+
+      - alert: RocpmcWorkerFailing
+        expr: increase(rocpmc_worker_failures_total[15m]) >= 3
+        labels: { severity: warning }
+        annotations:
+          summary: "rocprofiler-sdk keeps failing on {{ $labels.instance }}; see rocpmc status"
+
+      # A GPU that is lent to a profiler is no fault.
+      - alert: RocpmcGpuNotSampled
+        expr: rocpmc_gpu_sampled == 0 unless rocpmc_gpu_held == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is not being sampled; see rocpmc status"
+
+      - alert: RocpmcValuesWithheld
+        expr: rocpmc_gpu_doubts > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} would give wrong values; see rocpmc doctor"
+
+      - alert: RocpmcProblems
+        expr: rocpmc_problems > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The state directory or the monitor of {{ $labels.instance }} has a fault; see rocpmc status"
+
+      # Three quarters of the unit's MemoryMax.
+      - alert: RocpmcMemoryHigh
+        expr: sum without (process) (rocpmc_resident_memory_bytes) > 1.5 * 2 ^ 30
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "rocpmc on {{ $labels.instance }} is near its memory cap"
+
+      - alert: RocpmcJobIdle
+        expr: job_id_name:rocpmc_ratio:avg{name="gpu_busy"} < 0.02
+        for: 30m
+        labels: { severity: info }
+        annotations:
+          summary: "Job {{ $labels.job_id }} of user {{ $labels.owner }} has left its GPUs idle for 30 minutes"
