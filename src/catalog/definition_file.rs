@@ -1,14 +1,15 @@
 //! The SDK's counter definition files: schema 1 (`counter_defs.yaml`, `config.yaml`) and the shape before ROCm 7.0.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Definition, Source};
-use crate::files::{self, Text, yaml};
+use crate::files::{self, Text, outline, yaml};
 
-const ENTRIES_PER_PART: usize = 32;
+const ENTRIES_PER_PART: usize = 64;
 
 /// One counter in a file, on every architecture that has it.
 #[derive(Debug, Deserialize, Serialize)]
@@ -65,56 +66,46 @@ impl Entry {
     }
 }
 
-/// The definitions for one architecture.
+/// The definitions for one architecture. Others are cut out unparsed, so a fault in them goes unseen.
 pub fn read_for(text: &Text, arch: &str) -> Result<Vec<Definition>, files::Error> {
-    let entries = parse_where(text, |entry| may_concern(entry, arch))?;
-    Ok(entries.iter().filter_map(|entry| entry.on(arch)).collect())
+    read_some_for(text, arch, |_| true)
 }
 
-/// Whether an entry's text names `arch`, or may do so through an alias.
-pub fn may_concern(entry: &str, arch: &str) -> bool {
-    entry.contains(arch) || entry.contains(": *") || entry.contains("- *")
+/// Like [`read_for`], but it may also leave out the entries whose text `wanted` refuses.
+pub fn read_some_for(
+    text: &Text,
+    arch: &str,
+    wanted: impl Fn(&str) -> bool + Sync,
+) -> Result<Vec<Definition>, files::Error> {
+    let may_concern = |text: &str| text.contains(arch) || has_alias(text);
+    let cut = |entry: &str| {
+        (wanted(entry) && may_concern(entry)).then(|| {
+            let entry = outline::retain_items(entry, "definitions:", may_concern);
+            outline::retain_items(&entry, "- architectures:", may_concern)
+        })
+    };
+    Ok(parse_cut(text, cut)?.iter().filter_map(|entry| entry.on(arch)).collect())
 }
 
-/// At least the entries whose text `wanted` accepts. Parsing YAML is most of a cold start, so the others are cut
-/// out beforehand, and a fault in them goes unseen.
-pub fn parse_where(text: &Text, wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>, files::Error> {
-    let some = entry_texts(&text.content).and_then(|entries| {
-        let kept: Vec<&str> = entries.into_iter().filter(|entry| wanted(entry)).collect();
-        let parts: Vec<Text> = kept.chunks(ENTRIES_PER_PART).map(|part| Text::new(&text.path, part.concat())).collect();
-        parts.par_iter().map(|part| yaml::parse::<Vec<Entry>>(part).ok()).collect::<Option<Vec<_>>>()
-    });
-    // The whole file has the anchors that a part may lack, and the right line numbers for an error.
-    some.map_or_else(|| parse(text), |parts| Ok(parts.into_iter().flatten().collect()))
+fn has_alias(text: &str) -> bool {
+    let starts_value = |before: &str| before.trim_end_matches(' ').ends_with([':', '-', '[', ',']);
+    text.match_indices('*').any(|(star, _)| starts_value(&text[..star]))
+}
+
+/// At least the entries that `cut` makes something of, parsed in parallel from what it makes of their text.
+pub fn parse_cut(text: &Text, cut: impl Fn(&str) -> Option<String> + Sync) -> Result<Vec<Entry>, files::Error> {
+    let parse_part = |entries: &[Range<usize>]| {
+        let part: String = entries.iter().filter_map(|entry| cut(&text.content[entry.clone()])).collect();
+        if part.is_empty() { Some(Vec::new()) } else { yaml::parse::<Vec<Entry>>(&Text::new(&text.path, part)).ok() }
+    };
+    let parts = outline::items(&text.content, "counters:")
+        .and_then(|entries| entries.par_chunks(ENTRIES_PER_PART).map(parse_part).collect::<Option<Vec<_>>>());
+    parts.map_or_else(|| parse(text), |parts| Ok(parts.into_iter().flatten().collect()))
 }
 
 /// The name on the first line of an entry's text, where AMD's files have it.
 pub fn leading_name(entry: &str) -> Option<&str> {
     entry.lines().next()?.trim().strip_prefix("- name: ")
-}
-
-/// The items of the `counters` list, if it is written in block style.
-fn entry_texts(content: &str) -> Option<Vec<&str>> {
-    let mut end = 0;
-    let mut lines = content.split_inclusive('\n').map(|line| {
-        end += line.len();
-        (end - line.len(), line, line.trim_ascii_start())
-    });
-    lines.find(|(.., words)| words.trim_end() == "counters:")?;
-    let (mut starts, mut list_indent, mut list_end) = (Vec::new(), None, content.len());
-    for (start, line, words) in lines.filter(|(.., words)| !words.is_empty() && !words.starts_with('#')) {
-        let indent = line.len() - words.len();
-        let list_indent = *list_indent.get_or_insert(indent);
-        if indent == list_indent && words.starts_with('-') {
-            starts.push(start);
-        } else if indent <= list_indent {
-            list_end = start;
-            break;
-        }
-    }
-    starts.first()?;
-    starts.push(list_end);
-    Some(starts.windows(2).map(|pair| &content[pair[0]..pair[1]]).collect())
 }
 
 pub fn parse(text: &Text) -> Result<Vec<Entry>, files::Error> {
@@ -143,7 +134,7 @@ pub fn write<'a>(definitions: impl IntoIterator<Item = (&'a str, &'a Definition)
         let definitions = vec![Variant { architectures: vec![arch.into()], block, event, expression }];
         let entry =
             Entry { name: definition.name.clone(), description: Some(definition.description.clone()), definitions };
-        text += &format!("  - {}\n", serde_json::json!(entry));
+        text += &format!("  - {}\n", yaml::flow(&serde_json::json!(entry)));
     }
     text
 }
@@ -192,12 +183,23 @@ B:
         };
         let list_after = format!("{SCHEMA_1}  firmware_notes:\n  - affected: [gfx942]\n");
         let anchored = SCHEMA_1.replace("[gfx940, gfx942]", "&a [gfx940, gfx942]").replace("[gfx942]", "*a");
-        for content in [list_after, SCHEMA_1.replace('\n', "\r\n"), anchored] {
+        let in_block_style = SCHEMA_1.replace(
+            "- {architectures: [gfx940, gfx942], block: SQC, event: 7}",
+            "- architectures:\n      - gfx940\n      - gfx942\n      block: SQC\n      event: 7",
+        );
+        for content in [list_after, in_block_style, SCHEMA_1.replace('\n', "\r\n"), anchored] {
             assert_eq!(whole(&content).len(), 2);
             assert_eq!(read(&content, "gfx942"), whole(&content), "{content}");
         }
         let error = read_for(&Text::new("defs.yaml", SCHEMA_1.replace("event: 7", "event: x")), "gfx942").unwrap_err();
         assert!(error.to_string().starts_with("defs.yaml:12:"), "{error}");
+    }
+
+    #[test]
+    fn the_definitions_of_other_architectures_are_not_parsed() {
+        let other =
+            "    - architectures:\n      - gfx950\n      expression: A * B\n      event: not a number\n  - name: B";
+        assert_eq!(read(&SCHEMA_1.replace("  - name: B", other), "gfx942"), read(SCHEMA_1, "gfx942"));
     }
 
     #[test]

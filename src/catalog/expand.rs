@@ -9,6 +9,10 @@ use crate::expr::{self, Expr, Mode, ParseError};
 
 /// How long a chain of derived counters may be. AMD's longest has four links.
 pub const MAX_CHAIN: usize = 32;
+/// How many events a counter may be computed from. All blocks together have fewer registers.
+pub const MAX_EVENTS: usize = 64;
+/// How many basic counters may name one event. AMD's have at most two.
+pub const MAX_NAMES_PER_EVENT: usize = 8;
 
 /// Why a defined counter cannot be collected.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +27,10 @@ pub enum Defect {
     Cycle(String),
     #[error("its definition is nested more than {MAX_CHAIN} counters deep")]
     TooDeep,
+    #[error("it is computed from more than {MAX_EVENTS} events")]
+    TooManyEvents,
+    #[error("the event of {0} has more than {MAX_NAMES_PER_EVENT} names")]
+    TooManyNames(String),
     #[error("only basic SQ counters can be accumulated, and {0} is not one")]
     NotAccumulable(String),
     #[error("this architecture cannot accumulate {0}: the SDK would abort")]
@@ -36,6 +44,7 @@ pub enum Defect {
 
 #[derive(Clone)]
 struct Expansion {
+    /// Sorted and distinct.
     uses: Vec<Use>,
     /// Empty for a single value.
     dimensions: Vec<Dimension>,
@@ -98,8 +107,16 @@ fn basics(definitions: &[Definition], blocks: &[Block]) -> Vec<Option<Result<Exp
         }
         Source::Event { block, event } => {
             let block = block_id(blocks, block);
-            let first_name = event.map_or(id, |number| *first_names.entry((block, number)).or_insert(id));
-            let uses = vec![Use { event: Event { block, first_name }, mode: Mode::Plain, basic: id }];
+            let mut unshared = (id, 0);
+            let (first_name, names) = match event {
+                Some(number) => first_names.entry((block, *number)).or_insert(unshared),
+                None => &mut unshared,
+            };
+            *names += 1;
+            if *names > MAX_NAMES_PER_EVENT {
+                return Some(Err(Defect::TooManyNames(definition.name.clone())));
+            }
+            let uses = vec![Use { event: Event { block, first_name: *first_name }, mode: Mode::Plain, basic: id }];
             Some(Ok(Expansion { uses, dimensions: blocks[block].dimensions.clone(), chain: 0 }))
         }
     };
@@ -133,8 +150,6 @@ impl Expander<'_> {
 
     fn derived(&self, name: &str, formula: &Expr) -> Result<Expansion, Defect> {
         let mut expansion = self.node(name, formula)?;
-        expansion.uses.sort_unstable();
-        expansion.uses.dedup();
         expansion.chain += 1;
         if expansion.chain > MAX_CHAIN { Err(Defect::TooDeep) } else { Ok(expansion) }
     }
@@ -171,6 +186,11 @@ impl Expander<'_> {
             Expr::Chain(first, rest) => rest.iter().try_fold(self.node(owner, first)?, |mut all, (_, operand)| {
                 let next = self.node(owner, operand)?;
                 all.uses.extend(next.uses);
+                all.uses.sort();
+                all.uses.dedup();
+                if all.uses.len() > MAX_EVENTS {
+                    return Err(Defect::TooManyEvents);
+                }
                 all.chain = all.chain.max(next.chain);
                 if all.dimensions.iter().all(|dimension| dimension.size == 1) {
                     all.dimensions = next.dimensions;
@@ -216,6 +236,15 @@ mod tests {
         let catalog = with_formulas("gfx942", (0..20_000).map(link));
         assert_eq!(catalog.get(&format!("C{}", MAX_CHAIN - 1)).unwrap().uses().len(), 1);
         assert_eq!(catalog.get("C19999").unwrap().uses, Err(Defect::TooDeep));
+    }
+
+    #[test]
+    fn a_counter_has_a_limited_number_of_events() {
+        let stock = Facts::builtin().typical("gfx942").unwrap();
+        let names: Vec<&str> =
+            stock.counters.iter().filter(|counter| counter.uses.is_ok()).map(Counter::name).collect();
+        let catalog = with_formulas("gfx942", [("WIDE", names[..2 * MAX_EVENTS].join("+"))]);
+        assert_eq!(catalog.get("WIDE").unwrap().uses, Err(Defect::TooManyEvents));
     }
 
     #[test]

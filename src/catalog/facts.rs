@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::definition_file::{self, Entry};
 use super::spec_file::Spec;
-use super::{Block, Catalog, Definition, Install, Topology, block_names, builtin, descriptions, family, models};
+use super::{
+    Block, Catalog, Definition, Install, Source, Topology, block_names, builtin, descriptions, family, models,
+};
 use crate::files::{self, Text};
 
 #[derive(Debug, thiserror::Error)]
@@ -88,8 +90,10 @@ impl Facts {
 
     /// For each name, the architectures, built in or installed, that have such a counter.
     pub fn architectures_with(&self, names: &[&str]) -> Result<Vec<Vec<String>>, files::Error> {
-        let wanted = |entry: &str| definition_file::leading_name(entry).is_none_or(|name| names.contains(&name));
-        let entries = self.sdk_file()?.map_or(Ok(Vec::new()), |text| definition_file::parse_where(&text, wanted))?;
+        let wanted = |entry: &str| {
+            definition_file::leading_name(entry).is_none_or(|name| names.contains(&name)).then(|| entry.into())
+        };
+        let entries = self.sdk_file()?.map_or(Ok(Vec::new()), |text| definition_file::parse_cut(&text, wanted))?;
         let having = |name: &&str| {
             let installed = entries.iter().filter(|entry| entry.name == *name).flat_map(Entry::architectures);
             // Names such as gfx9 stand for no GPU. Ordering by length puts gfx942 before gfx1030.
@@ -107,9 +111,8 @@ impl Facts {
         };
         let known: HashSet<&str> = stock.iter().map(|definition| definition.name.as_str()).collect();
         let is_new = |entry: &str| definition_file::leading_name(entry).is_none_or(|name| !known.contains(name));
-        let wanted = |entry: &str| is_new(entry) && definition_file::may_concern(entry, arch);
-        let entries = definition_file::parse_where(&Text::read(&path)?, wanted)?;
-        let defined = entries.iter().filter_map(|entry| entry.on(arch));
+        let defined = definition_file::read_some_for(&Text::read(&path)?, arch, is_new)?.into_iter();
+        let defined = defined.filter(|found| found.source != Source::Constant && !known.contains(found.name.as_str()));
         Ok(defined.map(|definition| Definition { extra: true, ..definition }).collect())
     }
 

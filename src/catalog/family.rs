@@ -46,7 +46,8 @@ fn registers(family: Family, block: &str) -> Option<u32> {
 }
 
 fn dimensions(family: Family, arch: &str, topology: &Topology, block: &str) -> Vec<Dimension> {
-    let per_array = |count: u32| count.div_ceil((topology.shader_engines * topology.arrays_per_engine).max(1));
+    let per_array =
+        |count: u32| count.div_ceil(topology.shader_engines.saturating_mul(topology.arrays_per_engine).max(1));
     let engine = ("DIMENSION_SHADER_ENGINE", topology.shader_engines / topology.xccs.max(1));
     let array = ("DIMENSION_SHADER_ARRAY", topology.arrays_per_engine);
     let instances = |count| (INSTANCE, count);
@@ -57,7 +58,7 @@ fn dimensions(family: Family, arch: &str, topology: &Topology, block: &str) -> V
         }
         (_, "SQ" | "SPI" | "SX") => vec![engine, instances(1)],
         // One spare per array, since disabled CUs leave gaps in the numbering.
-        (Family::Gfx9, "TA" | "TD" | "TCP") => vec![engine, instances((per_array(topology.compute_units) + 1).min(16))],
+        (Family::Gfx9, "TA" | "TD" | "TCP") => vec![engine, instances(per_array(topology.compute_units).min(15) + 1)],
         (Family::Gfx9, "TCC") => vec![instances(if matches!(arch, "gfx908" | "gfx90a") { 32 } else { 16 })],
         (Family::Gfx9, "TCA") => vec![instances(if arch < "gfx908" { 2 } else { 32 })],
         (Family::Gfx12, "TA" | "TD" | "TCP") => vec![engine, array, instances(2)],

@@ -29,32 +29,33 @@ impl Install {
         first_in(folder, &["config.yaml", "counter_defs.yaml"])
     }
 
-    fn installed_configs(&self) -> PathBuf {
-        self.root.join("libexec/rocprofiler-compute/rocprof_compute_soc/analysis_configs")
+    fn compute(&self) -> PathBuf {
+        self.root.join("libexec/rocprofiler-compute")
     }
 
     /// The folder that has a folder of rocprof-compute's panels for each architecture.
     pub fn configs(&self) -> PathBuf {
-        self.config_dir.clone().unwrap_or_else(|| self.installed_configs())
+        self.config_dir.clone().unwrap_or_else(|| self.compute().join("rocprof_compute_soc/analysis_configs"))
     }
 
-    /// A file in `configs` itself, or where rocprof-compute keeps it relative to that folder.
-    fn near(configs: &Path, usual_place: &str, names: &[&str]) -> Option<PathBuf> {
-        first_in(configs, names).or_else(|| first_in(&configs.join(usual_place), names))
-    }
-
-    /// Facts of the hardware, for which the install can stand in when the user's folder has none.
-    fn hardware_file(&self, usual_place: &str, names: &[&str]) -> Option<PathBuf> {
-        [self.configs(), self.installed_configs()].iter().find_map(|configs| Self::near(configs, usual_place, names))
+    /// Facts of the hardware, for which the install can stand in when the user's folder has none. rocprof-compute
+    /// keeps them in `place`, which is `beside` its panels.
+    fn hardware_file(&self, beside: &str, place: &str, names: &[&str]) -> Option<PathBuf> {
+        let folders = [self.configs(), self.configs().join(beside), self.compute().join(place)];
+        folders.iter().find_map(|folder| first_in(folder, names))
     }
 
     pub fn gpu_spec(&self) -> Option<PathBuf> {
-        self.hardware_file("../../utils", &["mi_gpu_spec.yaml"])
+        self.hardware_file("../../utils", "utils", &["mi_gpu_spec.yaml"])
     }
 
     /// rocprof-compute's copy of the definitions, which has a few more names.
     pub fn compute_definitions(&self) -> Option<PathBuf> {
-        self.hardware_file("../profile_configs", &["sdk_config.yaml", "counter_defs.yaml"])
+        self.hardware_file(
+            "../profile_configs",
+            "rocprof_compute_soc/profile_configs",
+            &["sdk_config.yaml", "counter_defs.yaml"],
+        )
     }
 
     /// Where the sets that go with the panels in use may be. Ids shift between releases, so no others will do.

@@ -1,6 +1,6 @@
 //! Counters that the SDK lists and collects, but whose values are known to be wrong.
 
-use super::{Catalog, CounterId, Source};
+use super::{Catalog, Counter, CounterId, Source};
 
 /// Architecture, basic counter, and what is wrong with it.
 const EVENTS: [(&str, &str, &str); 1] = [(
@@ -17,12 +17,20 @@ const FORMULAS: [(&str, &str); 1] = [(
 
 /// What is wrong with `counter`, or with an event that it is computed from.
 pub fn of(catalog: &Catalog, counter: CounterId) -> Option<&'static str> {
-    let counter = &catalog.counters[counter];
-    let uses = |name: &str| counter.uses().iter().any(|used| catalog.name(used.basic) == name);
-    let in_event =
-        EVENTS.iter().find(|(arch, name, _)| *arch == catalog.arch && uses(name)).map(|(.., defect)| *defect);
-    in_event.or_else(|| match &counter.definition.source {
-        Source::Formula(formula) => FORMULAS.iter().find(|(part, _)| formula.contains(part)).map(|(_, defect)| *defect),
-        _ => None,
-    })
+    catalog.known_defects[counter]
+}
+
+/// The defect of each of an architecture's `counters`.
+pub(super) fn find(arch: &str, counters: &[Counter]) -> Vec<Option<&'static str>> {
+    let defect = |counter: &Counter| {
+        let uses = |name: &str| counter.uses().iter().any(|used| counters[used.basic].name() == name);
+        let in_event = EVENTS.iter().find(|(on, name, _)| *on == arch && uses(name)).map(|(.., defect)| *defect);
+        in_event.or_else(|| match &counter.definition.source {
+            Source::Formula(formula) => {
+                FORMULAS.iter().find(|(part, _)| formula.contains(part)).map(|(_, defect)| *defect)
+            }
+            _ => None,
+        })
+    };
+    counters.iter().map(defect).collect()
 }

@@ -5,6 +5,9 @@ use std::fmt;
 use super::{Catalog, CounterId, Equivalent, builtin, equivalent};
 
 const SUGGESTIONS: usize = 3;
+/// Comparing names is quadratic in their length. AMD's are shorter than this, and a GPU has fewer than that.
+const MAX_COMPARED_LENGTH: usize = 64;
+const MAX_COMPARED_NAMES: usize = 2_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LookupError {
@@ -45,21 +48,15 @@ impl fmt::Display for Unknown {
     }
 }
 
-fn ignoring_case<'a>(catalog: &'a Catalog, name: &'a str) -> impl Iterator<Item = CounterId> + 'a {
-    (0..catalog.counters.len()).filter(move |id| catalog.name(*id).eq_ignore_ascii_case(name))
-}
-
 /// The counter with exactly this name, or else the only one that differs from it in case alone.
 pub fn find(catalog: &Catalog, name: &str) -> Option<CounterId> {
-    catalog.id(name).or_else(|| {
-        let mut matches = ignoring_case(catalog, name);
-        matches.next().filter(|_| matches.next().is_none())
-    })
+    catalog.id(name).or_else(|| if let [only] = catalog.ignoring_case(name) { Some(*only) } else { None })
 }
 
 /// Why [`find`] found nothing. Far slower than it.
 pub fn explain(catalog: &Catalog, name: &str) -> LookupError {
-    let candidates: Vec<String> = ignoring_case(catalog, name).map(|id| catalog.name(id).into()).collect();
+    let candidates: Vec<String> =
+        catalog.ignoring_case(name).iter().take(SUGGESTIONS).map(|id| catalog.name(*id).into()).collect();
     if !candidates.is_empty() {
         return LookupError::Ambiguous { name: name.into(), candidates };
     }
@@ -77,12 +74,13 @@ pub fn explain(catalog: &Catalog, name: &str) -> LookupError {
 pub fn near_misses<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Vec<String> {
     let wanted = name.to_ascii_uppercase();
     let score = |candidate: &'a str| {
-        let plausible = candidate.len() <= 3 * wanted.len() && wanted.len() <= 2 * candidate.len();
+        let plausible =
+            candidate.len() <= MAX_COMPARED_LENGTH.min(3 * wanted.len()) && wanted.len() <= 3 * candidate.len() / 2 + 1;
         let upper = plausible.then(|| candidate.to_ascii_uppercase())?;
         let likeness = 1.0 - strsim::osa_distance(&wanted, &upper) as f64 / wanted.len().max(upper.len()) as f64;
         (likeness >= 0.66 || upper.contains(&wanted)).then_some((likeness, candidate))
     };
-    let mut scored: Vec<(f64, &str)> = candidates.filter_map(score).collect();
+    let mut scored: Vec<(f64, &str)> = candidates.take(MAX_COMPARED_NAMES).filter_map(score).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().take(SUGGESTIONS).map(|(_, candidate)| candidate.into()).collect()
 }

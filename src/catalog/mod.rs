@@ -7,6 +7,7 @@ pub mod definition_file;
 pub mod descriptions;
 mod equivalents;
 mod expand;
+pub mod extras;
 mod facts;
 mod family;
 mod install;
@@ -16,6 +17,7 @@ pub mod models;
 pub mod spec_file;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::OnceLock;
 
 pub use agent::{Agent, Topology, Unsupported, card_of};
 pub use block::{Block, INSTANCE, Limit, LimitError, LimitSource, Limits, LiveLimit, XCC};
@@ -122,7 +124,11 @@ impl Counter {
 
     /// How many values `NAME[i]` chooses from: XCCs x instances. Zero unless basic with known dimensions.
     pub fn channels(&self) -> u32 {
-        if self.is_basic() && !self.dimensions.is_empty() { self.size_of(XCC) * self.size_of(INSTANCE) } else { 0 }
+        if self.is_basic() && !self.dimensions.is_empty() {
+            self.size_of(XCC).saturating_mul(self.size_of(INSTANCE))
+        } else {
+            0
+        }
     }
 }
 
@@ -136,6 +142,10 @@ pub struct Catalog {
     /// Basic counters, then derived ones, then constants; each by name.
     pub counters: Vec<Counter>,
     by_name: HashMap<String, CounterId>,
+    /// By name in upper case. Most requests never need it.
+    by_upper_name: OnceLock<HashMap<String, Vec<CounterId>>>,
+    /// By counter.
+    known_defects: Vec<Option<&'static str>>,
 }
 
 impl Catalog {
@@ -157,7 +167,8 @@ impl Catalog {
         let blocks: Vec<Block> = block_names(&definitions).into_iter().map(block).collect();
         let by_name = definitions.iter().enumerate().map(|(id, definition)| (definition.name.clone(), id)).collect();
         let counters = expand::counters(definitions, &by_name, &blocks, family::accumulates(arch));
-        Self { arch: arch.into(), topology, blocks, counters, by_name }
+        let known_defects = known_defects::find(arch, &counters);
+        Self { arch: arch.into(), topology, blocks, counters, by_name, by_upper_name: OnceLock::new(), known_defects }
     }
 
     /// This catalog plus names that the SDK lacks. They replace other extra names, never the SDK's own.
@@ -171,6 +182,16 @@ impl Catalog {
     /// The counter with exactly this name; see [`lookup`] for names as people type them.
     pub fn id(&self, name: &str) -> Option<CounterId> {
         self.by_name.get(name).copied()
+    }
+
+    /// The counters whose names differ from `name` at most in letter case.
+    fn ignoring_case(&self, name: &str) -> &[CounterId] {
+        let by_upper_name = self.by_upper_name.get_or_init(|| {
+            let mut ids: HashMap<String, Vec<CounterId>> = HashMap::new();
+            (0..self.counters.len()).for_each(|id| ids.entry(self.name(id).to_ascii_uppercase()).or_default().push(id));
+            ids
+        });
+        by_upper_name.get(&name.to_ascii_uppercase()).map_or(&[], Vec::as_slice)
     }
 
     pub fn get(&self, name: &str) -> Option<&Counter> {

@@ -4,7 +4,7 @@ mod evaluate;
 mod parse;
 
 pub use evaluate::{Value, evaluate};
-pub use parse::{MAX_NESTING, ParseError, parse};
+pub use parse::{MAX_NAME_LENGTH, MAX_NESTING, ParseError, parse};
 use serde::{Deserialize, Serialize};
 
 /// An axis along which a counter has several values.

@@ -10,6 +10,8 @@ use super::{Channel, Expr, Function, Mode, Operator, Reduction};
 
 /// How deep brackets may nest. rocprof-compute brackets every term of a 32-channel sum, and reaches about 40.
 pub const MAX_NESTING: usize = 150;
+/// Far above AMD's longest. Names are copied into every pass and message that concerns them.
+pub const MAX_NAME_LENGTH: usize = 128;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{problem} at character {position}")]
@@ -29,6 +31,8 @@ pub enum Problem {
     Arguments(String),
     #[error("nested more than {MAX_NESTING} deep")]
     TooDeep,
+    #[error("a name of more than {MAX_NAME_LENGTH} characters ends")]
+    LongName,
 }
 
 pub fn parse(text: &str) -> Result<Expr, ParseError> {
@@ -74,7 +78,8 @@ impl<'a> Reader<'a> {
     }
 
     fn word(&mut self) -> Parsed<&'a str> {
-        self.token(take_while(1.., is_word_character), "a name")
+        let word = self.token(take_while(1.., is_word_character), "a name")?;
+        if word.len() > MAX_NAME_LENGTH { Err(Problem::LongName) } else { Ok(word) }
     }
 
     fn keyword(&mut self, keyword: &'static str) -> Parsed<&'a str> {
@@ -316,13 +321,14 @@ mod tests {
     }
 
     #[test]
-    fn nesting_is_limited_but_length_is_not() {
+    fn nesting_and_names_are_limited_but_length_is_not() {
         let nest = |depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth));
         assert!(parse(&nest(MAX_NESTING)).is_ok());
         for deep in [nest(MAX_NESTING + 1), "-".repeat(100_000), "AVG(".repeat(100_000), "a if b else ".repeat(100_000)]
         {
             assert_eq!(parse(&deep).unwrap_err().problem, Problem::TooDeep);
         }
+        assert_eq!(parse(&"a".repeat(MAX_NAME_LENGTH + 1)).unwrap_err().problem, Problem::LongName);
         assert!(parse(&format!("a{}", " + a".repeat(100_000))).is_ok());
     }
 }

@@ -1,5 +1,6 @@
 //! Reading and writing files: bounded, in any Unicode encoding, and never half written.
 
+pub mod outline;
 pub mod yaml;
 
 use std::fs::{self, File, Permissions};
@@ -64,10 +65,14 @@ impl Text {
         Ok(Self::new(path, encoding_rs::UTF_8.decode(&bytes).0))
     }
 
+    /// The number of the line that holds byte `offset`.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.content.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+
     /// An error about the line that holds byte `offset`.
     pub fn error_at(&self, offset: usize, problem: impl ToString) -> Error {
-        let line = self.content.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        Error::Content { path: self.path.clone(), line: Some(line), problem: problem.to_string() }
+        Error::Content { path: self.path.clone(), line: Some(self.line_at(offset)), problem: problem.to_string() }
     }
 }
 

@@ -26,6 +26,21 @@ pub fn parse<'a, T: Deserialize<'a>>(text: &'a Text) -> Result<T, Error> {
     })
 }
 
+/// `value` on one line, as JSON that every YAML reader takes for the same value. Plain YAML would not do: PyYAML
+/// reads `no`, `1:30` and `2025-01-01` as other things than text.
+pub fn flow(value: &serde_json::Value) -> String {
+    let mut text = String::new();
+    for character in value.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -39,6 +54,12 @@ mod tests {
         let levels = (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{}, ", level - 1).repeat(9)));
         let message = refusal(format!("l0: &l0 [a]\n{}", levels.collect::<String>()));
         assert!(message.starts_with("in.yaml:") && message.contains("too large or too complex"), "{message}");
+    }
+
+    #[test]
+    fn text_is_written_so_that_it_stays_text() {
+        let value = serde_json::json!({"a: b": ["no", "1:30", "*x #y", "\u{85}\u{7f}\n\u{2028}", 1, true, null]});
+        assert_eq!(parse::<serde_json::Value>(&Text::new("out.yaml", flow(&value))).unwrap(), value);
     }
 
     #[test]

@@ -9,8 +9,10 @@ use winnow::combinator::{alt, delimited, opt, preceded};
 use winnow::error::EmptyError;
 use winnow::token::{one_of, take_while};
 
-/// Several times AMD's longest. It bounds the search for near misses.
-const MAX_LENGTH: usize = 256;
+use crate::expr::MAX_NAME_LENGTH;
+
+/// So few names are compared with each other faster than they are hashed.
+const FEW: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name<'a> {
@@ -45,7 +47,7 @@ fn channels(input: &mut &str) -> Result<Channels, EmptyError> {
 impl<'a> Name<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Malformed> {
         let counter =
-            take_while(1..MAX_LENGTH, |character: char| character.is_ascii_alphanumeric() || character == '_');
+            take_while(1..=MAX_NAME_LENGTH, |character: char| character.is_ascii_alphanumeric() || character == '_');
         let device = preceded((space0, ':', space0, Caseless("device"), space0, '='), number);
         let mut name =
             (counter, opt(channels), opt(device)).map(|(counter, channels, device)| Self { counter, channels, device });
@@ -66,8 +68,20 @@ impl fmt::Display for Name<'_> {
     }
 }
 
+impl From<Name<'_>> for String {
+    /// Most names have no qualifier, and need no formatter.
+    fn from(name: Name) -> Self {
+        if name.channels.is_none() && name.device.is_none() { name.counter.into() } else { name.to_string() }
+    }
+}
+
 /// `names` without repeats, and with neighbouring channels of a counter joined into ranges.
 pub fn abbreviate<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<String> {
+    let names: Vec<Name> = names.into_iter().collect();
+    if names.iter().all(|name| name.channels.is_none()) && names.len() <= FEW {
+        let firsts = names.iter().enumerate().filter(|(position, name)| !names[..*position].contains(name));
+        return firsts.map(|(_, name)| (*name).into()).collect();
+    }
     let mut series: IndexMap<(&str, Option<u32>), Vec<Option<Channels>>> = IndexMap::new();
     for name in names {
         series.entry((name.counter, name.device)).or_default().push(name.channels);
@@ -82,7 +96,7 @@ pub fn abbreviate<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<String> 
             }
             (next, run) => next == run,
         });
-        short.extend(runs.into_iter().map(|channels| Name { counter, channels, device }.to_string()));
+        short.extend(runs.into_iter().map(|channels| String::from(Name { counter, channels, device })));
     }
     short
 }

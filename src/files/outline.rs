@@ -1,0 +1,77 @@
+//! Finds parts of block-style YAML by indentation alone, so that a reader can cut out what it does not need.
+//!
+//! Parsing YAML is most of a cold start. A caller whose cut text does not parse must parse the whole instead: that
+//! has the anchors which a part may lack, and the right line numbers for an error.
+
+use std::ops::Range;
+
+/// The lines that are neither blank nor comments: where each starts, its indentation, and the rest of it.
+fn lines(content: &str) -> impl Iterator<Item = (usize, usize, &str)> {
+    let mut end = 0;
+    content.split_inclusive('\n').filter_map(move |line| {
+        let start = end;
+        end += line.len();
+        let words = line.trim_ascii_start();
+        (!words.is_empty() && !words.starts_with('#')).then_some((start, line.len() - words.len(), words))
+    })
+}
+
+/// The items of the first list that follows a line of `heading` alone.
+pub fn items(content: &str, heading: &str) -> Option<Vec<Range<usize>>> {
+    let mut lines = lines(content);
+    lines.find(|(.., words)| words.trim_ascii_end() == heading)?;
+    let (mut starts, mut list_indent, mut list_end) = (Vec::new(), None, content.len());
+    for (start, indent, words) in lines {
+        let list_indent = *list_indent.get_or_insert(indent);
+        if indent == list_indent && words.starts_with('-') {
+            starts.push(start);
+        } else if indent <= list_indent {
+            list_end = start;
+            break;
+        }
+    }
+    starts.first()?;
+    starts.push(list_end);
+    Some(starts.windows(2).map(|pair| pair[0]..pair[1]).collect())
+}
+
+/// `content` without those of its [`items`] that `keep` refuses. One always stays, so that it is still a list.
+pub fn retain_items(content: &str, heading: &str, keep: impl Fn(&str) -> bool) -> String {
+    let mut items = items(content, heading).unwrap_or_default();
+    let all = items.len();
+    items.retain(|item| !keep(&content[item.clone()]));
+    let (mut kept, mut from) = (String::with_capacity(content.len()), 0);
+    for refused in items.iter().skip(usize::from(items.len() == all)) {
+        kept += &content[from..refused.start];
+        from = refused.end;
+    }
+    kept + &content[from..]
+}
+
+/// `content` without the first line of `heading` alone and the map that is indented below it.
+pub fn without_map(content: &str, heading: &str) -> Option<String> {
+    let mut lines = lines(content);
+    let (start, outer, _) = lines.find(|(.., words)| words.trim_ascii_end() == heading)?;
+    let end = lines.find(|(_, indent, _)| *indent <= outer).map_or(content.len(), |(start, ..)| start);
+    Some([&content[..start], &content[end..]].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEXT: &str = "top:\n  list:\n  - a\n# why\n  - b:\n    - c\n  map:\n    x: 1\n\n    y: 2\n  last: 3\n";
+
+    #[test]
+    fn an_item_goes_with_all_that_is_below_it() {
+        let kept = retain_items(TEXT, "list:", |item| !item.contains('b'));
+        assert_eq!(kept, TEXT.replace("  - b:\n    - c\n", ""));
+        assert_eq!(retain_items(TEXT, "list:", |_| false), kept);
+        assert_eq!(retain_items(TEXT, "map:", |_| false), TEXT);
+    }
+
+    #[test]
+    fn a_map_ends_where_its_indentation_does() {
+        assert_eq!(without_map(TEXT, "map:").unwrap(), TEXT.replace("  map:\n    x: 1\n\n    y: 2\n", ""));
+    }
+}
