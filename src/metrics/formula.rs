@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::Metric;
-use crate::expr::{self, Channel, Expr, ParseError};
+use crate::expr::{self, Channel, Expr, MAX_NAME_LENGTH, ParseError};
 
 /// The names in a formula that describe a dispatch, and are not counters.
 pub const DISPATCH_FIELDS: [&str; 10] = [
@@ -19,6 +19,9 @@ pub const DISPATCH_FIELDS: [&str; 10] = [
     "SGPR",
     "Dispatch_Unit",
 ];
+
+/// The most text in the formulas of one metric, which grows as variables are expanded.
+pub const MAX_METRIC_BYTES: usize = 64 << 10;
 
 /// What `$denom` divides by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,6 +39,8 @@ pub enum Defect {
     Syntax(String, ParseError),
     #[error("it reads SQ_ACCUM_PREV_HIRES but has no coll_level to say of which counter")]
     NoLevel,
+    #[error("its formulas are longer than {} KiB, or its coll_level is no name", MAX_METRIC_BYTES >> 10)]
+    TooLong,
 }
 
 /// A name that a formula reads: a counter, or another metric.
@@ -94,6 +99,10 @@ pub fn unit_label(unit: &str, per: Per) -> String {
 impl Metric {
     /// One formula per field, with built-in variables expanded and the accumulator named for its level counter.
     pub fn formulas(&self, per: Per) -> Result<Vec<Expr>, Defect> {
+        let bytes: usize = self.fields.iter().map(|field| field.formula.len()).sum();
+        if bytes > MAX_METRIC_BYTES || self.level.as_ref().is_some_and(|level| level.len() > MAX_NAME_LENGTH) {
+            return Err(Defect::TooLong);
+        }
         let mut lacks_level = false;
         let mut rewriter = |node: &mut Expr| match (&mut *node, &self.level) {
             (Expr::Name(name), Some(level)) if name == "SQ_ACCUM_PREV_HIRES" => *name = format!("{level}_ACCUM"),
@@ -102,8 +111,8 @@ impl Metric {
         };
         let mut formulas = Vec::new();
         for field in &self.fields {
-            let mut formula =
-                expr::parse(&field.formula).map_err(|error| Defect::Syntax(field.label.clone(), error))?;
+            let mut formula = expr::parse(&field.formula)
+                .map_err(|error| Defect::Syntax(format!("{:.MAX_NAME_LENGTH$}", field.label), error))?;
             formula.rewrite(&mut rewriter);
             formulas.push(formula);
         }

@@ -1,14 +1,17 @@
 //! Metrics: named formulas over counters. They come from rocpmc's own files and from rocprof-compute's panels.
 
+mod error;
 mod formula;
 mod library;
 pub mod own;
 pub mod panel;
 mod panel_filter;
+mod panels;
 pub mod sets;
 
+pub use error::Error;
 pub use formula::{DISPATCH_FIELDS, Defect, Per, Reference, expand_variable, references, unit_label};
-pub use library::{Error, Library, Selected, Selection, SetSummary};
+pub use library::{Library, Selected, Selection, SetSummary};
 pub use panel_filter::PanelId;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Field, Metric, PanelId};
-use crate::files::{self, Text, yaml};
+use crate::files::{self, Text, outline, yaml};
 
 /// The keys of a row that hold words, not formulas.
 const TEXT_KEYS: [&str; 10] =
@@ -58,6 +58,12 @@ pub fn parse(text: &Text) -> Result<Vec<Table>, files::Error> {
     let descriptions = panel.metrics_description.unwrap_or_default();
     let tables = panel.sources.into_iter().flatten().filter_map(|source| source.metric_table);
     Ok(tables.map(|table| table.read(&descriptions)).collect())
+}
+
+/// Like [`parse`], and much faster, since the descriptions may be left out.
+pub fn parse_formulas(text: &Text) -> Result<Vec<Table>, files::Error> {
+    let cut = outline::without_map(&text.content, "metrics_description:");
+    cut.and_then(|cut| parse(&Text::new(&text.path, cut)).ok()).map_or_else(|| parse(text), Ok)
 }
 
 fn words(value: &Value) -> String {
@@ -157,6 +163,14 @@ Panel Config:
         assert_eq!((&*hits.id, &*hits.description, &*nothing.id), ("18.1.0", "Lines found.", "18.1.1"));
         assert_eq!(hits.fields[2], Field::new("Share", "100 * (SUM(TCC_HIT_sum) / SUM($denom)) / (100)"));
         assert_eq!((&*nothing.fields[0].formula, nothing.level.as_deref()), ("None", Some("SQ_LEVEL_WAVES")));
+    }
+
+    #[test]
+    fn leaving_descriptions_out_changes_nothing_else() {
+        let text = Text::new("1800_l2.yaml", PANEL);
+        let (whole, bare) = (parse(&text).unwrap(), parse_formulas(&text).unwrap());
+        assert_eq!(bare[0].metrics[0], Metric { description: String::new(), ..whole[0].metrics[0].clone() });
+        assert_eq!(bare[1].metrics, whole[1].metrics);
     }
 
     #[test]

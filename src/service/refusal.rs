@@ -103,7 +103,7 @@ impl From<metrics::Error> for Refusal {
         use metrics::Error::*;
         match error {
             File(_) | NoPanels { .. } => Self::Environment(error.to_string()),
-            UnknownAlias { .. } | UnknownId { .. } => Self::invalid("blocks", error),
+            UnknownAlias { .. } | UnknownId { .. } | TooMany => Self::invalid("blocks", error),
             UnknownSet { .. } => Self::invalid("sets", error),
             UnknownMetric { .. } | NotOnArch { .. } => Self::invalid("metrics", error),
         }
