@@ -1,43 +1,56 @@
 //! Two names for one event abort the SDK when they share a pass. So a plan collects one and reads the other from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::catalog::{Catalog, CounterId, Event};
+use crate::expr::Mode;
+use crate::request::Item;
+
+/// What two totals of one event must share to give the same values: mode, kind and dimensions.
+type Shape<'a> = (Mode, bool, Vec<(&'a str, u32)>);
 
 /// For each of `asked` that gives way, the counter to collect in its place. One that has no such twin stays, and
 /// the packer keeps it apart.
 pub fn choose(catalog: &Catalog, asked: impl Iterator<Item = CounterId>) -> BTreeMap<CounterId, CounterId> {
     let asked: &BTreeSet<CounterId> = &asked.collect();
-    let mut users: BTreeMap<Event, Vec<(CounterId, CounterId)>> = BTreeMap::new();
-    for &counter in asked {
-        catalog.counters[counter]
-            .uses()
-            .iter()
-            .for_each(|used| users.entry(used.event).or_default().push((used.basic, counter)));
-    }
+    let uses = |counter: &CounterId| {
+        let counter = *counter;
+        catalog.counters[counter].uses().iter().map(move |used| (used.event, used.basic, counter))
+    };
+    let mut users: Vec<(Event, CounterId, CounterId)> = asked.iter().flat_map(uses).collect();
+    users.sort_unstable();
+    let totals = &LazyCell::new(|| totals(catalog, asked));
     let mut read_from = BTreeMap::new();
-    for users in users.values().filter(|users| users.iter().any(|(basic, _)| *basic != users[0].0)) {
+    for users in users.chunk_by(|a, b| a.0 == b.0).filter(|users| users[0].1 != users[users.len() - 1].1) {
         let twins_under = |name: CounterId| {
-            let others = users.iter().filter(move |(basic, _)| *basic != name);
-            others.map(move |(_, counter)| twin(catalog, asked, *counter, name).map(|twin| (*counter, twin)))
+            let others = users.iter().filter(move |(_, basic, _)| *basic != name);
+            others.map(move |&(.., counter)| Some((counter, *totals.get(&(name, shape(catalog, counter)?.1))?)))
         };
-        let names: BTreeSet<CounterId> = users.iter().map(|(basic, _)| *basic).collect();
         let drawbacks = |name: &CounterId| {
             let unasked = twins_under(*name).flatten().filter(|(_, twin)| !asked.contains(twin)).count();
             (twins_under(*name).filter(Option::is_none).count(), catalog.counters[*name].definition.extra, unasked)
         };
-        read_from.extend(names.into_iter().min_by_key(drawbacks).into_iter().flat_map(twins_under).flatten());
+        let names = users.chunk_by(|a, b| a.1 == b.1).map(|same| same[0].1);
+        read_from.extend(names.min_by_key(drawbacks).into_iter().flat_map(twins_under).flatten());
     }
     read_from
 }
 
-/// The counter that gives the same values as `counter`, but through the basic counter `name`.
-fn twin(catalog: &Catalog, asked: &BTreeSet<CounterId>, counter: CounterId, name: CounterId) -> Option<CounterId> {
-    let mode = catalog.total_of(counter)?.mode;
-    let is_twin = |other: &CounterId| {
-        let (one, two) = (&catalog.counters[counter], &catalog.counters[*other]);
-        catalog.total_of(*other).is_some_and(|used| used.basic == name && used.mode == mode)
-            && (one.is_basic(), &one.dimensions) == (two.is_basic(), &two.dimensions)
-    };
-    (0..catalog.counters.len()).filter(is_twin).min_by_key(|twin| !asked.contains(twin))
+/// The item that is collected for `item`, given what [`choose`] returned.
+pub fn stand_in(read_from: &BTreeMap<CounterId, CounterId>, item: Item) -> Item {
+    Item { counter: read_from.get(&item.counter).copied().unwrap_or(item.counter), ..item }
+}
+
+/// The basic counter that `id` is a total of, and in what shape.
+fn shape(catalog: &Catalog, id: CounterId) -> Option<(CounterId, Shape<'_>)> {
+    let (used, counter) = (catalog.total_of(id)?, &catalog.counters[id]);
+    let dimensions = counter.dimensions.iter().map(|dimension| (dimension.name.as_str(), dimension.size));
+    Some((used.basic, (used.mode, counter.is_basic(), dimensions.collect())))
+}
+
+/// The counter for each total and shape: the first that was asked for, or else the first.
+fn totals<'a>(catalog: &'a Catalog, asked: &BTreeSet<CounterId>) -> HashMap<(CounterId, Shape<'a>), CounterId> {
+    let last_wins = (0..catalog.counters.len()).rev().chain(asked.iter().rev().copied());
+    last_wins.filter_map(|id| Some((shape(catalog, id)?, id))).collect()
 }

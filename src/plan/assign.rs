@@ -2,12 +2,18 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::encoding::Encoding;
 use super::solver::{Bin, Index, Problem, Set, union};
 use crate::request::Item;
+
+/// How many of the bins that hold a unit are considered. Only a plan of more passes than this can have more.
+const MAX_CHOICES: usize = 64;
+/// How many names may be looked up in search of needless copies. Real requests take far fewer.
+const MAX_LOOKUPS: usize = 50_000_000;
 
 /// Items that some bin holds together, and that are to be read from one pass.
 pub struct Unit<'a> {
@@ -21,62 +27,99 @@ impl<'a> Unit<'a> {
     }
 }
 
+/// Which bin each unit is read from. Items go by number, as names.
+struct Homes {
+    /// By unit: its names, the bins that could have it, and the one that does.
+    members: Vec<Vec<usize>>,
+    choices: Vec<Vec<usize>>,
+    homes: Vec<usize>,
+    /// By name: each bin that has had it, in order, and how many units read it there.
+    copies: Vec<Vec<(usize, usize)>>,
+}
+
 /// The items of each pass, in the order of the request, and the pass of each unit that has items.
 pub fn to_passes(problem: &Problem, units: &[Unit], bins: &[Bin]) -> (Vec<Vec<Item>>, Vec<Option<usize>>) {
     let index = Index::new(problem, bins);
-    let mut names = IndexSet::new();
-    let members: Vec<Vec<usize>> =
-        units.iter().map(|unit| unit.items.iter().map(|item| names.insert_full(*item).0).collect()).collect();
-    let choices: Vec<Vec<usize>> = units.iter().map(|unit| index.holders(bins, &unit.set).collect()).collect();
-
-    // By name: the bins that have it so far, and how many units read it in each.
-    let mut copies: Vec<Vec<(usize, usize)>> = vec![Vec::new(); names.len()];
-    let readers = |copies: &[Vec<(usize, usize)>], name: usize, bin| {
-        copies[name].iter().find(|copy| copy.0 == bin).map_or(0, |copy| copy.1)
+    let mut names: Vec<Item> = units.iter().flat_map(|unit| &*unit.items).copied().collect();
+    names.sort();
+    names.dedup();
+    let numbers = |unit: &Unit| unit.items.iter().map(|item| names.partition_point(|name| name < item)).collect();
+    let mut homes = Homes {
+        members: units.iter().map(numbers).collect(),
+        choices: units.iter().map(|unit| index.holders(bins, &unit.set).take(MAX_CHOICES).collect()).collect(),
+        homes: vec![0; units.len()],
+        copies: vec![Vec::new(); names.len()],
     };
-    let shift = |copies: &mut [Vec<(usize, usize)>], unit: usize, bin, change: isize| {
-        for &name in &members[unit] {
-            match copies[name].iter_mut().find(|copy| copy.0 == bin) {
-                Some(copy) => copy.1 = copy.1.saturating_add_signed(change),
-                None => copies[name].push((bin, 1)),
-            }
-        }
-    };
-    let mut homes = vec![0; units.len()];
-    let mut order: Vec<usize> = (0..units.len()).collect();
-    order.sort_by_key(|unit| (choices[*unit].len(), Reverse(members[*unit].len())));
-    for &unit in &order {
-        let new_names = |bin: &usize| members[unit].iter().filter(|name| readers(&copies, **name, *bin) == 0).count();
-        homes[unit] = choices[unit].iter().copied().min_by_key(new_names).expect("a bin holds every unit");
-        shift(&mut copies, unit, homes[unit], 1);
-    }
-
-    // Drops each copy whose readers are all whole in other passes. Nothing is added, so one round is enough.
-    let mut users: Vec<Vec<usize>> = vec![Vec::new(); names.len()];
-    members.iter().enumerate().for_each(|(unit, names)| names.iter().for_each(|name| users[*name].push(unit)));
-    for (name, users) in users.iter().enumerate() {
-        for copy in (0..copies[name].len()).filter(|_| users.len() > 1) {
-            let bin = copies[name][copy].0;
-            let elsewhere = |unit: &usize| {
-                let has_all = |other: &usize| members[*unit].iter().all(|name| readers(&copies, *name, *other) > 0);
-                Some((*unit, choices[*unit].iter().copied().filter(|other| *other != bin).find(has_all)?))
-            };
-            let moves: Option<Vec<_>> = users.iter().filter(|unit| homes[**unit] == bin).map(elsewhere).collect();
-            for (unit, other) in moves.into_iter().flatten() {
-                shift(&mut copies, unit, bin, -1);
-                shift(&mut copies, unit, other, 1);
-                homes[unit] = other;
-            }
-        }
-    }
+    homes.settle();
+    homes.drop_needless_copies();
 
     let mut passes: IndexMap<usize, IndexSet<usize>> = IndexMap::new();
-    let place = |(names, home): (&Vec<usize>, usize)| {
-        let pass = (!names.is_empty()).then(|| passes.entry(home))?;
+    let place = |(names, home): (&Vec<usize>, &usize)| {
+        let pass = (!names.is_empty()).then(|| passes.entry(*home))?;
         let position = pass.index();
         pass.or_default().extend(names);
         Some(position)
     };
-    let homes = members.iter().zip(homes).map(place).collect();
-    (passes.into_values().map(|pass| pass.into_iter().map(|name| names[name]).collect()).collect(), homes)
+    let places = homes.members.iter().zip(&homes.homes).map(place).collect();
+    (passes.into_values().map(|pass| pass.into_iter().map(|name| names[name]).collect()).collect(), places)
+}
+
+impl Homes {
+    fn has(&self, bin: usize, name: usize) -> bool {
+        let copies = &self.copies[name];
+        copies.binary_search_by_key(&bin, |copy| copy.0).is_ok_and(|place| copies[place].1 > 0)
+    }
+
+    fn count_readers(&mut self, unit: usize, change: isize) {
+        let bin = self.homes[unit];
+        for name in &self.members[unit] {
+            let copies = &mut self.copies[*name];
+            match copies.binary_search_by_key(&bin, |copy| copy.0) {
+                Ok(place) => copies[place].1 = copies[place].1.saturating_add_signed(change),
+                Err(place) => copies.insert(place, (bin, 1)),
+            }
+        }
+    }
+
+    /// Puts each unit where it adds the fewest names, those with the least choice first.
+    fn settle(&mut self) {
+        let mut order: Vec<usize> = (0..self.members.len()).collect();
+        order.sort_by_key(|unit| (self.choices[*unit].len(), Reverse(self.members[*unit].len())));
+        for unit in order {
+            let new_names = |bin: &usize| self.members[unit].iter().filter(|name| !self.has(*bin, **name)).count();
+            self.homes[unit] =
+                self.choices[unit].iter().copied().min_by_key(new_names).expect("a bin holds every unit");
+            self.count_readers(unit, 1);
+        }
+    }
+
+    /// Drops each copy whose readers are all whole in other passes. Nothing is added, so one round is enough.
+    fn drop_needless_copies(&mut self) {
+        let mut users: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (unit, names) in self.members.iter().enumerate() {
+            let repeated = names.iter().filter(|name| self.copies[**name].len() > 1);
+            repeated.for_each(|name| users.entry(*name).or_default().push(unit));
+        }
+        let mut lookups = 0;
+        for users in users.into_values() {
+            let mut readers: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+            users.into_iter().for_each(|unit| readers.entry(self.homes[unit]).or_default().push(unit));
+            while let Some((_, units)) = readers.pop_first().filter(|_| lookups < MAX_LOOKUPS) {
+                let moves: Option<Vec<_>> =
+                    units.into_iter().map(|unit| Some((unit, self.other_home(unit, &mut lookups)?))).collect();
+                for (unit, other) in moves.into_iter().flatten() {
+                    self.count_readers(unit, -1);
+                    self.homes[unit] = other;
+                    self.count_readers(unit, 1);
+                    readers.entry(other).and_modify(|units| units.push(unit));
+                }
+            }
+        }
+    }
+
+    /// Another bin that has all the unit's names already.
+    fn other_home(&self, unit: usize, lookups: &mut usize) -> Option<usize> {
+        let mut others = self.choices[unit].iter().copied().filter(|bin| *bin != self.homes[unit]);
+        others.find(|bin| self.members[unit].iter().inspect(|_| *lookups += 1).all(|name| self.has(*bin, *name)))
+    }
 }

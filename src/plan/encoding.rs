@@ -1,7 +1,5 @@
 //! Turns counters into the solver's numbers: a slot for each register that they program on each device.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::solver::{Problem, Set, Slot, SlotId, union};
 use super::{Policy, Rules};
 use crate::catalog::{BlockId, Catalog, CounterId, Use};
@@ -16,22 +14,26 @@ pub enum Resource {
     Accumulator,
 }
 
+/// A device, what is taken there, and by which use.
+type Key = (u32, Resource, Use);
+
 pub struct Encoding<'a> {
     pub catalog: &'a Catalog,
+    pub rules: &'a Rules,
     pub problem: Problem,
     /// By block of the problem.
     pub resources: Vec<Resource>,
-    conservative: bool,
-    sets: BTreeMap<(CounterId, Option<u32>), Set>,
+    /// By counter and device, in order.
+    sets: Vec<((CounterId, Option<u32>), Set)>,
 }
 
 impl<'a> Encoding<'a> {
     /// Sorting makes the numbering independent of the order of `items`.
-    pub fn new(catalog: &'a Catalog, rules: &Rules, items: impl Iterator<Item = Item>) -> Self {
+    pub fn new(catalog: &'a Catalog, rules: &'a Rules, items: impl Iterator<Item = Item>) -> Self {
         let conservative = rules.policy == Policy::Conservative;
-        let wanted: BTreeSet<(CounterId, Option<u32>)> = items.map(|item| (item.counter, item.device)).collect();
+        let wanted = sorted(items.map(|item| (item.counter, item.device)));
         // A device that nobody names runs a subset of what the named ones run, so it needs no slots of its own.
-        let mut devices: BTreeSet<u32> = wanted.iter().filter_map(|(_, device)| *device).collect();
+        let mut devices = sorted(wanted.iter().filter_map(|(_, device)| *device));
         devices.extend(devices.is_empty().then_some(0));
         let keys_of = |&(counter, device): &(CounterId, Option<u32>)| {
             let on = devices.iter().copied().filter(move |other| device.is_none_or(|device| device == *other));
@@ -42,49 +44,47 @@ impl<'a> Encoding<'a> {
                 registers.chain(accumulators.map(move |used| (device, Resource::Accumulator, *used)))
             })
         };
-        let mut keys: Vec<(u32, Resource, Use)> = wanted.iter().flat_map(keys_of).collect();
-        keys.sort_unstable();
-        keys.dedup();
+        let keys: Vec<Key> = sorted(wanted.iter().flat_map(keys_of));
+        let set = |counter| sorted(keys_of(counter).map(|key| keys.partition_point(|other| *other < key)));
+        let sets = wanted.iter().map(|counter| (*counter, set(counter))).collect();
+        let problem = Problem { capacities: Vec::new(), slots: Vec::with_capacity(keys.len()) };
+        let mut encoding = Self { catalog, rules, problem, resources: Vec::new(), sets };
+        keys.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).for_each(|block| encoding.add_block(block));
+        encoding
+    }
 
-        let mut problem = Problem { capacities: Vec::new(), slots: Vec::with_capacity(keys.len()) };
-        let mut resources = Vec::new();
-        for block in keys.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let resource = block[0].1;
-            for event in block.chunk_by(|a, b| a.2.event == b.2.event) {
-                let same_event = problem.slots.len()..problem.slots.len() + event.len();
-                for (slot, (.., used)) in same_event.clone().zip(event) {
-                    let cost = if resource == Resource::Accumulator { 1 } else { used.mode.registers() };
-                    let rivals = same_event.clone().filter(|other| *other != slot).collect();
-                    problem.slots.push(Slot { block: resources.len(), cost, rivals });
-                }
+    /// `keys` are those of one resource on one device.
+    fn add_block(&mut self, keys: &[Key]) {
+        let (resource, slots) = (keys[0].1, &mut self.problem.slots);
+        for event in keys.chunk_by(|a, b| a.2.event == b.2.event) {
+            let same_event = slots.len()..slots.len() + event.len();
+            for (slot, (.., used)) in same_event.clone().zip(event) {
+                let cost = if resource == Resource::Accumulator { 1 } else { used.mode.registers() };
+                let rivals = same_event.clone().filter(|other| *other != slot).collect();
+                slots.push(Slot { block: self.resources.len(), cost, rivals });
             }
-            problem.capacities.push(if let Resource::Registers(block) = resource {
-                rules.limits.get(block).registers
-            } else {
-                1
-            });
-            resources.push(resource);
         }
-        let set = |counter| {
-            keys_of(counter).map(|key| keys.partition_point(|other| *other < key)).collect::<BTreeSet<SlotId>>()
-        };
-        let sets = wanted.iter().map(|counter| (*counter, set(counter).into_iter().collect())).collect();
-        Self { catalog, problem, resources, conservative, sets }
+        self.problem.capacities.push(match resource {
+            Resource::Registers(block) => self.rules.limits.get(block).registers,
+            Resource::Accumulator => 1,
+        });
+        self.resources.push(resource);
     }
 
     /// Empty for a constant.
     pub fn set_of(&self, item: Item) -> &[SlotId] {
-        &self.sets[&(item.counter, item.device)]
+        let position = self.sets.binary_search_by_key(&(item.counter, item.device), |(key, _)| *key);
+        &self.sets[position.expect("every item was encoded")].1
     }
 
     /// The sets of `items`; a run of channels gives its set once.
     pub fn sets_of<'b>(&'b self, items: &'b [Item]) -> impl Iterator<Item = &'b [SlotId]> {
-        items.chunk_by(|a, b| (a.counter, a.device) == (b.counter, b.device)).map(|run| self.set_of(run[0]))
+        items.chunk_by(Item::is_sibling).map(|run| self.set_of(run[0]))
     }
 
     /// The counter itself, if the policy gives it a pass alone.
     pub fn isolation(&self, item: Item) -> Option<CounterId> {
-        let alone = self.conservative
+        let alone = self.rules.policy == Policy::Conservative
             && matches!(self.catalog.name(item.counter), "FETCH_SIZE" | "WRITE_SIZE" | "FetchSize" | "WriteSize");
         alone.then_some(item.counter)
     }
@@ -97,4 +97,11 @@ impl<'a> Encoding<'a> {
                 _ => self.problem.fits(&union(self.sets_of(items))),
             }
     }
+}
+
+fn sorted<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
+    let mut values: Vec<T> = values.collect();
+    values.sort_unstable();
+    values.dedup();
+    values
 }

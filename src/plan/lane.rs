@@ -1,5 +1,6 @@
 //! One packing problem: the counters that may share passes with each other, from groups to finished passes.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::Bound;
@@ -37,14 +38,14 @@ impl Piece {
 
 pub struct Lane<'a> {
     encoding: &'a Encoding<'a>,
-    pieces: &'a [Piece],
+    pieces: Vec<Piece>,
     packing: Packing,
 }
 
 impl<'a> Lane<'a> {
     /// The fewest passes in which every piece that can be whole is.
-    pub fn whole(encoding: &'a Encoding<'a>, pieces: &'a [Piece], effort: &mut Effort) -> Self {
-        let packing = solver::fewest_bins(&encoding.problem, &sets(encoding, pieces, |_, _| true), effort);
+    pub fn whole(encoding: &'a Encoding<'a>, pieces: Vec<Piece>, effort: &mut Effort) -> Self {
+        let packing = solver::fewest_bins(&encoding.problem, &sets(encoding, &pieces, |_, _| true), effort);
         Self { encoding, pieces, packing }
     }
 
@@ -57,7 +58,7 @@ impl<'a> Lane<'a> {
     /// split needlessly.
     pub fn shrink(&mut self, allowed: usize, effort: &mut Effort) -> bool {
         let problem = &self.encoding.problem;
-        let required = sets(self.encoding, self.pieces, |piece, _| piece.hold == Hold::Firm);
+        let required = sets(self.encoding, &self.pieces, |piece, _| piece.hold == Hold::Firm);
         let fewest = effort.at_most(effort.remaining() / 4, |effort| solver::fewest_bins(problem, &required, effort));
         let some_must_split = self.packing.bound.bins > allowed;
         self.packing = fewest;
@@ -65,7 +66,7 @@ impl<'a> Lane<'a> {
             return false;
         }
         let mut weights: BTreeMap<&[SlotId], u64> = BTreeMap::new();
-        for piece in self.pieces {
+        for piece in &self.pieces {
             if let (Hold::Wish(weight), Some(set @ [_, _, ..])) = (piece.hold, piece.set.as_deref()) {
                 *weights.entry(set).or_default() += weight;
             }
@@ -83,27 +84,24 @@ impl<'a> Lane<'a> {
     pub fn into_passes(self, effort: &mut Effort) -> (Vec<Vec<Item>>, Vec<(usize, usize)>) {
         let Self { encoding, pieces, packing: Packing { mut bins, .. } } = self;
         bins.resize(bins.len().max(1), Bin::empty(&encoding.problem));
-        let index = solver::Index::new(&encoding.problem, &bins);
+        let index = LazyCell::new(|| solver::Index::new(&encoding.problem, &bins));
         let is_whole = |set: &[SlotId]| index.holders(&bins, set).next().is_some();
         let is_split = |piece: &Piece| piece.hold != Hold::Loose && !piece.set.as_deref().is_some_and(is_whole);
         let split: Vec<bool> = pieces.iter().map(is_split).collect();
         let split_pieces = pieces.iter().zip(&split).filter(|(_, split)| **split);
         let groups: Vec<Vec<&[SlotId]>> =
             split_pieces.map(|(piece, _)| encoding.problem.maximal(encoding.sets_of(&piece.items))).collect();
-        let kept = if groups.is_empty() { Vec::new() } else { sets(encoding, pieces, |_, set| is_whole(set)) };
+        let kept = if groups.is_empty() { Vec::new() } else { sets(encoding, &pieces, |_, set| is_whole(set)) };
+        drop(index);
         let mut shares = solver::gather(&encoding.problem, &kept, &groups, &mut bins, effort).into_iter();
 
         let (mut units, mut owners) = (Vec::new(), Vec::new());
         for (piece, split) in pieces.iter().zip(split) {
             if split {
-                let mut left = piece.items.clone();
-                for share in shares.next().into_iter().flatten() {
-                    let items: Vec<Item> =
-                        left.extract_if(.., |item| solver::is_subset(encoding.set_of(*item), &share)).collect();
-                    units.push(Unit::new(encoding, items.into()));
-                }
+                let shares = shares.next().unwrap_or_default();
+                units.extend(divide(encoding, &piece.items, &shares).map(|items| Unit::new(encoding, items.into())));
             } else if piece.hold == Hold::Loose {
-                let runs = piece.items.chunk_by(|a, b| (a.counter, a.device) == (b.counter, b.device));
+                let runs = piece.items.chunk_by(Item::is_sibling);
                 units.extend(runs.map(|run| Unit::new(encoding, run.into())));
             } else {
                 units.push(Unit::new(encoding, piece.items.as_slice().into()));
@@ -137,12 +135,28 @@ impl<'a> Lane<'a> {
             };
         };
         let name = &self.encoding.catalog.blocks[id].name;
-        let reason = match needed.div_ceil(limit) as usize {
-            counted if counted >= bins => format!("{name} needs {needed} registers and has {limit} per pass"),
-            _ => format!("{name} needs {needed} registers and has {limit} per pass, and its groups pack no tighter"),
-        };
+        let registers = if needed == 1 { "register" } else { "registers" };
+        let grouped = if (needed.div_ceil(limit) as usize) < bins { ", and its groups pack no tighter" } else { "" };
+        let reason = format!("{name} needs {needed} {registers} and has {limit} per pass{grouped}");
         Bound { passes: bins, block: Some(name.clone()), reason }
     }
+}
+
+/// `items`, each with the first of `shares` that has all its slots.
+fn divide(encoding: &Encoding, items: &[Item], shares: &[Set]) -> impl Iterator<Item = Vec<Item>> {
+    let mut holders: BTreeMap<SlotId, Vec<usize>> = BTreeMap::new();
+    for (position, share) in shares.iter().enumerate() {
+        share.iter().for_each(|slot| holders.entry(*slot).or_default().push(position));
+    }
+    let mut divided: BTreeMap<usize, Vec<Item>> = BTreeMap::new();
+    for run in items.chunk_by(Item::is_sibling) {
+        let set = encoding.set_of(run[0]);
+        let rarest = set.iter().map(|slot| &holders[slot]).min_by_key(|holders| holders.len());
+        let share = rarest.into_iter().flatten().find(|share| solver::is_subset(set, &shares[**share]));
+        // A constant has no slots, and can be read anywhere.
+        divided.entry(share.copied().unwrap_or(0)).or_default().extend(run);
+    }
+    divided.into_values()
 }
 
 /// What the bins must hold: the whole set of each piece that `keep` accepts, and the single items of the others.
@@ -162,14 +176,14 @@ fn sets<'a>(
 }
 
 /// Lanes share no pass, so their bounds add up.
-pub fn bound(lanes: &[Lane], jobs: usize) -> Bound {
+pub fn bound(lanes: &[Lane], several_jobs: bool) -> Bound {
     let bounds: Vec<Bound> = lanes.iter().map(Lane::bound).collect();
     let passes = bounds.iter().map(|bound| bound.passes).sum();
     let Some(mut longest) = bounds.into_iter().min_by_key(|bound| std::cmp::Reverse(bound.passes)) else {
         return Bound::default();
     };
     if lanes.len() > 1 {
-        let apart = if jobs > 1 {
+        let apart = if several_jobs {
             "jobs with different settings share no pass"
         } else {
             "the policy puts FETCH_SIZE and WRITE_SIZE alone"

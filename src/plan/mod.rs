@@ -4,20 +4,21 @@ mod aliases;
 mod assign;
 mod encoding;
 mod lane;
+mod pack;
 mod reading;
 pub mod set_check;
 pub mod solver;
 pub mod verify;
+mod wanted;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 
 use encoding::Encoding;
-use indexmap::IndexSet;
-use lane::{Hold, Lane, Piece};
 pub use reading::{Reading, as_written};
 use solver::Effort;
 use verify::Fault;
+use wanted::Sorter;
 
 use crate::catalog::{Catalog, CounterId, Limits};
 use crate::request::{Demand, Item, Origin, Unplannable};
@@ -25,6 +26,8 @@ use crate::request::{Demand, Item, Origin, Unplannable};
 /// The steps that a search may take unless told otherwise: some tenths of a second.
 pub const DEFAULT_STEPS: u64 = 40_000_000;
 pub const MAX_STEPS: u64 = 50 * DEFAULT_STEPS;
+/// The most passes in a plan. Each is a run of the application.
+pub const MAX_PASSES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
@@ -93,7 +96,7 @@ impl Plan {
 
     /// The item that is collected for `item`.
     pub fn stand_in(&self, item: Item) -> Item {
-        Item { counter: self.read_from.get(&item.counter).copied().unwrap_or(item.counter), ..item }
+        aliases::stand_in(&self.read_from, item)
     }
 }
 
@@ -103,15 +106,10 @@ pub enum Error {
     BelowBound { allowed: usize, bound: Bound },
     #[error("no plan of {allowed} passes was found within the step limit; {found} passes would do")]
     NotFound { allowed: usize, found: usize },
+    #[error("the request takes {0} passes, and a plan may have at most {MAX_PASSES}; split it")]
+    TooLong(usize),
     #[error("planning was cancelled")]
     Cancelled,
-}
-
-/// Items that would like to share a pass, and the passes that they got.
-struct Wanted {
-    job: usize,
-    hold: Hold,
-    items: Vec<Item>,
 }
 
 pub fn plan(
@@ -122,124 +120,40 @@ pub fn plan(
     cancelled: &AtomicBool,
 ) -> Result<Plan, Error> {
     let needs = demand.metrics.iter().flatten().flat_map(|need| &need.own);
-    let asked = demand.groups.iter().flat_map(|group| &group.items).chain(needs);
-    let mut plan =
-        Plan { read_from: aliases::choose(catalog, asked.clone().map(|item| item.counter)), ..Plan::default() };
-    let encoding =
-        Encoding::new(catalog, rules, asked.map(|item| plan.stand_in(*item)).chain(demand.spare.iter().copied()));
-    let first_fault = |items: &[Item]| verify::faults(catalog, rules, items).into_iter().next();
-    let unfit = |item: &Item| if encoding.fits(&[*item]) { None } else { first_fault(&[*item]) };
+    let mut asked: Vec<Item> = demand.groups.iter().flat_map(|group| &group.items).chain(needs).copied().collect();
+    asked.dedup_by(|a, b| a.is_sibling(b));
+    let read_from = aliases::choose(catalog, asked.iter().map(|item| item.counter));
+    let collected = asked.iter().map(|item| aliases::stand_in(&read_from, *item));
+    let encoding = Encoding::new(catalog, rules, collected.chain(demand.spare.iter().copied()));
 
-    let mut wanted = Vec::new();
-    for group in &demand.groups {
-        let mut items = stand_ins(&plan, &group.items);
-        items.retain(|item| unfit(item).map(|fault| plan.unmet.push((group.origin, vec![*item], fault))).is_none());
-        let together = matches!(group.origin, Origin::Together(_));
-        if together && !encoding.fits(&items) {
-            plan.unmet.extend(first_fault(&items).map(|fault| (group.origin, items.clone(), fault)));
-        }
-        let hold = if group.loose || (options.repack && !together) { Hold::Loose } else { Hold::Firm };
-        wanted.push(Wanted { job: group.job, hold, items });
-    }
-    // Each metric has two entries: its own counters and, if it has parts and they all fit a pass, everything.
-    let mut needs = demand.metrics.clone();
-    for outcome in &mut needs {
-        let all = outcome.as_ref().map(|need| stand_ins(&plan, &need.all)).unwrap_or_default();
-        let fits = encoding.fits(&all);
-        if let Some((item, fault)) = all.iter().filter(|_| !fits).find_map(|item| Some((item, unfit(item)?))) {
-            *outcome = Err(Unplannable::Unfit(format!("{} fits no pass: {fault}", item.name(catalog))));
-        }
-        let (own, all, priority) = match outcome {
-            Ok(need) if need.parts.is_empty() => (all, Vec::new(), need.priority),
-            Ok(need) if fits => (Vec::new(), all, need.priority),
-            Ok(need) => (stand_ins(&plan, &need.own), Vec::new(), need.priority),
-            Err(_) => Default::default(),
-        };
-        let weight = if priority { demand.metrics.len() as u64 + 1 } else { 1 };
-        wanted.extend([own, all].map(|items| Wanted { job: 0, hold: Hold::Wish(weight), items }));
-    }
+    let sorter = Sorter { encoding: &encoding, read_from: &read_from };
+    let (mut unmet, mut needs) = (Vec::new(), demand.metrics.clone());
+    let mut wanted: Vec<_> =
+        demand.groups.iter().map(|group| sorter.group(group, options.repack, &mut unmet)).collect();
+    // A priority metric outweighs all the others together.
+    wanted.extend(needs.iter_mut().flat_map(|need| sorter.metric(need, demand.metrics.len() as u64 + 1)));
 
     let mut effort = Effort::new(options.steps.min(MAX_STEPS), cancelled);
-    let places = pack(&encoding, &wanted, options.max_passes, &mut effort, &mut plan);
+    let packed = pack::pack(&encoding, &wanted, options.max_passes, &mut effort);
     if effort.is_cancelled() {
         return Err(Error::Cancelled);
     }
-    let mut places = places?;
-    for pass in &mut plan.passes {
-        for item in &demand.spare {
-            pass.items.push(*item);
-            if pass.items[..pass.items.len() - 1].contains(item) || !encoding.fits(&pass.items) {
-                pass.items.pop();
-            }
-        }
-    }
-    let of_metrics = places.split_off(demand.groups.len());
-    plan.groups = places;
-    let entries = |position: usize| (&wanted[demand.groups.len() + 2 * position].items, &of_metrics[2 * position..]);
-    plan.metrics = reading::of_each(&needs, |position| {
-        let (own, places) = entries(position);
-        let too_big = places[0].len() > 1 && !encoding.fits(own);
-        reading::Found { own: places[0].clone(), all: places[1].clone(), too_big }
+    let pack::Packed { mut passes, bound, fewest_split, places: mut groups } = packed?;
+    passes.iter_mut().for_each(|pass| add_spare(&encoding, pass, &demand.spare));
+    let (places, wanted) = (groups.split_off(demand.groups.len()), &wanted[demand.groups.len()..]);
+    let metrics = reading::of_each(&needs, |position| {
+        let [own, all] = [2 * position, 2 * position + 1].map(|entry| places[entry].clone());
+        reading::Found { too_big: own.len() > 1 && !encoding.fits(&wanted[2 * position].items), own, all }
     });
-    Ok(plan)
+    Ok(Plan { passes, bound, fewest_split, groups, metrics, read_from, unmet })
 }
 
-fn stand_ins(plan: &Plan, items: &[Item]) -> Vec<Item> {
-    if plan.read_from.is_empty() {
-        return items.to_vec();
-    }
-    items.iter().map(|item| plan.stand_in(*item)).collect::<IndexSet<_>>().into_iter().collect()
-}
-
-/// Fills in the plan's passes and bound, and returns the passes of each entry of `wanted`.
-fn pack(
-    encoding: &Encoding,
-    wanted: &[Wanted],
-    max_passes: Option<usize>,
-    effort: &mut Effort,
-    plan: &mut Plan,
-) -> Result<Vec<Vec<usize>>, Error> {
-    // Different jobs, and counters that must be alone, can never share a pass: each has a lane of its own.
-    let mut lanes: BTreeMap<(usize, Option<CounterId>), Vec<Piece>> = BTreeMap::new();
-    for (owner, Wanted { job, hold, items }) in wanted.iter().enumerate() {
-        let isolations: IndexSet<_> = items.iter().map(|item| encoding.isolation(*item)).collect();
-        for isolation in &isolations {
-            let items = items.iter().copied().filter(|item| encoding.isolation(*item) == *isolation).collect();
-            lanes.entry((*job, *isolation)).or_default().push(Piece::new(encoding, owner, *hold, items));
+fn add_spare(encoding: &Encoding, pass: &mut Pass, spare: &[Item]) {
+    for item in spare {
+        let is_new = !pass.items.contains(item);
+        pass.items.push(*item);
+        if !(is_new && encoding.fits(&pass.items)) {
+            pass.items.pop();
         }
     }
-    let mut solved: Vec<Lane> = Vec::new();
-    for (done, pieces) in lanes.values().enumerate() {
-        let share = effort.remaining() / (lanes.len() - done).min(4) as u64 / if max_passes.is_some() { 4 } else { 1 };
-        solved.push(effort.at_most(share, |effort| Lane::whole(encoding, pieces, effort)));
-    }
-    plan.fewest_split = true;
-    let length = |lanes: &[Lane]| lanes.iter().map(Lane::len).sum::<usize>();
-    let mut outcome = Ok(());
-    if let Some(allowed) = max_passes.filter(|allowed| *allowed < length(&solved)) {
-        // Only metrics may be split, and they are all in the first lane.
-        let others = length(&solved[1..]);
-        plan.fewest_split = solved[0].shrink(allowed.saturating_sub(others), effort);
-        outcome = if length(&solved) > allowed { Err((allowed, length(&solved))) } else { Ok(()) };
-    }
-    plan.bound = lane::bound(&solved, lanes.keys().map(|(job, _)| job).collect::<HashSet<_>>().len());
-    match outcome {
-        Err((allowed, _)) if plan.bound.passes > allowed => {
-            return Err(Error::BelowBound { allowed, bound: plan.bound.clone() });
-        }
-        Err((allowed, found)) => return Err(Error::NotFound { allowed, found }),
-        Ok(()) => {}
-    }
-
-    let mut places = vec![Vec::new(); wanted.len()];
-    for (lane, (job, _)) in solved.into_iter().zip(lanes.keys()) {
-        let (passes, readers) = lane.into_passes(effort);
-        readers.into_iter().for_each(|(owner, pass)| places[owner].push(plan.passes.len() + pass));
-        plan.passes.extend(passes.into_iter().map(|items| Pass { items, job: *job }));
-    }
-    for passes in &mut places {
-        passes.sort_unstable();
-        passes.dedup();
-    }
-    Ok(places)
 }

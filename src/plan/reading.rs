@@ -1,11 +1,14 @@
 //! Which passes each metric is read from: in a plan, or in passes that somebody else wrote.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Pass, Plan, Rules, verify};
 use crate::catalog::{Catalog, CounterId, Event};
 use crate::expr::Mode;
 use crate::request::{Demand, Item, MetricNeed, Unplannable};
+
+/// How many passes are compared, on how many counters, to choose one that a split metric is read from.
+const LOOK_AHEAD: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reading {
@@ -101,14 +104,24 @@ pub fn as_written(catalog: &Catalog, demand: &Demand, rules: &Rules) -> Plan {
 
 /// A few passes, such that each of the sorted lists has one of them. Just one, if one will do.
 fn cover(mut lists: Vec<&Vec<usize>>) -> Vec<usize> {
-    let mut chosen = Vec::new();
-    lists.dedup();
-    while let Some(shortest) = lists.iter().min_by_key(|list| list.len()) {
-        let misses = |pass: &usize| lists.iter().filter(|list| list.binary_search(pass).is_err()).count();
-        let best = shortest.iter().copied().min_by_key(misses).expect("a list has a pass");
-        lists.retain(|list| list.binary_search(&best).is_err());
-        chosen.push(best);
+    lists.sort_by_key(|list| list.len());
+    let has = |list: &Vec<usize>, pass: &usize| list.binary_search(pass).is_ok();
+    let mut candidates = lists.first().into_iter().copied().flatten();
+    if let Some(pass) = candidates.find(|pass| lists.iter().all(|list| has(list, pass))) {
+        return vec![*pass];
     }
-    chosen.sort_unstable();
-    chosen
+    let mut chosen = BTreeSet::new();
+    for (position, list) in lists.iter().enumerate() {
+        let is_covered = if list.len() < chosen.len() {
+            list.iter().any(|pass| chosen.contains(pass))
+        } else {
+            chosen.iter().any(|pass| has(list, pass))
+        };
+        if !is_covered {
+            let misses =
+                |pass: &usize| lists[position..].iter().take(LOOK_AHEAD).filter(|list| !has(list, pass)).count();
+            chosen.extend(list.iter().copied().take(LOOK_AHEAD).min_by_key(misses));
+        }
+    }
+    chosen.into_iter().collect()
 }

@@ -1,5 +1,7 @@
 //! Whether rocprof-compute's sets name metrics that exist, and each fit the one pass that they promise.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 
 use super::{Policy, Rules, aliases, verify};
@@ -21,7 +23,11 @@ pub fn faults(
     let spec = facts.spec()?;
     let architectures = architectures_of(config_name);
     let missing = architectures.iter().filter(|arch| !spec.has(arch));
-    faults.extend(missing.map(|arch| (String::new(), format!("mi_gpu_spec.yaml has no architecture {arch}"))));
+    let absence = |arch| match spec.is_empty() {
+        true => "no mi_gpu_spec.yaml was found to take the limits from; give --rocm-path".into(),
+        false => format!("mi_gpu_spec.yaml has no architecture {arch}"),
+    };
+    faults.extend(missing.map(|arch| (String::new(), absence(arch))));
     let tables = match library.tables(architectures[0], |_| true) {
         Err(error @ metrics::Error::NoPanels { .. }) if !spec.is_empty() => {
             return Ok(faults.into_iter().chain([(String::new(), error.to_string())]).collect());
@@ -35,8 +41,11 @@ pub fn faults(
             Err(error) => drop(faults.insert((String::new(), error.to_string()))),
         }
     }
+    let mut names = HashSet::new();
     for set in sets {
         let mut problems = Vec::new();
+        problems.extend((!names.insert(&set.name)).then(|| "an earlier set has the same name".into()));
+        problems.extend(set.members().next().is_none().then(|| "it has no `metric` list, or an empty one".into()));
         let metrics: Vec<Metric> =
             set.members().filter_map(|(id, label)| member(&tables, id, label, &mut problems)).cloned().collect();
         let request = Request { metrics, ..Request::default() };
@@ -82,8 +91,7 @@ fn fit(catalog: &Catalog, request: &Request, problems: &mut Vec<String>) {
     );
     let items = demand.metrics.iter().flatten().flat_map(|need| &need.all);
     let twins = aliases::choose(catalog, items.clone().map(|item| item.counter));
-    let items: Vec<Item> =
-        items.map(|item| Item { counter: *twins.get(&item.counter).unwrap_or(&item.counter), ..*item }).collect();
+    let items: Vec<Item> = items.map(|item| aliases::stand_in(&twins, *item)).collect();
     let faults = verify::faults(catalog, &Rules { limits: Limits::of(catalog), policy: Policy::Fewest }, &items);
     problems.extend(faults.iter().map(|fault| format!("it does not fit one pass: {fault}")));
 }

@@ -7,6 +7,8 @@ use crate::catalog::{BlockId, Catalog, Use};
 use crate::expr::Mode;
 use crate::request::{Item, short_names};
 
+/// Each fault lists the counters that it concerns, so more would make a huge row's verdict quadratic.
+const MAX_FAULTS: usize = 32;
 const ALONE_UNDER_CONSERVATIVE: [&str; 4] = ["FETCH_SIZE", "FetchSize", "WRITE_SIZE", "WriteSize"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,11 +83,14 @@ pub fn loads(catalog: &Catalog, items: &[Item]) -> Vec<Load> {
     most.into_iter().map(load).collect()
 }
 
-/// Every reason why `items` cannot be one pass.
+/// The reasons why `items` cannot be one pass: all, unless there are dozens.
 pub fn faults(catalog: &Catalog, rules: &Rules, items: &[Item]) -> Vec<Fault> {
     let mut faults = Vec::new();
     for device in devices(items) {
         let mut report = |kind, concerns: &dyn Fn(&Use) -> bool| {
+            if faults.len() == MAX_FAULTS {
+                return;
+            }
             let involved =
                 on_device(items, device).filter(|item| catalog.counters[item.counter].uses().iter().any(concerns));
             faults.push(Fault { kind, counters: short_names(catalog, involved.copied()), device });

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Job, MAX_ITEMS, Row, jobs_file, text_file};
+use super::{Job, MAX_GROUPS, MAX_ITEMS, MAX_JOB_BYTES, Row, TooLarge, jobs_file, text_file};
 use crate::files::{self, Text};
 
 /// Bytes of the decoded file.
@@ -56,7 +56,7 @@ impl RequestFile {
         if has_suffix(&text.path, &["json", "yaml", "yml"]) || looks_like_jobs(&text.content) {
             jobs_file::read(&text, &mut file)?;
         } else {
-            text_file::read(&text.content, &mut file);
+            text_file::read(&text.content, &mut file).map_err(|limit| files::Error::content(&text.path, limit))?;
         }
         Ok(Self { text, ..file })
     }
@@ -67,13 +67,24 @@ impl RequestFile {
         self.definition_files.iter().map(move |path| if path.exists() { path.clone() } else { beside(path) })
     }
 
-    pub(super) fn add_row<'a>(&mut self, names: impl IntoIterator<Item = (usize, &'a str)>, job: Job, loose: bool) {
+    /// Each name comes with its place. A row of no names asks for nothing, and is not added.
+    pub(super) fn add_row<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = (Span, &'a str)>,
+        job: &Job,
+        loose: bool,
+    ) -> Result<(), TooLarge> {
         let (spans, counters): (Vec<Span>, Vec<String>) =
-            names.into_iter().map(|(start, name)| (start..start + name.len(), name.into())).unzip();
-        if !counters.is_empty() {
-            self.rows.push(Row { counters, job, loose });
-            self.spans.push(spans);
+            names.into_iter().map(|(span, name)| (span, name.into())).unzip();
+        if counters.is_empty() {
+            return Ok(());
         }
+        if job.bytes() > MAX_JOB_BYTES {
+            return Err(TooLarge::Job);
+        }
+        self.rows.push(Row { counters, job: job.clone(), loose });
+        self.spans.push(spans);
+        if self.rows.len() > MAX_GROUPS { Err(TooLarge::Groups) } else { Ok(()) }
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
-use super::Item;
 use super::name::Channels;
-use super::resolve::channel_range;
+use super::resolve::{ChannelError, channel_range};
+use super::{Item, MAX_ITEMS};
 use crate::catalog::{self, Catalog, known_defects};
 use crate::expr::Channel;
 use crate::metrics::{self, Metric, Per, Reference, references};
@@ -38,12 +38,14 @@ pub enum Unplannable {
     #[error("{0} cannot be collected: {1}")]
     Counter(String, catalog::Defect),
     #[error("{0}")]
-    Channel(String),
+    Channel(#[from] ChannelError),
     #[error("it is defined in terms of itself, or through more than {MAX_PART_DEPTH} other metrics")]
     Cycle,
+    #[error("it reads more than {MAX_ITEMS} counters and channels")]
+    TooMany,
     /// One of its counters is too big for a pass on its own.
-    #[error("{0}")]
-    Unfit(String),
+    #[error("{counter} fits no pass: {reason}")]
+    Unfit { counter: String, reason: String },
 }
 
 type Outcome = Result<MetricNeed, Unplannable>;
@@ -66,8 +68,9 @@ pub(super) fn of(catalog: &Catalog, metrics: &[Metric], per: Per, mut room: usiz
         };
         let ready: Vec<usize> = (0..needs.len()).filter(|position| is_ready(&needs[*position])).collect();
         for position in ready {
+            let parts = needs[position].iter().flat_map(|need| &need.parts).flat_map(|part| &needs[*part]);
+            room = room.checked_sub(parts.map(|part| part.all.len()).sum())?;
             needs[position] = needs[position].clone().and_then(|need| with_parts(MetricNeed { depth, ..need }, &needs));
-            room = room.checked_sub(needs[position].as_ref().map_or(0, |need| need.all.len()))?;
         }
     }
     Some(needs.into_iter().map(|need| if is_open(&need) { Err(Unplannable::Cycle) } else { need }).collect())
@@ -102,7 +105,10 @@ fn direct(catalog: &Catalog, metric: &Metric, per: Per, positions: &HashMap<&str
                 continue;
             }
         };
-        let channels = channel_range(catalog, counter, channels).map_err(Unplannable::Channel)?;
+        let channels = channel_range(catalog, counter, channels)?;
+        if own.len() + channels.size_hint().0 > MAX_ITEMS {
+            return Err(Unplannable::TooMany);
+        }
         own.extend(channels.map(|channel| Item { counter, channel: Some(channel), device: None }));
     }
     Ok(MetricNeed { all: own.clone(), own, parts, priority: metric.priority, known_defect, depth: 0 })

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use metric_needs::{MetricNeed, Unplannable};
-pub use resolve::resolve;
+pub use resolve::{MAX_VIOLATIONS, resolve};
 
 use crate::catalog::{Catalog, CounterId};
 use crate::metrics::{Metric, Per};
@@ -22,6 +22,12 @@ pub const MAX_ITEMS: usize = 250_000;
 pub const MAX_GROUPS: usize = 10_000;
 /// The most devices that a request may tell apart: eight GPUs of eight partitions.
 pub const MAX_DEVICES: usize = 64;
+/// The most events in a request, counted once for each item and device that takes them. It sizes the planner's work.
+pub const MAX_LOAD: usize = 1_000_000;
+/// The most counters to add wherever there is room. Each is tried in every pass.
+pub const MAX_SPARE: usize = 16;
+/// The most [`Job::bytes`]. Every pass carries a copy of its job.
+pub const MAX_JOB_BYTES: usize = 8 << 10;
 
 /// What a user asks for, in their own spelling.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +68,33 @@ pub struct Job {
     pub rotates: bool,
 }
 
+impl Job {
+    /// Roughly the memory that its filters and settings take.
+    pub fn bytes(&self) -> usize {
+        let texts = self.kernels.iter().chain(self.options.iter().flat_map(|(key, value)| [key, value]));
+        texts.map(|text| size_of::<String>() + text.len()).sum::<usize>()
+            + size_of_val(&self.gpus[..])
+            + self.range.len()
+    }
+}
+
+/// The limit that a request is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TooLarge {
+    #[error("a request may have at most {MAX_GROUPS} rows, groups and metrics; split it")]
+    Groups,
+    #[error("a request may have at most {MAX_ITEMS} counters and channels; split it")]
+    Items,
+    #[error("a request may name at most {MAX_DEVICES} devices; split it")]
+    Devices,
+    #[error("a request may take at most {MAX_LOAD} events, over all its counters and devices; split it")]
+    Load,
+    #[error("at most {MAX_SPARE} counters and channels may be spare")]
+    Spare,
+    #[error("the filters and settings of a job may take at most {} KiB; shorten them", MAX_JOB_BYTES >> 10)]
+    Job,
+}
+
 /// One value to collect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Item {
@@ -76,19 +109,27 @@ impl Item {
     }
 
     pub fn name(&self, catalog: &Catalog) -> String {
-        let channels = self.channel.map(|channel| name::Channels::Range(channel, channel));
-        name::Name { counter: catalog.name(self.counter), channels, device: self.device }.to_string()
+        self.spelled(catalog, self.channel).into()
+    }
+
+    /// The name of the channels from this one to `last`.
+    fn spelled<'a>(&self, catalog: &'a Catalog, last: Option<u32>) -> name::Name<'a> {
+        let channels = self.channel.zip(last).map(|(first, last)| name::Channels::Range(first, last));
+        name::Name { counter: catalog.name(self.counter), channels, device: self.device }
+    }
+
+    /// Whether the two differ at most in their channel, and so take the same registers.
+    pub fn is_sibling(&self, other: &Self) -> bool {
+        (self.counter, self.device) == (other.counter, other.device)
     }
 }
 
 /// The names of `items`, with runs of channels written as ranges.
 pub fn short_names(catalog: &Catalog, items: impl IntoIterator<Item = Item>) -> Vec<String> {
-    let name = |item: Item| name::Name {
-        counter: catalog.name(item.counter),
-        channels: item.channel.map(|channel| name::Channels::Range(channel, channel)),
-        device: item.device,
-    };
-    name::abbreviate(items.into_iter().map(name))
+    let items: Vec<Item> = items.into_iter().collect();
+    let continues =
+        |a: &Item, b: &Item| a.is_sibling(b) && a.channel.is_some() && a.channel.map(|at| at + 1) == b.channel;
+    name::abbreviate(items.chunk_by(continues).map(|run| run[0].spelled(catalog, run[run.len() - 1].channel)))
 }
 
 /// A list of names in a [`Request`].

@@ -6,16 +6,20 @@ use std::ops::RangeInclusive;
 use indexmap::IndexSet;
 
 use super::name::{Channels, Name};
-use super::{Demand, Group, Item, Job, MAX_DEVICES, MAX_GROUPS, MAX_ITEMS, Origin, Request, Violation, metric_needs};
+use super::{
+    Demand, Group, Item, Job, MAX_DEVICES, MAX_GROUPS, MAX_ITEMS, MAX_JOB_BYTES, MAX_LOAD, MAX_SPARE, Origin, Request,
+    TooLarge, Violation, metric_needs,
+};
 use crate::catalog::{Catalog, CounterId, Equivalent, INSTANCE, XCC, builtin, equivalent, known_defects, lookup};
 
 /// Past this many faults the request is taken for the wrong file, and the rest go unlisted.
-const MAX_VIOLATIONS: usize = 100;
+pub const MAX_VIOLATIONS: usize = 100;
 
 pub fn resolve(catalog: &Catalog, request: &Request) -> Result<Demand, Vec<Violation>> {
-    let too_large = |problem: String| vec![Violation { origin: Origin::Counters, position: None, problem }];
+    let too_large =
+        |limit: TooLarge| vec![Violation { origin: Origin::Counters, position: None, problem: limit.to_string() }];
     if request.rows.len() + request.together.len() + request.metrics.len() > MAX_GROUPS {
-        return Err(too_large(format!("a request may have at most {MAX_GROUPS} rows, groups and metrics; split it")));
+        return Err(too_large(TooLarge::Groups));
     }
     let mut resolver = Resolver {
         catalog,
@@ -26,47 +30,45 @@ pub fn resolve(catalog: &Catalog, request: &Request) -> Result<Demand, Vec<Viola
         translations: IndexSet::new(),
         warnings: IndexSet::new(),
     };
-    let unfiltered = Job::default();
-    let mut jobs = IndexSet::from([&unfiltered]);
-    let mut groups = Vec::new();
-    let mut add = |origin, job, loose, names: &[String]| {
-        groups.push(Group { origin, job, loose, items: resolver.items(origin, names) })
-    };
-    if !request.counters.is_empty() {
-        add(Origin::Counters, 0, true, &request.counters);
-    }
-    for (index, row) in request.rows.iter().enumerate() {
-        add(Origin::Row(index), jobs.insert_full(&row.job).0, row.loose, &row.counters);
-    }
-    for (index, names) in request.together.iter().enumerate() {
-        add(Origin::Together(index), 0, false, names);
-    }
+    let (groups, jobs) = resolver.groups();
     let spare = resolver.items(Origin::Spare, &request.spare);
     let metrics = resolver.room.and_then(|room| metric_needs::of(catalog, &request.metrics, request.per, room));
-    let Some(metrics) = metrics else {
-        return Err(too_large(format!("a request may have at most {MAX_ITEMS} counters and channels; split it")));
+    let metrics = metrics.ok_or_else(|| too_large(TooLarge::Items))?;
+    let Resolver { violations, translations, warnings, .. } = resolver;
+    if !violations.is_empty() {
+        return Err(violations);
+    }
+    let (translations, warnings) = (translations.into_iter().collect(), warnings.into_iter().collect());
+    let demand = Demand { groups, metrics, jobs, spare, translations, warnings };
+    check_size(catalog, &demand).map_err(too_large)?;
+    Ok(demand)
+}
+
+fn check_size(catalog: &Catalog, demand: &Demand) -> Result<(), TooLarge> {
+    let named = demand.groups.iter().flat_map(|group| &group.items).chain(&demand.spare);
+    let devices = named.clone().filter_map(|item| item.device).collect::<BTreeSet<_>>().len();
+    let load = |item: &Item| {
+        catalog.counters[item.counter].uses().len() * if item.device.is_some() { 1 } else { devices.max(1) }
     };
-    if !resolver.violations.is_empty() {
-        return Err(resolver.violations);
-    }
-    let named = groups.iter().flat_map(|group| &group.items).chain(&spare);
-    if named.clone().filter_map(|item| item.device).collect::<BTreeSet<_>>().len() > MAX_DEVICES {
-        return Err(too_large(format!("a request may name at most {MAX_DEVICES} devices; split it")));
-    }
-    for item in named {
-        let defect = known_defects::of(catalog, item.counter);
-        resolver
-            .warnings
-            .extend(defect.map(|defect| format!("{} is not to be trusted: {defect}", catalog.name(item.counter))));
-    }
-    Ok(Demand {
-        groups,
-        metrics,
-        jobs: jobs.into_iter().cloned().collect(),
-        spare,
-        translations: resolver.translations.into_iter().collect(),
-        warnings: resolver.warnings.into_iter().collect(),
-    })
+    let items = named.chain(demand.metrics.iter().flatten().flat_map(|need| &need.all));
+    let limits = [
+        (devices > MAX_DEVICES, TooLarge::Devices),
+        (items.map(load).sum::<usize>() > MAX_LOAD, TooLarge::Load),
+        (demand.spare.len() > MAX_SPARE, TooLarge::Spare),
+        (demand.jobs.iter().any(|job| job.bytes() > MAX_JOB_BYTES), TooLarge::Job),
+    ];
+    limits.into_iter().find(|(is_over, _)| *is_over).map_or(Ok(()), |(_, limit)| Err(limit))
+}
+
+/// Why a counter does not have the channels that were asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ChannelError {
+    #[error("{0} is not a basic counter, and so has no channels")]
+    Derived(String),
+    #[error("no channels are known for {name} on {arch}; ask for it whole")]
+    Unknown { name: String, arch: String },
+    #[error("{name} has channels 0 to {last} here, not {asked}")]
+    Beyond { name: String, last: u32, asked: u32 },
 }
 
 struct Resolver<'a> {
@@ -81,54 +83,85 @@ struct Resolver<'a> {
     warnings: IndexSet<String>,
 }
 
+/// The items of one list so far, with repeats.
+#[derive(Default)]
+struct List {
+    items: Vec<Item>,
+    /// The position of the latest SQ counter.
+    last_in_sq: Option<usize>,
+}
+
 impl Resolver<'_> {
+    fn groups(&mut self) -> (Vec<Group>, Vec<Job>) {
+        let (request, unfiltered) = (self.request, Job::default());
+        let mut jobs = IndexSet::from([&unfiltered]);
+        let mut groups = Vec::new();
+        let mut add = |origin, job, loose, names: &[String]| {
+            groups.push(Group { origin, job, loose, items: self.items(origin, names) })
+        };
+        if !request.counters.is_empty() {
+            add(Origin::Counters, 0, true, &request.counters);
+        }
+        for (index, row) in request.rows.iter().enumerate() {
+            add(Origin::Row(index), jobs.insert_full(&row.job).0, row.loose, &row.counters);
+        }
+        for (index, names) in request.together.iter().enumerate() {
+            add(Origin::Together(index), 0, false, names);
+        }
+        (groups, jobs.into_iter().cloned().collect())
+    }
+
     fn items(&mut self, origin: Origin, names: &[String]) -> Vec<Item> {
-        let mut items = IndexSet::with_capacity(names.len().min(MAX_ITEMS));
+        let mut list = List::default();
         for (position, name) in names.iter().enumerate() {
             if self.room.is_none() || self.violations.len() >= MAX_VIOLATIONS {
                 break;
             }
-            if let Err(problem) = self.add(name, &mut items) {
+            if let Err(problem) = self.add(name, &mut list) {
                 self.violations.push(Violation { origin, position: Some(position), problem });
             }
         }
-        items.into_iter().collect()
+        list.items.into_iter().collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    fn add(&mut self, written: &str, items: &mut IndexSet<Item>) -> Result<(), String> {
+    fn add(&mut self, written: &str, list: &mut List) -> Result<(), String> {
         let name = Name::parse(written).map_err(|error| error.to_string())?;
-        if name.counter.eq_ignore_ascii_case("SQ_ACCUM_PREV_HIRES") && self.accumulate_previous(items) {
+        if name.counter.eq_ignore_ascii_case("SQ_ACCUM_PREV_HIRES") && self.accumulate_previous(list).is_some() {
             return Ok(());
         }
         let counter = self.counter(name.counter)?;
+        let spelling = self.catalog.name(counter);
         if let Err(defect) = &self.catalog.counters[counter].uses {
-            return Err(format!("{} cannot be collected: {defect}", self.catalog.name(counter)));
+            return Err(format!("{spelling} cannot be collected: {defect}"));
+        }
+        if let Some(defect) = known_defects::of(self.catalog, counter) {
+            self.warnings.insert(format!("{spelling} is not to be trusted: {defect}"));
         }
         let item = Item { counter, channel: None, device: name.device };
-        let channels = name.channels.map(|channels| channel_range(self.catalog, counter, channels)).transpose()?;
+        let channels = name.channels.map(|channels| channel_range(self.catalog, counter, channels));
+        let channels = channels.transpose().map_err(|error| error.to_string())?;
         self.room =
             self.room.and_then(|room| room.checked_sub(channels.as_ref().map_or(1, |range| range.size_hint().0)));
         match channels.filter(|_| self.room.is_some()) {
-            Some(channels) => items.extend(channels.map(|channel| Item { channel: Some(channel), ..item })),
-            None => drop(items.insert(item)),
+            Some(channels) => list.items.extend(channels.map(|channel| Item { channel: Some(channel), ..item })),
+            None => list.items.push(item),
+        }
+        if spelling.starts_with("SQ") {
+            list.last_in_sq = Some(list.items.len() - 1);
         }
         Ok(())
     }
 
     /// rocprof v1 accumulated the SQ counter before `SQ_ACCUM_PREV_HIRES`. rocprofv3 reorders counters, and reads 0.
-    fn accumulate_previous(&mut self, items: &mut IndexSet<Item>) -> bool {
-        let catalog = self.catalog;
-        let previous = items.iter().enumerate().rfind(|(_, item)| catalog.name(item.counter).starts_with("SQ"));
-        let Some((place, &level)) = previous.filter(|(_, item)| builtin::is_level(catalog.name(item.counter))) else {
-            return false;
-        };
-        let name = catalog.name(level.counter);
-        let Some(counter) = catalog.id(&format!("{name}_ACCUM")) else { return false };
-        items.shift_remove_index(place);
-        items.insert_before(place, Item { counter, channel: None, ..level });
+    fn accumulate_previous(&mut self, list: &mut List) -> Option<()> {
+        let level = &mut list.items[list.last_in_sq?];
+        let name =
+            Some(self.catalog.name(level.counter)).filter(|name| builtin::is_level(name) && level.channel.is_none())?;
+        let accumulated = self.catalog.id(&format!("{name}_ACCUM"));
+        level.counter = accumulated.filter(|id| self.catalog.counters[*id].uses.is_ok())?;
         self.warnings
             .insert(format!("`{name} SQ_ACCUM_PREV_HIRES` reads zero under rocprofv3, and is taken as {name}_ACCUM"));
-        true
+        Some(())
     }
 
     fn counter(&mut self, name: &str) -> Result<CounterId, String> {
@@ -154,20 +187,19 @@ pub(super) fn channel_range(
     catalog: &Catalog,
     counter: CounterId,
     channels: Channels,
-) -> Result<RangeInclusive<u32>, String> {
-    let (name, counter) = (catalog.name(counter), &catalog.counters[counter]);
+) -> Result<RangeInclusive<u32>, ChannelError> {
+    let counter = &catalog.counters[counter];
+    let name = || counter.name().to_owned();
     if !counter.is_basic() {
-        return Err(format!("{name} is not a basic counter, and so has no channels"));
+        return Err(ChannelError::Derived(name()));
     }
     if !counter.dimensions.iter().any(|dimension| dimension.name == INSTANCE || dimension.name == XCC) {
-        return Err(format!("no channels are known for {name} on {}; ask for it whole", catalog.arch));
+        return Err(ChannelError::Unknown { name: name(), arch: catalog.arch.clone() });
     }
     let last = counter.channels().saturating_sub(1);
     match channels {
         Channels::All => Ok(0..=last),
-        Channels::Range(_, beyond) if beyond > last => {
-            Err(format!("{name} has channels 0 to {last} here, not {beyond}"))
-        }
+        Channels::Range(_, asked) if asked > last => Err(ChannelError::Beyond { name: name(), last, asked }),
         Channels::Range(first, last) => Ok(first..=last),
     }
 }

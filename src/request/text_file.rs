@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Job;
 use super::file::{RequestFile, Span, words};
+use super::{Job, TooLarge};
 
-pub(super) fn read(content: &str, file: &mut RequestFile) {
+pub(super) fn read(content: &str, file: &mut RequestFile) -> Result<(), TooLarge> {
     let mut filters = Filters::default();
     let mut rows = Vec::new();
     let mut bare_lines = Vec::new();
@@ -14,8 +14,7 @@ pub(super) fn read(content: &str, file: &mut RequestFile) {
         let line = whole_line.split('#').next().unwrap_or_default().trim_end();
         let span = end + (line.len() - line.trim_start().len())..end + line.len();
         end += whole_line.len();
-        let names =
-            |text| words(text).map(|(offset, word)| (span.end - str::len(text) + offset, word)).collect::<Vec<_>>();
+        let names = |tail| placed_words(tail, span.end);
         match key_and_value(line) {
             Some((key, value)) if key == "pmc" => rows.push(names(value)),
             Some((key, value)) => file.faults.extend(filters.set(key, value).err().map(|problem| (span, problem))),
@@ -23,17 +22,24 @@ pub(super) fn read(content: &str, file: &mut RequestFile) {
             None => bare_lines.push((span.clone(), names(line))),
         }
     }
-    let lacks_colon = |(_, names): &(Span, Vec<(usize, &str)>)| {
+    let lacks_colon = |(_, names): &(Span, Vec<(Span, &str)>)| {
         names.first().is_some_and(|(_, word)| word.eq_ignore_ascii_case("pmc"))
     };
     if rows.is_empty() && !bare_lines.iter().any(lacks_colon) {
-        return file.add_row(bare_lines.into_iter().flat_map(|(_, names)| names), filters.job, true);
+        return file.add_row(bare_lines.into_iter().flat_map(|(_, names)| names), &filters.job, true);
     }
-    rows.into_iter().for_each(|names| file.add_row(names, filters.job.clone(), false));
+    rows.into_iter().try_for_each(|names| file.add_row(names, &filters.job, false))?;
     let stray = "this line is in no pass; start it with `pmc:`, join it to the line above, or start it with `#`";
     file.faults
         .extend(bare_lines.into_iter().filter(|(_, names)| !names.is_empty()).map(|(span, _)| (span, stray.into())));
     file.faults.sort_by_key(|(span, _)| span.start);
+    Ok(())
+}
+
+/// The words of `tail`, which ends at byte `end` of the file.
+fn placed_words(tail: &str, end: usize) -> Vec<(Span, &str)> {
+    let start = end - tail.len();
+    words(tail).map(|(offset, word)| (start + offset..start + offset + word.len(), word)).collect()
 }
 
 /// The key in lower case. `NAME:device=1` has none.
@@ -65,7 +71,7 @@ impl Filters {
             "range" => self.job.range = range(value).ok_or("`range:` takes dispatch numbers: `3`, `3:` or `3:9`")?,
             _ => {
                 return Err(format!(
-                    "`{key}:` means nothing here; a line starts with `pmc:`, `gpu:`, `range:` or `kernel:`"
+                    "`{key:.40}:` means nothing here; a line starts with `pmc:`, `gpu:`, `range:` or `kernel:`"
                 ));
             }
         }

@@ -2,7 +2,8 @@
 //!
 //! The local searches change it by one kind of move: make a set whole in a bin, evicting what is in the way.
 
-use super::problem::{Bin, Problem, SlotId};
+use super::effort::Effort;
+use super::problem::{Bin, Problem, Slot, SlotId};
 
 /// Above this many (set or slot, bin) pairs the tables would outgrow the memory that a request may use.
 const MAX_CELLS: usize = 4_000_000;
@@ -14,10 +15,14 @@ pub struct Board<'a> {
     sets: &'a [&'a [SlotId]],
     bins: usize,
     sets_with: Vec<Vec<usize>>,
+    /// By set: its slots in each block.
+    runs: Vec<Vec<(usize, &'a [SlotId])>>,
     /// By bin and block.
-    members: Vec<Vec<SlotId>>,
+    shelves: Vec<Shelf>,
     /// By bin and slot.
     cells: Vec<Cell>,
+    /// By slot: it is in the set that is being moved, and so cannot be evicted.
+    is_moving: Vec<bool>,
     /// By set and bin: how many of its slots the bin lacks.
     missing: Vec<u16>,
     /// By set: how many bins hold it whole, and the sum of their numbers, which names the bin when there is one.
@@ -32,6 +37,14 @@ pub struct Board<'a> {
     random: u64,
 }
 
+/// What a bin has of one block.
+#[derive(Clone, Default)]
+struct Shelf {
+    /// At most 64, as are a block's registers.
+    slots: Vec<SlotId>,
+    load: u32,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Cell {
     present: bool,
@@ -41,10 +54,18 @@ struct Cell {
 }
 
 impl<'a> Board<'a> {
-    /// `None` if the board would be too large.
-    pub fn new(problem: &'a Problem, sets: &'a [&'a [SlotId]], weights: Vec<u64>, start: &[Bin]) -> Option<Self> {
+    /// `None` if the board would be too large, or `effort` does not pay for making it.
+    pub fn new(
+        problem: &'a Problem,
+        sets: &'a [&'a [SlotId]],
+        weights: Vec<u64>,
+        start: &[Bin],
+        effort: &mut Effort,
+    ) -> Option<Self> {
         let bins = start.len();
-        if (sets.len() + problem.slots.len() * 8) * bins > MAX_CELLS {
+        if (sets.len() + problem.slots.len() * 8) * bins > MAX_CELLS
+            || !effort.spend((sets.len() + problem.slots.len()) * bins)
+        {
             return None;
         }
         let mut sets_with = vec![Vec::new(); problem.slots.len()];
@@ -56,7 +77,9 @@ impl<'a> Board<'a> {
             sets,
             bins,
             sets_with,
-            members: vec![Vec::new(); bins * problem.capacities.len()],
+            runs: sets.iter().map(|set| problem.by_block(set).collect()).collect(),
+            shelves: vec![Shelf::default(); bins * problem.capacities.len()],
+            is_moving: vec![false; problem.slots.len()],
             cells: vec![Cell::default(); bins * problem.slots.len()],
             missing: sets.iter().flat_map(|set| std::iter::repeat_n(set.len() as u16, bins)).collect(),
             homes: vec![(0, 0); sets.len()],
@@ -71,11 +94,6 @@ impl<'a> Board<'a> {
             bin.slots().iter().for_each(|slot| board.toggle(index, *slot));
         }
         Some(board)
-    }
-
-    /// The steps that making a board of this size is charged.
-    pub fn size(&self) -> usize {
-        self.cells.len() + self.missing.len()
     }
 
     pub fn bin_count(&self) -> usize {
@@ -104,12 +122,12 @@ impl<'a> Board<'a> {
     }
 
     pub fn to_bins(&self) -> Vec<Bin> {
-        let fill = |members: &[Vec<SlotId>]| {
+        let fill = |shelves: &[Shelf]| {
             let mut bin = Bin::empty(self.problem);
-            members.iter().for_each(|slots| bin.add(self.problem, slots));
+            shelves.iter().for_each(|shelf| bin.add(self.problem, &shelf.slots));
             bin
         };
-        self.members.chunks(self.problem.capacities.len()).map(fill).collect()
+        self.shelves.chunks(self.problem.capacities.len()).map(fill).collect()
     }
 
     /// A bin that holds some of `set` already, if there is one.
@@ -122,26 +140,33 @@ impl<'a> Board<'a> {
     /// The bin where making `set` whole breaks the least weight, and the steps spent on finding it.
     pub fn cheapest_bin(&mut self, set: usize) -> (usize, usize) {
         let start = self.random(self.bins);
-        let mut victims = Vec::new();
-        let price = |bin: &usize| (self.victims(set, *bin, &mut victims), self.missing[set * self.bins + bin]);
-        let bin = (start..self.bins).chain(0..start).min_by_key(price).unwrap_or(start);
+        let (mut least, mut bin) = ((u64::MAX, u16::MAX), start);
+        self.mark_moving(set, true);
+        for other in (start..self.bins).chain(0..start) {
+            let price = (self.victims(set, other, least.0, |_| {}), self.missing[set * self.bins + other]);
+            if price < least {
+                (least, bin) = (price, other);
+            }
+        }
+        self.mark_moving(set, false);
         (bin, self.bins * (self.sets[set].len() + 8))
     }
 
     /// Makes `set` whole in `bin`, and shields its slots there for the next `tenure` moves.
     pub fn force(&mut self, set: usize, bin: usize, tenure: u64) {
-        let mut changes = Vec::new();
-        self.victims(set, bin, &mut changes);
+        let mut journal = std::mem::take(&mut self.journal);
+        let earlier = journal.len();
+        self.mark_moving(set, true);
+        self.victims(set, bin, u64::MAX, |victim| journal.push((bin, victim)));
+        self.mark_moving(set, false);
         self.clock += 1;
         for &slot in self.sets[set] {
             let cell = &mut self.cells[bin * self.problem.slots.len() + slot];
             cell.protected_until = self.clock + tenure;
-            changes.extend((!cell.present).then_some(slot));
+            journal.extend((!cell.present).then_some((bin, slot)));
         }
-        for slot in changes {
-            self.toggle(bin, slot);
-            self.journal.push((bin, slot));
-        }
+        journal[earlier..].iter().for_each(|(_, slot)| self.toggle(bin, *slot));
+        self.journal = journal;
     }
 
     pub fn commit(&mut self) {
@@ -160,41 +185,65 @@ impl<'a> Board<'a> {
         self.clock += tenure;
     }
 
-    /// Fills `victims` with what must leave `bin` for `set` to fit, and returns their stake.
-    fn victims(&self, set: usize, bin: usize, victims: &mut Vec<SlotId>) -> u64 {
-        let problem = self.problem;
-        let cells = &self.cells[bin * problem.slots.len()..];
+    fn mark_moving(&mut self, set: usize, is_moving: bool) {
+        self.sets[set].iter().for_each(|slot| self.is_moving[*slot] = is_moving);
+    }
+
+    /// Tells `evict` what must leave `bin` for the moving `set` to fit, and returns their stake. It stops as soon
+    /// as that is above `ceiling`.
+    fn victims(&self, set: usize, bin: usize, ceiling: u64, mut evict: impl FnMut(SlotId)) -> u64 {
+        let Problem { slots, capacities } = self.problem;
+        let cells = &self.cells[bin * slots.len()..][..slots.len()];
         let stake = |slot: SlotId| cells[slot].stake + if cells[slot].protected_until > self.clock { FRESH } else { 0 };
-        victims.clear();
-        for (block, run) in problem.by_block(self.sets[set]) {
-            let members = &self.members[bin * problem.capacities.len() + block];
-            let mut load = problem.cost(members);
-            for slot in run.iter().filter(|slot| !cells[**slot].present).map(|slot| &problem.slots[*slot]) {
+        let mut total = 0;
+        for &(block, run) in &self.runs[set] {
+            let shelf = &self.shelves[bin * capacities.len() + block];
+            // Bits stand for places on the shelf.
+            let (mut load, mut rivals, mut gone) = (shelf.load, 0_u64, 0_u64);
+            for slot in run.iter().filter(|slot| !cells[**slot].present).map(|slot| &slots[*slot]) {
                 load += slot.cost;
-                for &rival in slot.rivals.iter().filter(|rival| cells[**rival].present) {
-                    victims.push(rival);
-                    load -= problem.slots[rival].cost;
+                let places = slot.rivals.iter().filter_map(|rival| shelf.slots.iter().position(|there| there == rival));
+                rivals = places.fold(rivals, |bits, place| bits | 1 << place);
+            }
+            while rivals != 0 || load > capacities[block] {
+                let place =
+                    if rivals != 0 { rivals.trailing_zeros() as usize } else { self.cheapest(shelf, gone, stake) };
+                (gone, rivals) = (gone | 1 << place, rivals & !(1 << place));
+                let victim = shelf.slots[place];
+                evict(victim);
+                load -= slots[victim].cost;
+                total += stake(victim);
+                if total > ceiling {
+                    return total;
                 }
             }
-            while load > problem.capacities[block] {
-                let evictable = members.iter().copied().filter(|slot| !run.contains(slot) && !victims.contains(slot));
-                let victim = evictable.min_by_key(|slot| stake(*slot)).expect("every set fits an empty bin");
-                victims.push(victim);
-                load -= problem.slots[victim].cost;
+        }
+        total
+    }
+
+    /// The place of the slot with the least stake that may still leave. There is one, as every set fits an empty bin.
+    fn cheapest(&self, shelf: &Shelf, gone: u64, stake: impl Fn(SlotId) -> u64) -> usize {
+        let mut least = (u64::MAX, 0);
+        for (place, &slot) in shelf.slots.iter().enumerate() {
+            if stake(slot) < least.0 && gone >> place & 1 == 0 && !self.is_moving[slot] {
+                least = (stake(slot), place);
             }
         }
-        victims.iter().map(|slot| stake(*slot)).sum()
+        least.1
     }
 
     fn toggle(&mut self, bin: usize, slot: SlotId) {
         let cell = &mut self.cells[bin * self.problem.slots.len() + slot];
         cell.present = !cell.present;
         let arriving = cell.present;
-        let members = &mut self.members[bin * self.problem.capacities.len() + self.problem.slots[slot].block];
+        let Slot { block, cost, .. } = self.problem.slots[slot];
+        let shelf = &mut self.shelves[bin * self.problem.capacities.len() + block];
         if arriving {
-            members.push(slot);
+            shelf.slots.push(slot);
+            shelf.load += cost;
         } else {
-            members.retain(|member| *member != slot);
+            shelf.slots.retain(|there| *there != slot);
+            shelf.load -= cost;
         }
         for index in 0..self.sets_with[slot].len() {
             let set = self.sets_with[slot][index];

@@ -1,26 +1,30 @@
 //! How many bins one block needs at least.
 //!
-//! The sets in a bin form pieces: unions of overlapping sets. A scale gives each size of piece a weight, such that
-//! no bin can hold more than one unit of weight (a dual feasible function, after Fekete and Schepers). The least
-//! total weight over all ways to cut the sets into pieces is then a bound. Sets that never overlap are cut
-//! separately, which is what makes the exact minimum cheap.
+//! The sets in a bin form pieces: unions of overlapping sets. [`Scales`] give each piece a weight, such that no bin
+//! can hold more than one unit. The least total weight over all ways to cut the sets into pieces is then a bound.
+//! Sets that never overlap are cut separately, which is what makes the exact minimum cheap.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::effort::Effort;
-use super::problem::{Problem, SlotId, union};
+use super::problem::{Problem, Set, SlotId, union};
+use super::scales::{SCALES, Scales, Weights, add};
 
-const SCALES: usize = 16;
 const STEPS_PER_CLUSTER: u64 = 400_000;
 
-/// A weight on each scale.
-type Weights = [u32; SCALES];
 /// A subset of one cluster's slots, or of its sets.
 type Mask = u128;
+/// The hub's bit among the slots. It has no size, and joins no sets.
+const HUB: Mask = 1 << (Mask::BITS - 1);
+
+/// A set without the hub.
+struct Part {
+    slots: Set,
+    needs_hub: bool,
+}
 
 /// The bound from counting registers, with a slot counted as often as its companions force it to appear.
-pub fn by_counting(problem: &Problem, block: usize, sets: &[&[SlotId]]) -> u32 {
-    let capacity = problem.capacities[block];
+pub fn by_counting(problem: &Problem, capacity: u32, sets: &[&[SlotId]]) -> u32 {
     let (registers, most_copies) = with_copies(problem, capacity, sets);
     let slots = union(sets.iter().copied());
     let present_rivals =
@@ -31,74 +35,51 @@ pub fn by_counting(problem: &Problem, block: usize, sets: &[&[SlotId]]) -> u32 {
 
 /// Total registers with forced copies, and the most copies of any slot.
 fn with_copies(problem: &Problem, capacity: u32, sets: &[&[SlotId]]) -> (u32, u32) {
-    let mut pairs: Vec<_> = sets.iter().flat_map(|set| set.iter().flat_map(|a| set.iter().map(|b| (*a, *b)))).collect();
-    pairs.sort_unstable();
-    pairs.dedup();
-    pairs.chunk_by(|a, b| a.0 == b.0).fold((0, 0), |(registers, most), run| {
-        let cost = problem.slots[run[0].0].cost;
-        let companions = run.iter().map(|(_, other)| problem.slots[*other].cost).sum::<u32>() - cost;
+    let mut holders: BTreeMap<SlotId, Vec<&[SlotId]>> = BTreeMap::new();
+    sets.iter().for_each(|set| set.iter().for_each(|slot| holders.entry(*slot).or_default().push(set)));
+    holders.into_iter().fold((0, 0), |(registers, most), (slot, holders)| {
+        let cost = problem.slots[slot].cost;
+        let companions = problem.cost(&union(holders)) - cost;
         let copies = companions.div_ceil((capacity - cost).max(1)).max(1);
         (registers + cost * copies, most.max(copies))
     })
 }
 
-/// The bound from weighing pieces. `sets` lie in `block`, and none contains another.
-pub fn by_weighing(problem: &Problem, block: usize, sets: &[&[SlotId]], effort: &mut Effort) -> u32 {
-    let capacity = problem.capacities[block];
-    let scales = scales(capacity);
-    let mut total = [0; SCALES];
-    for cluster in clusters(sets) {
-        let exact =
-            effort.at_most(STEPS_PER_CLUSTER, |effort| Cutter::least_weight(problem, &scales, &cluster, effort));
-        let weights = exact.unwrap_or_else(|| {
+/// The bound from weighing pieces. `sets` lie in one block of this capacity, and none contains another.
+pub fn by_weighing(problem: &Problem, capacity: u32, sets: &[&[SlotId]], effort: &mut Effort) -> u32 {
+    weigh(problem, &Scales::new(capacity), sets, None, effort)
+}
+
+/// The same, without the slot that most sets share, such as the SQ_WAVES of metrics per wave. Such a hub ties all
+/// sets into one cluster. Without it they fall apart again, and the bins that have it are just smaller.
+pub fn around_hub(problem: &Problem, capacity: u32, sets: &[&[SlotId]], effort: &mut Effort) -> u32 {
+    let mut uses: Vec<SlotId> = sets.concat();
+    uses.sort_unstable();
+    let Some(&[hub, _, ..]) = uses.chunk_by(|a, b| a == b).max_by_key(|uses| uses.len()) else { return 0 };
+    weigh(problem, &Scales::with_hub(capacity, capacity - problem.slots[hub].cost), sets, Some(hub), effort)
+}
+
+fn weigh(problem: &Problem, scales: &Scales, sets: &[&[SlotId]], hub: Option<SlotId>, effort: &mut Effort) -> u32 {
+    let part = |set: &&[SlotId]| {
+        let slots: Set = set.iter().copied().filter(|slot| Some(*slot) != hub).collect();
+        Part { needs_hub: slots.len() < set.len(), slots }
+    };
+    let weigh_cluster = |cluster: Vec<Part>| {
+        let exact = effort.at_most(STEPS_PER_CLUSTER, |effort| Cutter::least_weight(problem, scales, &cluster, effort));
+        exact.unwrap_or_else(|| {
             // The first scale is plain size, for which counting gives a floor.
-            let mut floor = scales[problem.cost(cluster[0]) as usize];
-            floor[0] = with_copies(problem, capacity, &cluster).0;
+            let sets: Vec<&[SlotId]> = cluster.iter().map(|part| part.slots.as_slice()).collect();
+            let mut floor = scales.plain[problem.cost(sets[0]) as usize];
+            floor[0] = scales.plain[1][0] * u64::from(with_copies(problem, scales.plain.len() as u32 - 1, &sets).0);
             floor
-        });
-        total = add(total, weights);
-    }
-    let units = scales[capacity as usize];
-    total.into_iter().zip(units).map(|(weight, unit)| weight.div_ceil(unit)).max().unwrap_or(0)
+        })
+    };
+    scales.bins_for(clusters(sets.iter().map(part).collect()).into_iter().map(weigh_cluster).fold([0; SCALES], add))
 }
 
-fn add(a: Weights, b: Weights) -> Weights {
-    std::array::from_fn(|scale| a[scale] + b[scale])
-}
-
-/// The weights of each size up to `capacity`, whose own weights are the units. Every scale is superadditive.
-fn scales(capacity: u32) -> Vec<Weights> {
-    let rounded = |size: u32, k: u32| match (k + 1) * size {
-        scaled if scaled % capacity == 0 => size * k,
-        scaled => scaled / capacity * capacity,
-    };
-    let without_crumbs = |size: u32, crumb: u32| match crumb.min(capacity / 2) {
-        crumb if size < crumb => 0,
-        crumb if size > capacity - crumb => capacity,
-        _ => size,
-    };
-    let weights = |size: u32| {
-        let [halves, thirds, quarters, fifths] = [1, 2, 3, 4].map(|k| rounded(size, k));
-        let [over_1, over_2, over_3] = [2, 3, 4].map(|crumb| without_crumbs(size, crumb));
-        let pure = [size, halves, thirds, quarters, fifths, over_1, over_2, over_3];
-        let mixed = [
-            size + halves,
-            3 * size + halves,
-            size + 3 * halves,
-            2 * size + thirds,
-            3 * size + quarters,
-            size + over_1,
-            size + over_2,
-            2 * halves + thirds,
-        ];
-        std::array::from_fn(|scale| if scale < pure.len() { pure[scale] } else { mixed[scale - pure.len()] })
-    };
-    (0..=capacity).map(weights).collect()
-}
-
-/// `sets` grouped so that sets in different groups share no slot.
-fn clusters<'a>(sets: &[&'a [SlotId]]) -> Vec<Vec<&'a [SlotId]>> {
-    let slots = union(sets.iter().copied());
+/// `parts` grouped so that those in different groups share no slot.
+fn clusters(parts: Vec<Part>) -> Vec<Vec<Part>> {
+    let slots = union(parts.iter().map(|part| part.slots.as_slice()));
     let mut parents: Vec<usize> = (0..slots.len()).collect();
     let root = |parents: &mut [usize], slot: &SlotId| {
         let mut node = slots.partition_point(|other| other < slot);
@@ -108,12 +89,12 @@ fn clusters<'a>(sets: &[&'a [SlotId]]) -> Vec<Vec<&'a [SlotId]>> {
         }
         node
     };
-    for pair in sets.iter().flat_map(|set| set.windows(2)) {
+    for pair in parts.iter().flat_map(|part| part.slots.windows(2)) {
         let (a, b) = (root(&mut parents, &pair[0]), root(&mut parents, &pair[1]));
         parents[b] = a;
     }
-    let mut clusters: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
-    sets.iter().for_each(|set| clusters.entry(root(&mut parents, &set[0])).or_default().push(set));
+    let mut clusters: BTreeMap<usize, Vec<Part>> = BTreeMap::new();
+    parts.into_iter().for_each(|part| clusters.entry(root(&mut parents, &part.slots[0])).or_default().push(part));
     clusters.into_values().collect()
 }
 
@@ -127,7 +108,7 @@ fn members(mut mask: Mask) -> impl Iterator<Item = usize> {
 
 /// Finds the lightest way to cut one cluster into pieces.
 struct Cutter<'a> {
-    scales: &'a [Weights],
+    scales: &'a Scales,
     /// The slots of each set, and the slots that may not join them.
     sets: Vec<(Mask, Mask)>,
     /// The slots that take a second register.
@@ -137,21 +118,19 @@ struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     /// `None` if the cluster is too big or too tangled.
-    fn least_weight(
-        problem: &Problem,
-        scales: &'a [Weights],
-        cluster: &[&[SlotId]],
-        effort: &mut Effort,
-    ) -> Option<Weights> {
-        let slots = union(cluster.iter().copied());
+    fn least_weight(problem: &Problem, scales: &'a Scales, cluster: &[Part], effort: &mut Effort) -> Option<Weights> {
+        let slots = union(cluster.iter().map(|part| part.slots.as_slice()));
         if slots.len().max(cluster.len()) >= Mask::BITS as usize {
             return None;
         }
         let mask = |of: &mut dyn Iterator<Item = &SlotId>| {
             of.filter_map(|slot| slots.binary_search(slot).ok()).fold(0, |mask: Mask, bit| mask | 1 << bit)
         };
-        let with_rivals = |set: &&[SlotId]| {
-            (mask(&mut set.iter()), mask(&mut set.iter().flat_map(|slot| &problem.slots[*slot].rivals)))
+        let with_rivals = |Part { slots: set, needs_hub }: &Part| {
+            (
+                mask(&mut set.iter()) | if *needs_hub { HUB } else { 0 },
+                mask(&mut set.iter().flat_map(|slot| &problem.slots[*slot].rivals)),
+            )
         };
         let double = mask(&mut slots.iter().filter(|slot| problem.slots[**slot].cost > 1));
         let mut cutter =
@@ -159,15 +138,17 @@ impl<'a> Cutter<'a> {
         cutter.weigh((1 << cluster.len()) - 1, effort)
     }
 
-    fn size(&self, slots: Mask) -> usize {
-        (slots.count_ones() + (slots & self.double).count_ones()) as usize
+    /// `None` if the piece fits no bin.
+    fn weights(&self, piece: Mask) -> Option<&'a Weights> {
+        let size = (piece & !HUB).count_ones() + (piece & self.double).count_ones();
+        if piece & HUB == 0 { &self.scales.plain } else { &self.scales.beside_hub }.get(size as usize)
     }
 
     fn weigh(&mut self, mut sets: Mask, effort: &mut Effort) -> Option<Weights> {
         let mut total = [0; SCALES];
         while let Some(first) = members(sets).next() {
             let (mut connected, mut slots): (Mask, Mask) = (0, self.sets[first].0);
-            while let Some(next) = members(sets & !connected).find(|set| self.sets[*set].0 & slots != 0) {
+            while let Some(next) = members(sets & !connected).find(|set| self.sets[*set].0 & slots & !HUB != 0) {
                 connected |= 1 << next;
                 slots |= self.sets[next].0;
             }
@@ -183,7 +164,7 @@ impl<'a> Cutter<'a> {
         if let Some(known) = self.known.get(&sets) {
             return Some(*known);
         }
-        let mut least = [u32::MAX; SCALES];
+        let mut least = [u64::MAX; SCALES];
         let mut pieces = vec![self.sets[first].0];
         let mut next = 0;
         while let Some(&piece) = pieces.get(next) {
@@ -193,36 +174,16 @@ impl<'a> Cutter<'a> {
                 rest |= 1 << set;
                 let (slots, rivals) = self.sets[set];
                 let grown = piece | slots;
-                let allowed = slots & piece != 0 && rivals & piece == 0 && self.size(grown) < self.scales.len();
+                let allowed = slots & piece & !HUB != 0 && rivals & piece == 0 && self.weights(grown).is_some();
                 if allowed && !pieces.contains(&grown) {
                     pieces.push(grown);
                 }
             }
             effort.spend(sets.count_ones() as usize + pieces.len()).then_some(())?;
-            let weights = add(self.scales[self.size(piece)], self.weigh(rest, effort)?);
+            let weights = add(*self.weights(piece)?, self.weigh(rest, effort)?);
             least = std::array::from_fn(|scale| least[scale].min(weights[scale]));
         }
         self.known.insert(sets, least);
         Some(least)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_scale_is_superadditive_with_a_positive_unit() {
-        for capacity in 1..=64 {
-            let scales = scales(capacity as u32);
-            assert!(scales[capacity].iter().all(|unit| *unit > 0), "{capacity}");
-            for (a, b) in (0..=capacity).flat_map(|a| (0..=capacity - a).map(move |b| (a, b))) {
-                let apart = add(scales[a], scales[b]);
-                assert!(
-                    apart.iter().zip(scales[a + b]).all(|(apart, joined)| *apart <= joined),
-                    "{a}+{b} of {capacity}"
-                );
-            }
-        }
     }
 }

@@ -6,6 +6,7 @@ mod effort;
 mod exact;
 mod greedy;
 mod problem;
+mod scales;
 mod search;
 mod spread;
 
@@ -37,7 +38,45 @@ pub struct Wish<'a> {
     pub weight: u64,
 }
 
+/// A block that may need more bins than the bound says.
+struct TightBlock<'a> {
+    block: usize,
+    /// The part of each set that lies in it.
+    runs: Vec<&'a [SlotId]>,
+    /// This many bins are known to do.
+    enough: usize,
+}
+
 impl Bound {
+    /// Rises to what each block needs on its own, as far as that shows without a search.
+    fn weigh_blocks<'a>(
+        &mut self,
+        problem: &'a Problem,
+        sets: &[&'a [SlotId]],
+        effort: &mut Effort,
+    ) -> Vec<TightBlock<'a>> {
+        let mut by_block: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
+        sets.iter()
+            .flat_map(|set| problem.by_block(set))
+            .for_each(|(block, run)| by_block.entry(block).or_default().push(run));
+        let mut tight_blocks = Vec::new();
+        for (block, runs) in by_block {
+            let (runs, capacity) = (problem.maximal(runs), problem.capacities[block]);
+            let enough = greedy::pack(problem, &runs).len();
+            self.raise(bound::by_counting(problem, capacity, &runs) as usize, Some(block));
+            for method in [bound::by_weighing, bound::around_hub] {
+                // A block that packs within the bound cannot raise it.
+                if enough > self.bins {
+                    let bins =
+                        effort.at_most(effort.remaining() / 8, |effort| method(problem, capacity, &runs, effort));
+                    self.raise(bins as usize, Some(block));
+                }
+            }
+            tight_blocks.extend((enough > self.bins).then_some(TightBlock { block, runs, enough }));
+        }
+        tight_blocks
+    }
+
     fn raise(&mut self, bins: usize, block: Option<usize>) {
         if bins > self.bins {
             *self = Self { bins, block };
@@ -47,12 +86,7 @@ impl Bound {
 
 /// The fewest bins that hold every set. Each set must fit a bin, and `sets` come from [`Problem::maximal`].
 pub fn fewest_bins(problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) -> Packing {
-    shorten(problem, sets, greedy::pack(problem, sets), effort)
-}
-
-/// Like [`fewest_bins`], starting from bins that hold every set.
-pub fn shorten(problem: &Problem, sets: &[&[SlotId]], bins: Vec<Bin>, effort: &mut Effort) -> Packing {
-    let mut packing = Packing { bins, bound: Bound::default() };
+    let mut packing = Packing { bins: greedy::pack(problem, sets), bound: Bound::default() };
     let all = union(sets.iter().copied());
     let needs = problem
         .by_block(&all)
@@ -63,25 +97,11 @@ pub fn shorten(problem: &Problem, sets: &[&[SlotId]], bins: Vec<Bin>, effort: &m
     if packing.is_proven() {
         return packing;
     }
-
-    let mut runs: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
-    sets.iter().flat_map(|set| problem.by_block(set)).for_each(|(block, run)| runs.entry(block).or_default().push(run));
-    let mut tight_blocks = Vec::new();
-    for (block, runs) in runs {
-        let runs = problem.maximal(runs);
-        // A block that packs within the bound cannot raise it.
-        let enough = greedy::pack(problem, &runs).len();
-        if enough > packing.bound.bins {
-            let weighed =
-                effort.at_most(effort.remaining() / 8, |effort| bound::by_weighing(problem, block, &runs, effort));
-            packing.bound.raise(bound::by_counting(problem, block, &runs).max(weighed) as usize, Some(block));
-            tight_blocks.push((block, runs, enough));
-        }
-    }
+    let tight_blocks = packing.bound.weigh_blocks(problem, sets, effort);
 
     // A short search usually meets the bound. If not, try to prove that nothing can, and only then search on.
     effort.at_most(effort.remaining() / 16, |effort| packing.descend(problem, sets, effort));
-    for (block, runs, enough) in tight_blocks {
+    for TightBlock { block, runs, enough } in tight_blocks {
         effort.at_most(effort.remaining() / 8, |effort| {
             while packing.bound.bins < enough.min(packing.bins.len())
                 && matches!(exact::search(problem, &runs, &[], packing.bound.bins, 0, effort), Outcome::Impossible)

@@ -1,5 +1,7 @@
 //! The packing problem in numbers. A slot is one thing that takes registers; a set is slots that must share a bin.
 
+use std::collections::BTreeMap;
+
 pub type SlotId = usize;
 /// Sorted and distinct.
 pub type Set = Vec<SlotId>;
@@ -38,7 +40,7 @@ impl Problem {
 
     pub fn fits(&self, set: &[SlotId]) -> bool {
         self.by_block(set).all(|(block, run)| self.cost(run) <= self.capacities[block])
-            && set.iter().all(|slot| self.slots[*slot].rivals.iter().all(|rival| !set.contains(rival)))
+            && set.iter().all(|slot| self.slots[*slot].rivals.iter().all(|rival| set.binary_search(rival).is_err()))
     }
 
     /// `sets` without repeats and without any that another contains, largest first.
@@ -47,12 +49,12 @@ impl Problem {
         let mut sets: Vec<&[SlotId]> = sets.into_iter().filter(|set| !set.is_empty()).collect();
         sets.sort_by_cached_key(|set| (std::cmp::Reverse(self.cost(set)), *set));
         sets.dedup();
-        let mut holders: Vec<Vec<&[SlotId]>> = vec![Vec::new(); self.slots.len()];
+        let mut holders: BTreeMap<SlotId, Vec<&[SlotId]>> = BTreeMap::new();
         sets.retain(|set| {
-            let fewest = set.iter().map(|slot| &holders[*slot]).min_by_key(|holders| holders.len());
-            let contained = fewest.into_iter().flatten().any(|holder| is_subset(set, holder));
+            let fewest = set.iter().map(|slot| holders.get(slot)).min_by_key(|holders| holders.map(Vec::len));
+            let contained = fewest.flatten().into_iter().flatten().any(|holder| is_subset(set, holder));
             if !contained && set.len() > 1 {
-                set.iter().for_each(|slot| holders[*slot].push(set));
+                set.iter().for_each(|slot| holders.entry(*slot).or_default().push(set));
             }
             !contained
         });
@@ -83,10 +85,11 @@ impl Index {
         Self(holders)
     }
 
-    /// Those of the indexed `bins` that hold all of `set`. An empty set is given the first.
+    /// Those of the indexed `bins` that hold all of `set`. Every bin holds an empty set.
     pub fn holders<'a>(&'a self, bins: &'a [Bin], set: &'a [SlotId]) -> impl Iterator<Item = usize> {
         let rarest = set.iter().map(|slot| self.0[*slot].as_slice()).min_by_key(|holders| holders.len());
-        rarest.unwrap_or(&[0]).iter().copied().filter(|bin| bins[*bin].holds(set))
+        let every = if set.is_empty() { 0..bins.len() } else { 0..0 };
+        rarest.into_iter().flatten().copied().filter(|bin| bins[*bin].holds(set)).chain(every)
     }
 }
 

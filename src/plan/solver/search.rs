@@ -7,8 +7,8 @@ use super::problem::{Bin, Problem, SlotId};
 
 /// Rearranges `start` until every set is whole. Sets that stay broken gain weight until they push others aside.
 pub fn repair(problem: &Problem, sets: &[&[SlotId]], start: &[Bin], effort: &mut Effort) -> Option<Vec<Bin>> {
-    let mut board = Board::new(problem, sets, vec![1; sets.len()], start)?;
-    let mut steps = board.size();
+    let mut board = Board::new(problem, sets, vec![1; sets.len()], start, effort)?;
+    let mut steps = 0;
     while !board.broken().is_empty() {
         effort.spend(steps).then_some(())?;
         let pick = board.random(board.broken().len());
@@ -46,11 +46,11 @@ pub fn grant(
     let weights = required.iter().map(|_| overriding).chain(wishes.iter().map(|wish| wish.weight)).collect();
     let mut loss =
         wishes.iter().filter(|wish| !start.iter().any(|bin| bin.holds(wish.set))).map(|wish| wish.weight).sum();
-    let Some(mut board) = Board::new(problem, &sets, weights, &start) else {
+    let Some(mut board) = Board::new(problem, &sets, weights, &start, effort) else {
         return (start, loss);
     };
     let mut best = (start, loss);
-    let mut steps = board.size();
+    let mut steps = 0;
     for reluctance in RELUCTANCE.iter().flat_map(|stage| std::iter::repeat_n(*stage, MOVES_PER_STAGE)).cycle() {
         if best.1 <= floor || !effort.spend(steps) {
             break;

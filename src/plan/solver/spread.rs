@@ -1,7 +1,7 @@
 //! Gathers each group that cannot be whole into as few bins as possible, without adding a bin.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use super::effort::Effort;
 use super::problem::{Bin, Index, Problem, Set, SlotId, union};
@@ -19,6 +19,9 @@ pub fn gather(
     effort: &mut Effort,
 ) -> Vec<Vec<Set>> {
     let mut settled: Vec<Vec<Set>> = Vec::new();
+    if groups.is_empty() {
+        return settled;
+    }
     let mut index = Index::new(problem, bins);
     for parts in groups {
         let mut shares = shares_in(&index, bins, parts);
@@ -26,7 +29,7 @@ pub fn gather(
         let needs = problem.by_block(&all).map(|(block, run)| problem.cost(run).div_ceil(problem.capacities[block]));
         let fewest = needs.max().unwrap_or(1).max(2) as usize;
         for count in fewest..shares.len() {
-            if !effort.spend(kept.len() * 20) {
+            if !effort.spend(20 * (kept.len() + settled.len()) + count * parts.len()) {
                 break;
             }
             let Some(fewer) = regroup(problem, &shares[..count], parts) else { continue };
@@ -51,16 +54,17 @@ fn shares_in(index: &Index, bins: &[Bin], parts: &[&[SlotId]]) -> Vec<Set> {
     for (part, set) in parts.iter().enumerate() {
         index.holders(bins, set).for_each(|bin| by_bin.entry(bin).or_default().push(part));
     }
-    let mut held: Vec<Vec<usize>> = by_bin.into_values().collect();
-    let mut shares = Vec::new();
-    while let Some(best) =
-        held.iter().filter(|parts| !parts.is_empty()).min_by_key(|parts| Reverse(parts.len())).cloned()
-    {
-        shares.push(union(best.iter().map(|part| parts[*part])));
-        held.retain_mut(|parts| {
-            parts.retain(|part| !best.contains(part));
-            !parts.is_empty()
-        });
+    // A count in the queue may be too high by now, and is put right when it comes up.
+    let mut queue: BinaryHeap<_> = by_bin.into_iter().map(|(bin, held)| (held.len(), Reverse(bin), held)).collect();
+    let (mut shares, mut is_taken) = (Vec::new(), vec![false; parts.len()]);
+    while let Some((count, bin, mut held)) = queue.pop() {
+        held.retain(|part| !is_taken[*part]);
+        if held.len() == count {
+            held.iter().for_each(|part| is_taken[*part] = true);
+            shares.push(union(held.iter().map(|part| parts[*part])));
+        } else if !held.is_empty() {
+            queue.push((held.len(), bin, held));
+        }
     }
     shares
 }

@@ -1,0 +1,86 @@
+//! Sorts what is wanted into lanes, solves each, and joins their passes.
+//!
+//! Different jobs, and counters that must be alone, can never share a pass: each has a lane of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::encoding::Encoding;
+use super::lane::{self, Lane, Piece};
+use super::solver::Effort;
+use super::wanted::Wanted;
+use super::{Bound, Error, MAX_PASSES, Pass};
+use crate::catalog::CounterId;
+use crate::request::Item;
+
+pub struct Packed {
+    pub passes: Vec<Pass>,
+    pub bound: Bound,
+    pub fewest_split: bool,
+    /// The passes of each entry that was wanted.
+    pub places: Vec<Vec<usize>>,
+}
+
+/// By job and isolated counter: the position of each wanted entry that has items there, and those items.
+type Lanes = BTreeMap<(usize, Option<CounterId>), Vec<(usize, Vec<Item>)>>;
+
+pub fn pack(
+    encoding: &Encoding,
+    wanted: &[Wanted],
+    max_passes: Option<usize>,
+    effort: &mut Effort,
+) -> Result<Packed, Error> {
+    let lanes = lanes(encoding, wanted);
+    let jobs: Vec<usize> = lanes.keys().map(|(job, _)| *job).collect();
+    // Numbering several lanes apart keeps the cost of each in proportion to its own size.
+    let own_encodings: Vec<Encoding> = (lanes.values().filter(|_| lanes.len() > 1))
+        .map(|entries| {
+            Encoding::new(encoding.catalog, encoding.rules, entries.iter().flat_map(|(_, items)| items).copied())
+        })
+        .collect();
+    let mut solved = Vec::new();
+    for (done, entries) in lanes.into_values().enumerate() {
+        let encoding = own_encodings.get(done).unwrap_or(encoding);
+        let pieces = entries.into_iter().map(|(owner, items)| Piece::new(encoding, owner, wanted[owner].hold, items));
+        let share = effort.remaining() / (jobs.len() - done).min(4) as u64 / if max_passes.is_some() { 4 } else { 1 };
+        solved.push(effort.at_most(share, |effort| Lane::whole(encoding, pieces.collect(), effort)));
+    }
+    let over_budget = max_passes.filter(|allowed| *allowed < length(&solved));
+    // Only metrics may be split, and they are all in the first lane.
+    let fewest_split = over_budget.is_none_or(|allowed| {
+        let others = length(&solved[1..]);
+        solved[0].shrink(allowed.saturating_sub(others), effort)
+    });
+    let bound = lane::bound(&solved, jobs.first() != jobs.last());
+    match (max_passes, length(&solved)) {
+        (Some(allowed), _) if bound.passes > allowed => return Err(Error::BelowBound { allowed, bound }),
+        (Some(allowed), found) if found > allowed => return Err(Error::NotFound { allowed, found }),
+        (_, found) if found > MAX_PASSES => return Err(Error::TooLong(found)),
+        _ => {}
+    }
+    let mut packed = Packed { passes: Vec::new(), bound, fewest_split, places: vec![Vec::new(); wanted.len()] };
+    for (lane, job) in solved.into_iter().zip(jobs) {
+        let (passes, readers) = lane.into_passes(effort);
+        let readers: BTreeSet<(usize, usize)> = readers.into_iter().collect();
+        readers.into_iter().for_each(|(owner, pass)| packed.places[owner].push(packed.passes.len() + pass));
+        packed.passes.extend(passes.into_iter().map(|items| Pass { items, job }));
+    }
+    Ok(packed)
+}
+
+fn length(lanes: &[Lane]) -> usize {
+    lanes.iter().map(Lane::len).sum()
+}
+
+fn lanes(encoding: &Encoding, wanted: &[Wanted]) -> Lanes {
+    let mut lanes = Lanes::new();
+    for (owner, Wanted { job, items, .. }) in wanted.iter().enumerate() {
+        for run in items.chunk_by(|a, b| encoding.isolation(*a) == encoding.isolation(*b)) {
+            let lane = lanes.entry((*job, encoding.isolation(run[0]))).or_default();
+            match lane.last_mut().filter(|(last, _)| *last == owner) {
+                Some((_, items)) => items.extend(run),
+                None => lane.push((owner, run.to_vec())),
+            }
+        }
+    }
+    lanes
+}
