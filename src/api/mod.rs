@@ -4,6 +4,7 @@ mod catalog;
 mod collect;
 mod metrics;
 mod plan;
+mod plan_warnings;
 mod report;
 mod request;
 

@@ -108,15 +108,15 @@ fn definitions(catalog: &Catalog, plan: &Plan) -> Vec<v1::Counter> {
     let mut needed: IndexSet<Item> = items.filter(is_extra).collect();
     let mut next = 0;
     while let Some(&item) = needed.get_index(next) {
-        let mut inputs = vec![item.counter];
+        let mut need = |counter| needed.extend(Some(Item::of(counter)).filter(is_extra));
+        need(item.counter);
         if let Some(formula) = &catalog.counters[item.counter].formula {
             formula.visit(&mut |node| {
                 if let Expr::Name(name) | Expr::Accumulate(name, _) = node {
-                    inputs.extend(catalog.id(name));
+                    catalog.id(name).into_iter().for_each(&mut need);
                 }
             });
         }
-        needed.extend(inputs.into_iter().map(Item::of).filter(is_extra));
         next += 1;
     }
     needed.into_iter().map(|item| extra_definition(catalog, item).into()).collect()
@@ -127,10 +127,13 @@ fn extra_definition(catalog: &Catalog, item: Item) -> Definition {
     let counter = &catalog.counters[item.counter];
     let Some(channel) = item.channel else { return counter.definition.clone() };
     let instances = counter.size_of(INSTANCE).max(1);
-    let has = |(name, _): &(&str, u32)| counter.dimensions.iter().any(|dimension| dimension.name == *name);
-    let positions = [(XCC, channel / instances), (INSTANCE, channel % instances)].into_iter().filter(has);
-    let positions: Vec<String> = positions.map(|(name, position)| format!("{name}=[{position}]")).collect();
-    let source = Source::Formula(format!("select({},[{}])", counter.name(), positions.join(",")));
+    let has = |name| counter.dimensions.iter().any(|dimension| dimension.name == name);
+    let (name, xcc, instance) = (counter.name(), channel / instances, channel % instances);
+    let source = Source::Formula(match (has(XCC), has(INSTANCE)) {
+        (true, true) => format!("select({name},[{XCC}=[{xcc}],{INSTANCE}=[{instance}]])"),
+        (true, false) => format!("select({name},[{XCC}=[{xcc}]])"),
+        (false, _) => format!("select({name},[{INSTANCE}=[{instance}]])"),
+    });
     Definition { name: item.name(catalog), description: String::new(), source, extra: true }
 }
 

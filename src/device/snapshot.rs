@@ -77,6 +77,9 @@ pub fn save(agents: &[Agent]) -> String {
 /// The agents come back as mocks.
 pub fn load(text: &Text, facts: &Facts) -> Result<Vec<Agent>, files::Error> {
     let snapshot: Snapshot = files::parse_versioned_json(text, "a snapshot", VERSION)?;
+    if snapshot.agents.is_empty() {
+        return Err(files::Error::content(&text.path, "it has no agents; take it again with `rocpmc snapshot`"));
+    }
     let catalogs: Vec<_> = snapshot.kinds.iter().map(|kind| kind.catalog(facts)).collect::<Result<_, _>>()?;
     let agent = |(index, saved): (u32, SavedAgent)| {
         let SavedAgent { kind, uuid, pci_address, render_minor, product, firmware } = saved;

@@ -141,14 +141,20 @@ impl Host {
     }
 
     pub(super) fn target(&self, arch: &str, device: Option<u32>) -> Result<Target, Refusal> {
-        let Chosen { agents, present, warnings } = self.choose(arch, device)?;
+        let Chosen { agents, present, mut warnings } = self.choose(arch, device)?;
         let mut able = agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?)));
         let Some((agent, catalog)) = able.next() else {
             return Err(Refusal::Environment(warnings.join("; ")));
         };
-        if able.any(|(other, _)| other.arch != agent.arch) {
+        if able.clone().any(|(other, _)| other.arch != agent.arch) {
             let problem = format!("the GPUs differ ({}); choose with --device or --arch", inventory(agents.iter()));
             return Err(Refusal::invalid("device", problem));
+        }
+        if let Some((other, _)) = able.find(|(_, other)| other.blocks != catalog.blocks) {
+            let (chosen, other) = (agent.index, other.index);
+            warnings.push(format!(
+                "this is for GPU {chosen}, and GPU {other} has other channels or limits; choose with --device"
+            ));
         }
         Ok(Target { agent: agent.clone(), catalog: catalog.clone(), present, warnings })
     }

@@ -7,6 +7,7 @@ use super::refusal::Refusal;
 use crate::api::{self, v1};
 use crate::catalog::{Agent, Counter, Limits, lookup};
 use crate::metrics::Selection;
+use crate::request::MAX_VIOLATIONS;
 use crate::request::name::Name;
 
 const MAX_PATTERN_LENGTH: usize = 256;
@@ -54,6 +55,9 @@ pub fn get_counter(host: &Host, request: v1::GetCounterRequest) -> Result<v1::Ge
     let Target { agent, catalog, warnings, .. } = host.target(&request.arch, request.device)?;
     let (mut ids, mut unknown) = (Vec::new(), Vec::new());
     for (position, written) in request.names.iter().enumerate() {
+        if unknown.len() == MAX_VIOLATIONS {
+            break;
+        }
         let find = |name: Name| {
             lookup::find(&catalog, name.counter).ok_or_else(|| lookup::explain(&catalog, name.counter).to_string())
         };

@@ -7,12 +7,11 @@ use std::sync::atomic::AtomicBool;
 use super::host::{Host, Target, inventory};
 use super::refusal::Refusal;
 use crate::api::{Planned, field_path, v1};
-use crate::catalog::{Catalog, LimitSource, Limits, models};
-use crate::metrics::{Metric, Selected, Selection};
-use crate::plan::{self, Options, Pass, Plan, Policy, Reading, Rules, verify};
-use crate::request::{self, Demand, Item, Origin, Request, short_names};
+use crate::catalog::{Agent, Catalog, Limits, extras, models};
+use crate::metrics::{self, Metric, Selected, Selection};
+use crate::plan::{self, Options, Pass, Plan, Policy, Rules, verify};
+use crate::request::{self, Demand, Item, MAX_VIOLATIONS, Request, short_names};
 
-const MAX_DEFINITIONS: usize = 10_000;
 const STEPS_PER_EFFORT: u64 = 1_000_000;
 
 /// A request, understood.
@@ -51,23 +50,16 @@ pub fn check(host: &Host, request: v1::CheckRequest, cancelled: &AtomicBool) -> 
     instead.confirmed = prepared.ask_sdk(host, &plan.passes)?.is_some_and(|verdicts| !verdicts.contains(&false));
     instead.warnings.extend(prepared.unmet(&plan).map(|(_, problem)| problem));
 
-    let (catalog, library) = (prepared.target.catalog.clone(), host.library());
     if !prepared.names_metrics {
-        match library.select(&catalog.arch, &library.everything(&catalog.arch)) {
-            Ok(selected) => prepared.request.metrics = selected.metrics,
-            Err(error) => instead.warnings.push(format!("no metrics are reported: {error}")),
-        }
-        prepared.demand.metrics = resolve(
-            &catalog,
-            &Request { metrics: prepared.request.metrics.clone(), per: prepared.request.per, ..Request::default() },
-        )?
-        .metrics;
+        let unread = prepared.take_every_metric(host, request.known_metrics)?;
+        instead.warnings.extend(unread.map(|error| format!("no metrics are reported: {error}")));
     }
-    let written = plan::as_written(&catalog, &prepared.demand, &prepared.rules);
+    let catalog = &prepared.target.catalog;
+    let written = plan::as_written(catalog, &prepared.demand, &prepared.rules);
     let verdicts = prepared.ask_sdk(host, &written.passes)?;
     let verdict = |(position, pass): (usize, &Pass)| {
         let mut faults: Vec<v1::Fault> =
-            verify::faults(&catalog, &prepared.rules, &pass.items).into_iter().map(Into::into).collect();
+            verify::faults(catalog, &prepared.rules, &pass.items).into_iter().map(Into::into).collect();
         if faults.is_empty() && verdicts.as_ref().is_some_and(|verdicts| !verdicts[position]) {
             faults.push(v1::Fault {
                 message: "rocprofiler-sdk refuses it, within the known limits".into(),
@@ -107,30 +99,16 @@ pub(super) fn with_definitions(selected: Vec<Metric>, sent: Vec<v1::Metric>) -> 
 
 fn prepare(host: &Host, message: v1::PlanRequest) -> Result<Prepared, Refusal> {
     let per = v1::Per::try_from(message.per).map_err(|error| Refusal::invalid("per", error))?.into();
-    let policy = match v1::Policy::try_from(message.policy).map_err(|error| Refusal::invalid("policy", error))? {
-        v1::Policy::Unspecified | v1::Policy::Fewest => Policy::Fewest,
-        v1::Policy::Conservative => Policy::Conservative,
-    };
-    let steps = if message.effort == 0 { plan::DEFAULT_STEPS } else { u64::from(message.effort) * STEPS_PER_EFFORT };
-    if steps > plan::MAX_STEPS {
-        return Err(Refusal::invalid(
-            "effort",
-            format!("the effort may be at most {}", plan::MAX_STEPS / STEPS_PER_EFFORT),
-        ));
-    }
-    if message.definitions.len() > MAX_DEFINITIONS {
-        return Err(Refusal::invalid(
-            "definitions",
-            format!("a request may define at most {MAX_DEFINITIONS} counters"),
-        ));
-    }
+    let (policy, options) = (policy(message.policy)?, options(&message)?);
     let selection = Selection { blocks: message.blocks, sets: message.sets, metrics: message.metrics };
     let names_metrics = !(selection.is_empty() && message.metric_definitions.is_empty());
     let (mut target, selected) = target_and_metrics(host, &message.arch, message.device, &selection)?;
     target.warnings.extend(selected.warnings);
     if !message.definitions.is_empty() {
-        target.catalog =
-            Arc::new(target.catalog.with_extras(message.definitions.into_iter().map(Into::into).collect()));
+        let added = extras::add(&target.catalog, message.definitions.into_iter().map(Into::into).collect());
+        let (catalog, warnings) = added.map_err(|error| Refusal::invalid("definitions", error))?;
+        target.catalog = Arc::new(catalog);
+        target.warnings.extend(warnings);
     }
     let request = Request {
         counters: message.counters,
@@ -147,9 +125,23 @@ fn prepare(host: &Host, message: v1::PlanRequest) -> Result<Prepared, Refusal> {
     }
     check_devices(host, &target, &demand)?;
     let rules = Rules { limits: Limits::new(&target.catalog, &message.limits)?, policy };
-    let options =
-        Options { max_passes: message.max_passes.map(|passes| passes as usize), repack: message.repack, steps };
     Ok(Prepared { target, rules, options, request, demand, names_metrics })
+}
+
+fn policy(number: i32) -> Result<Policy, Refusal> {
+    Ok(match v1::Policy::try_from(number).map_err(|error| Refusal::invalid("policy", error))? {
+        v1::Policy::Unspecified | v1::Policy::Fewest => Policy::Fewest,
+        v1::Policy::Conservative => Policy::Conservative,
+    })
+}
+
+fn options(message: &v1::PlanRequest) -> Result<Options, Refusal> {
+    let steps = if message.effort == 0 { plan::DEFAULT_STEPS } else { u64::from(message.effort) * STEPS_PER_EFFORT };
+    if steps > plan::MAX_STEPS {
+        let most = plan::MAX_STEPS / STEPS_PER_EFFORT;
+        return Err(Refusal::invalid("effort", format!("the effort may be at most {most}")));
+    }
+    Ok(Options { max_passes: message.max_passes.map(|passes| passes as usize), repack: message.repack, steps })
 }
 
 fn target_and_metrics(
@@ -163,20 +155,23 @@ fn target_and_metrics(
     }
     if arch.is_empty() || host.backend.is_some() {
         let target = host.target(arch, device)?;
-        let selected = host.library().select(&target.agent.arch, selection)?;
+        let selected = host.library().select_formulas(&target.agent.arch, selection)?;
         return Ok((target, selected));
     }
     // Both parse YAML, which is most of a cold start.
-    let (target, selected) =
-        rayon::join(|| host.target(arch, device), || host.library().select(&models::typical(arch).0, selection));
+    let (target, selected) = rayon::join(
+        || host.target(arch, device),
+        || host.library().select_formulas(&models::typical(arch).0, selection),
+    );
     Ok((target?, selected?))
 }
 
 /// `NAME:device=N` must name a GPU like the one that is planned for, if the GPUs are known.
 fn check_devices(host: &Host, target: &Target, demand: &Demand) -> Result<(), Refusal> {
+    let mut seen = BTreeSet::new();
     let named =
         demand.groups.iter().flat_map(|group| group.items.iter().filter_map(|item| Some((group.origin, item.device?))));
-    for (origin, device) in named.filter(|_| target.present) {
+    for (origin, device) in named.filter(|(_, device)| target.present && seen.insert(*device)) {
         let agents = host.agents()?;
         if !agents.iter().any(|agent| agent.index == device && agent.arch == target.agent.arch) {
             let problem = format!("device={device} is not a {} GPU; {}", target.agent.arch, inventory(agents.iter()));
@@ -187,10 +182,26 @@ fn check_devices(host: &Host, target: &Target, demand: &Demand) -> Result<(), Re
 }
 
 impl Prepared {
+    /// Puts all the metrics that the client sent in the request, or else all that the host knows; or says why they cannot be read.
+    fn take_every_metric(&mut self, host: &Host, sent: Vec<v1::Metric>) -> Result<Option<metrics::Error>, Refusal> {
+        let (catalog, library) = (&self.target.catalog, host.library());
+        let of_host = || library.select_formulas(&catalog.arch, &library.everything(&catalog.arch));
+        let metrics = match sent.is_empty().then(of_host) {
+            None => sent.into_iter().map(Into::into).collect(),
+            Some(Ok(selected)) => selected.metrics,
+            Some(Err(error)) => return Ok(Some(error)),
+        };
+        let request = Request { metrics, per: self.request.per, ..Request::default() };
+        self.demand.metrics = resolve(catalog, &request)?.metrics;
+        self.request.metrics = request.metrics;
+        Ok(None)
+    }
+
     fn solve(&self, cancelled: &AtomicBool) -> Result<Plan, Refusal> {
         plan::plan(&self.target.catalog, &self.demand, &self.rules, self.options, cancelled).map_err(
             |error| match error {
                 plan::Error::Cancelled => Refusal::Cancelled,
+                plan::Error::TooLong(_) => Refusal::invalid("rows", error),
                 _ if self.request.rows.is_empty() || self.options.repack => Refusal::invalid("max_passes", error),
                 _ => Refusal::invalid("max_passes", format!("{error}; --repack would let the rows be taken apart")),
             },
@@ -198,7 +209,7 @@ impl Prepared {
     }
 
     fn unmet<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = (String, String)> {
-        plan.unmet.iter().map(|(origin, items, fault)| {
+        plan.unmet.iter().take(MAX_VIOLATIONS).map(|(origin, items, fault)| {
             let names = short_names(&self.target.catalog, items.iter().copied()).join(", ");
             let problem = if items.len() == 1 { "fits no pass, even alone" } else { "cannot be together" };
             (field_path(*origin, None), format!("{names} {problem}: {fault}"))
@@ -226,7 +237,10 @@ impl Prepared {
                 );
             }
         }
-        Ok(backend.confirm(&self.target.agent, &offers)?.map(|answers| {
+        // ROCm 7.2 aborts when asked about its 64th agent, so the first of a kind answers for all.
+        let (agents, chosen) = (backend.agents()?, &self.target.agent);
+        let is_alike = |other: &&Agent| (&other.arch, other.topology) == (&chosen.arch, chosen.topology);
+        Ok(backend.confirm(agents.iter().find(is_alike).unwrap_or(chosen), &offers)?.map(|answers| {
             let mut verdicts = vec![true; passes.len()];
             owners.into_iter().zip(answers).for_each(|(owner, accepted)| verdicts[owner] &= accepted);
             verdicts
@@ -244,44 +258,9 @@ impl Prepared {
     }
 
     fn response(&self, plan: &Plan) -> v1::PlanResponse {
-        v1::PlanResponse { warnings: self.warnings(plan), ..self.planned().response(plan) }
-    }
-
-    fn warnings(&self, plan: &Plan) -> Vec<String> {
-        let catalog = &self.target.catalog;
-        let mut warnings = [&self.target.warnings[..], &self.demand.warnings].concat();
-        for (group, passes) in self.demand.groups.iter().zip(&plan.groups) {
-            if let (Origin::Row(row), true) = (group.origin, passes.len() > 1 && !group.loose && !self.options.repack) {
-                let why = verify::faults(catalog, &self.rules, &group.items)
-                    .first()
-                    .map(|fault| format!(": {fault}"))
-                    .unwrap_or_default();
-                warnings.push(format!(
-                    "row {} does not fit one pass, and is split over {}{why}",
-                    row + 1,
-                    passes.len()
-                ));
-            }
-        }
-        for ((metric, need), reading) in self.request.metrics.iter().zip(&self.demand.metrics).zip(&plan.metrics) {
-            let label = || format!("metric {} ({})", metric.id, metric.name);
-            match (reading, need.as_ref().ok().and_then(|need| need.known_defect)) {
-                (Err(reason), _) => warnings.push(format!("{} is left out: {reason}", label())),
-                (Ok(_), Some(defect)) => warnings.push(format!("{} is not to be trusted: {defect}", label())),
-                _ => {}
-            }
-        }
-        if plan.passes.is_empty() && plan.metrics.iter().all(|reading| *reading == Ok(Reading::Free)) {
-            warnings.push("what was asked for needs no counters, so there is no pass to run".into());
-        }
-        let is_assumed = |block: &usize| self.rules.limits.get(*block).source == LimitSource::Assumed;
-        let used =
-            plan.passes.iter().flat_map(|pass| &pass.items).flat_map(|item| catalog.counters[item.counter].uses());
-        for block in used.map(|used| used.event.block).filter(is_assumed).collect::<BTreeSet<_>>() {
-            let name = &catalog.blocks[block].name;
-            warnings.push(format!("the limit of {name} is unknown, so one register is assumed; give --limit {name}=N"));
-        }
-        warnings
+        let planned = self.planned();
+        let warnings = [&self.target.warnings[..], &planned.warnings(plan, self.options.repack)].concat();
+        v1::PlanResponse { warnings, ..planned.response(plan) }
     }
 }
 

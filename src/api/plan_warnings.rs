@@ -1,0 +1,55 @@
+//! What a user should know about a plan before they trust it.
+
+use std::collections::BTreeSet;
+
+use super::Planned;
+use crate::catalog::LimitSource;
+use crate::plan::{Plan, Reading, verify};
+use crate::request::Origin;
+
+impl Planned<'_> {
+    /// With `repack`, a row that is split is no news.
+    pub fn warnings(&self, plan: &Plan, repack: bool) -> Vec<String> {
+        let mut warnings = self.demand.warnings.clone();
+        if !repack {
+            warnings.extend(self.split_rows(plan));
+        }
+        warnings.extend(self.doubtful_metrics(plan));
+        if plan.passes.is_empty() && plan.metrics.iter().all(|reading| *reading == Ok(Reading::Free)) {
+            warnings.push("what was asked for needs no counters, so there is no pass to run".into());
+        }
+        warnings.extend(self.assumed_limits(plan));
+        warnings
+    }
+
+    fn split_rows(&self, plan: &Plan) -> impl Iterator<Item = String> {
+        let split =
+            self.demand.groups.iter().zip(&plan.groups).filter(|(group, passes)| passes.len() > 1 && !group.loose);
+        split.filter_map(|(group, passes)| {
+            let Origin::Row(row) = group.origin else { return None };
+            let faults = verify::faults(self.catalog, self.rules, &group.items);
+            let why = faults.first().map(|fault| format!(": {fault}")).unwrap_or_default();
+            Some(format!("row {} does not fit one pass, and is split over {}{why}", row + 1, passes.len()))
+        })
+    }
+
+    fn doubtful_metrics(&self, plan: &Plan) -> impl Iterator<Item = String> {
+        self.metrics.iter().zip(&self.demand.metrics).zip(&plan.metrics).filter_map(|((metric, need), reading)| {
+            let doubt = match reading {
+                Err(reason) => format!("is left out: {reason}"),
+                Ok(_) => format!("is not to be trusted: {}", need.as_ref().ok()?.known_defect?),
+            };
+            Some(format!("metric {} ({}) {doubt}", metric.id, metric.name))
+        })
+    }
+
+    fn assumed_limits(&self, plan: &Plan) -> impl Iterator<Item = String> {
+        let items = plan.passes.iter().flat_map(|pass| &pass.items);
+        let blocks = items.flat_map(|item| self.catalog.counters[item.counter].uses()).map(|used| used.event.block);
+        let assumed = blocks.filter(|block| self.rules.limits.get(*block).source == LimitSource::Assumed);
+        assumed.collect::<BTreeSet<_>>().into_iter().map(|block| {
+            let name = &self.catalog.blocks[block].name;
+            format!("the limit of {name} is unknown, so one register is assumed; give --limit {name}=N")
+        })
+    }
+}
