@@ -10,6 +10,7 @@ mod profile;
 mod render;
 mod report_output;
 mod request_args;
+mod request_inputs;
 mod selection_args;
 mod source;
 mod watch_args;

@@ -8,6 +8,7 @@ use super::export::{self, Syntax, perfmon};
 use super::failure::Failure;
 use super::output;
 use super::render::{Document, picture};
+use super::request_args::RequestArgs;
 use super::source::Client;
 use crate::api::v1;
 
@@ -58,7 +59,7 @@ pub struct Views<'a, M, D> {
 }
 
 impl OutputArgs {
-    pub fn format(&self, inputs: &[PathBuf]) -> Result<Format, Failure> {
+    pub fn format(&self, request: &RequestArgs) -> Result<Format, Failure> {
         let suffix = self
             .output
             .as_deref()
@@ -82,12 +83,17 @@ impl OutputArgs {
         if self.pmc_groups && !matches!(format, Format::Rocprofv3Yaml | Format::Rocprofv3Json) {
             return Err(Failure::bad_request("--pmc-groups needs --format rocprofv3-yaml or rocprofv3-json"));
         }
-        let is_report = matches!(format, Format::Table | Format::Json | Format::Markdown | Format::Svg);
         let target = self.output.as_ref().and_then(|path| path.canonicalize().ok());
-        if is_report && target.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == target) {
+        let replaces =
+            |paths: &[PathBuf]| target.is_some() && paths.iter().any(|path| path.canonicalize().ok() == target);
+        let is_report = matches!(format, Format::Table | Format::Json | Format::Markdown | Format::Svg);
+        if is_report && replaces(&request.inputs) {
             return Err(Failure::bad_request(
                 "-o would replace the input with a report; give another name, or --format pmc",
             ));
+        }
+        if replaces(&request.extra_counters) {
+            return Err(Failure::bad_request("-o would replace the definitions that -E names; give another name"));
         }
         Ok(format)
     }

@@ -1,25 +1,18 @@
-//! The options that say what to plan, and the way back from a refused request to the lines of the user's files.
+//! The options that say what to plan.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use clap::ValueEnum;
-use tonic::Status;
-use tonic_types::StatusExt;
+use indexmap::IndexSet;
 
 use super::failure::Failure;
 use super::output;
+pub use super::request_inputs::Inputs;
 use super::selection_args::{self, Per, SelectionArgs};
 use super::source::{Client, SourceArgs};
-use crate::api::{field_path, v1};
+use crate::api::v1;
 use crate::catalog::{Facts, builtin, definition_file};
 use crate::files::Text;
-use crate::request::Origin;
-use crate::request::file::{self, RequestFile, Span};
-
-/// Past this many faults in the layout of a file, it is taken for the wrong file.
-const MAX_SHOWN_FAULTS: usize = 100;
 
 #[derive(Clone, clap::Args)]
 pub struct RequestArgs {
@@ -53,7 +46,7 @@ pub struct RequestArgs {
     pub target: TargetArgs,
     /// Definitions of extra counters, in the SDK's YAML
     #[arg(long, short = 'E', value_name = "FILE")]
-    extra_counters: Vec<PathBuf>,
+    pub extra_counters: Vec<PathBuf>,
     /// The search's limit, in millions of steps [default: 40]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     effort: Option<u32>,
@@ -84,9 +77,6 @@ enum Policy {
     Conservative,
 }
 
-/// The files that a request's rows came from, in order.
-pub struct Inputs(Vec<RequestFile>);
-
 impl RequestArgs {
     pub fn names_nothing(&self) -> bool {
         let lists = [&self.names, &self.together, &self.selection.sets, &self.selection.blocks];
@@ -94,21 +84,7 @@ impl RequestArgs {
     }
 
     pub async fn read(&self, client: &Client, source: &SourceArgs) -> Result<(v1::PlanRequest, Inputs), Failure> {
-        let mut files = Vec::new();
-        for path in &self.inputs {
-            let read = match path.to_str() {
-                Some("-") => {
-                    vec![RequestFile::parse(Text::from_reader(Path::new("standard input"), std::io::stdin())?)?]
-                }
-                _ => file::read(path)?,
-            };
-            if read.iter().all(|file| file.rows.is_empty() && file.faults.is_empty()) {
-                let problem = "names no counter; a pass is a line such as `pmc: SQ_WAVES GRBM_COUNT`";
-                return Err(Failure::BadRequest(format!("{} {problem}", path.display())));
-            }
-            read.iter().for_each(|file| output::warn(&file.warnings));
-            files.extend(read);
-        }
+        let inputs = Inputs::read(&self.inputs)?;
         let library = source.library()?;
         let (counters, mut selection) = self.selection.with_names(&self.names, &library);
         let split = |list: &String| list.split([',', ' ']).filter(|name| !name.is_empty()).map(Into::into).collect();
@@ -116,7 +92,8 @@ impl RequestArgs {
             arch: source.arch(),
             device: self.target.device,
             counters,
-            rows: files.iter().flat_map(|file| &file.rows).map(|row| row.clone().into()).collect(),
+            rows: inputs.rows(),
+            definitions: self.definitions(&inputs, client, source).await?,
             together: self.together.iter().map(|list| v1::Group { counters: split(list) }).collect(),
             per: v1::Per::from(self.per).into(),
             limits: self.target.limits.iter().cloned().collect(),
@@ -131,88 +108,39 @@ impl RequestArgs {
             effort: self.effort.unwrap_or_default(),
             ..Default::default()
         };
-        let definition_files: indexmap::IndexSet<PathBuf> =
-            self.extra_counters.iter().cloned().chain(files.iter().flat_map(RequestFile::definition_paths)).collect();
-        if !definition_files.is_empty() {
-            let arch = client.agent(source, request.device).await?.arch;
-            for path in definition_files {
-                request
-                    .definitions
-                    .extend(definition_file::read_for(&Text::read(&path)?, &arch)?.into_iter().map(Into::into));
-            }
-        }
         if !selection.is_empty()
             && let Some(arch) = selection_args::arch_of_own_files(client, source, request.device).await?
         {
             request.metric_definitions = selection_args::take_definitions(&mut selection, &library, &arch)?;
             let extras = Facts::new(source.install()?).compute_extras(&arch, &builtin::definitions(&arch))?;
-            request.definitions.extend(extras.into_iter().map(Into::into));
+            let is_new = |name: &str| !request.definitions.iter().any(|own| own.name == name);
+            let extras: Vec<_> = extras.into_iter().filter(|extra| is_new(&extra.name)).map(Into::into).collect();
+            request.definitions.extend(extras);
         }
         (request.blocks, request.sets, request.metrics) = (selection.blocks, selection.sets, selection.metrics);
-        Ok((request, Inputs(files)))
+        Ok((request, inputs))
     }
-}
 
-impl Inputs {
-    /// Each row's file and line.
-    pub fn places(&self) -> Vec<String> {
-        let mut places = Vec::new();
-        for RequestFile { text, spans, .. } in &self.0 {
-            let breaks: Vec<usize> = text.content.match_indices('\n').map(|(offset, _)| offset).collect();
-            let line = |span: &Span| breaks.partition_point(|offset| *offset < span.start) + 1;
-            places.extend(spans.iter().map(|row| format!("{}:{}", text.path.display(), line(&row[0]))));
+    /// The counters that `-E` and the jobs define for the GPU that is planned for.
+    async fn definitions(
+        &self,
+        inputs: &Inputs,
+        client: &Client,
+        source: &SourceArgs,
+    ) -> Result<Vec<v1::Counter>, Failure> {
+        let paths: IndexSet<PathBuf> = self.extra_counters.iter().cloned().chain(inputs.definition_paths()).collect();
+        let mut definitions = Vec::new();
+        if paths.is_empty() {
+            return Ok(definitions);
         }
-        places
-    }
-
-    /// The answer, unless the service or the reader found fault. Then all faults, each with its line if it has one.
-    pub fn judge<T>(&self, answer: Result<tonic::Response<T>, Status>) -> Result<T, Failure> {
-        let mut faults: Vec<_> = self
-            .0
-            .iter()
-            .flat_map(|file| file.faults.iter().map(move |(span, problem)| (Some((file, span)), problem.clone())))
-            .collect();
-        let unshown = faults.split_off(faults.len().min(MAX_SHOWN_FAULTS)).len();
-        let violations = match answer {
-            Ok(answer) if faults.is_empty() => return Ok(answer.into_inner()),
-            Ok(_) => Vec::new(),
-            Err(status) => status.get_details_bad_request().ok_or(status)?.field_violations,
-        };
-        let mut places = HashMap::new();
-        let rows = self.0.iter().flat_map(|file| file.spans.iter().map(move |spans| (file, spans)));
-        for (row, (file, spans)) in rows.enumerate() {
-            places.insert(field_path(Origin::Row(row), None), (file, &spans[0]));
-            places.extend(
-                spans
-                    .iter()
-                    .enumerate()
-                    .map(|(position, span)| (field_path(Origin::Row(row), Some(position)), (file, span))),
-            );
+        let arch = client.agent(source, self.target.device).await?.arch;
+        for path in paths {
+            let (entries, earlier) = (definition_file::parse(&Text::read(&path)?)?, definitions.len());
+            definitions.extend(entries.iter().filter_map(|entry| entry.on(&arch)).map(Into::into));
+            if definitions.len() == earlier {
+                output::warn(&[format!("{} defines no counter for {arch}", path.display())]);
+            }
         }
-        let only_layout = !faults.is_empty() && self.0.iter().all(|file| file.rows.is_empty());
-        faults.extend(
-            violations
-                .into_iter()
-                .filter(|_| !only_layout)
-                .map(|found| (places.get(&found.field).copied(), found.description)),
-        );
-        faults.extend((unshown > 0).then(|| (None, format!("and {unshown} more"))));
-        faults.sort_by_key(|(place, _)| place.map(|(file, span)| (&file.text.path, span.start)));
-        let shown: Vec<String> = faults.iter().map(|(place, problem)| annotate(*place, problem)).collect();
-        Err(Failure::Annotated(shown.join("\n")))
+        Ok(definitions)
     }
-}
-
-fn annotate(place: Option<(&RequestFile, &Span)>, problem: &str) -> String {
-    let Some((file, span)) = place else { return format!("error: {problem}") };
-    let content = &file.text.content;
-    let start = content[..span.start].rfind('\n').map_or(0, |offset| offset + 1);
-    let line = content[start..].lines().next().unwrap_or_default();
-    let marked = line.floor_char_boundary(span.start - start)..line.floor_char_boundary(span.end - start);
-    let snippet = Snippet::source(line)
-        .line_start(content[..start].matches('\n').count() + 1)
-        .path(file.text.path.to_string_lossy());
-    Renderer::plain().render(&[Level::ERROR
-        .primary_title(problem)
-        .element(snippet.annotation(AnnotationKind::Primary.span(marked)))])
 }

@@ -7,7 +7,8 @@ use crate::cli::failure::{Failure, NO, Outcome};
 use crate::cli::plan_output::{Format, OutputArgs, Views, tell_remarks};
 use crate::cli::render::{Document, count, inspection};
 use crate::cli::request_args::RequestArgs;
-use crate::cli::source::SourceArgs;
+use crate::cli::selection_args;
+use crate::cli::source::{Client, SourceArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
-    let format = args.output.format(&args.request.inputs)?;
+    let format = args.output.format(&args.request)?;
     if format == Format::Perfmon {
         return Err(Failure::bad_request(
             "`check` writes no perfmon folder; `rocpmc plan` does, with the same options",
@@ -28,7 +29,9 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let (request, inputs) = args.request.read(&client, source).await?;
     let places: Vec<String> =
         (!request.counters.is_empty()).then(String::new).into_iter().chain(inputs.places()).collect();
-    let response = inputs.judge(client.counters().check(v1::CheckRequest { request: Some(request) }).await)?;
+    let request =
+        v1::CheckRequest { known_metrics: own_metrics(&client, source, &request).await?, request: Some(request) };
+    let response = inputs.judge(client.counters().check(request).await)?;
     let (plan, written) = response
         .plan
         .as_ref()
@@ -44,6 +47,23 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         Ok(()) | Err(Failure::ClosedPipe) => Ok(if response.ok { ExitCode::SUCCESS } else { NO.into() }),
         Err(failure) => Err(failure),
     }
+}
+
+/// All the metrics in the user's own files, if a daemon is to report on them and so must be sent them.
+async fn own_metrics(
+    client: &Client,
+    source: &SourceArgs,
+    request: &v1::PlanRequest,
+) -> Result<Vec<v1::Metric>, Failure> {
+    let has_own_files = source.config_dir.is_some() || !source.metric_files.is_empty();
+    if !has_own_files || !request.metric_definitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Some(arch) = selection_args::arch_of_own_files(client, source, request.device).await? else {
+        return Ok(Vec::new());
+    };
+    let library = source.library()?;
+    selection_args::take_definitions(&mut library.everything(&arch), &library, &arch)
 }
 
 fn document(

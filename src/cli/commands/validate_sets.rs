@@ -36,7 +36,8 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
                 set_check::faults(&Facts::new(install.clone()), &Library::new(install, &[])?, name, &sets)?
             }
             (None, _) => vec![(String::new(), "its name must be an architecture followed by _sets.yaml".into())],
-            (_, Err(error)) => vec![(String::new(), error.to_string())],
+            (_, Err(files::Error::Content { problem, .. })) => vec![(String::new(), problem)],
+            (_, Err(error)) => return Err(error.into()),
         };
         result.faults.extend(faults.into_iter().map(|(set, message)| v1::SetFault {
             file: path.display().to_string(),

@@ -3,18 +3,23 @@
 use std::collections::HashSet;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::api::v1;
 use crate::catalog::{Definition, definition_file};
 use crate::cli::failure::Failure;
 use crate::cli::output;
+use crate::cli::render::printable;
 use crate::cli::source::Client;
 use crate::files;
 use crate::request::name::Name;
 
 /// rocprofv3 puts the whole of `-E`'s file in one environment variable, which Linux caps at 128 KiB.
 const MAX_EXTRA_BYTES: usize = 127 << 10;
+
+/// The names that the SDK's releases look for in a folder of definitions.
+const SDK_FILE_NAMES: [&str; 2] = ["counter_defs.yaml", "config.yaml"];
 
 /// How rocprofv3 is given the definitions.
 pub enum Definitions {
@@ -51,9 +56,14 @@ impl Definitions {
         if counters.is_empty() {
             return Ok(Self::None);
         }
-        let extra = text(arch, counters);
-        let stem =
-            input.filter(|path| !path.exists() || path.is_file()).map_or_else(|| named_for_content(&extra), Into::into);
+        let input = input.filter(|path| !path.exists() || path.is_file());
+        let name = input.and_then(Path::file_name).map_or("a plan".into(), |name| name.to_string_lossy());
+        let heading = format!("# Written by rocpmc for {}\n", printable(&name));
+        let extra = heading.clone() + &text(arch, counters);
+        let stem = match input {
+            Some(input) if may_replace(input, &heading) => input.into(),
+            _ => input.unwrap_or(Path::new("")).with_file_name(named_for_content(&extra)),
+        };
         let path = stem.with_extension("extra.yaml");
         files::write_atomically(&path, extra.as_bytes())?;
         if extra.len() <= MAX_EXTRA_BYTES {
@@ -61,11 +71,10 @@ impl Definitions {
         }
         let request = v1::ListCountersRequest { arch: arch.into(), ..Default::default() };
         let agents = client.counters().list_counters(request).await?.into_inner().agents;
-        let whole = text(arch, agents.iter().take(1).flat_map(|agent| &agent.counters).chain(counters));
+        let whole = heading + &text(arch, agents.iter().take(1).flat_map(|agent| &agent.counters).chain(counters));
         let folder = stem.with_extension("counters");
         fs::create_dir_all(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
-        // Releases differ in which name they look for.
-        for name in ["counter_defs.yaml", "config.yaml"] {
+        for name in SDK_FILE_NAMES {
             files::write_atomically(&folder.join(name), whole.as_bytes())?;
         }
         output::tell(format_args!(
@@ -79,13 +88,30 @@ impl Definitions {
     /// The shell command that runs rocprofv3 with these definitions and `arguments`.
     pub fn command(&self, arguments: &[&str]) -> String {
         let arguments = output::shell_command(arguments.iter().copied());
-        let quoted = |path: &Path| output::shell_command([&*path.to_string_lossy()]);
+        let quoted = |path: &Path| output::shell_command([&*as_argument(path)]);
         match self {
             Self::None => format!("rocprofv3 {arguments}"),
             Self::Extra(path) => format!("rocprofv3 -E {} {arguments}", quoted(path)),
             Self::Replacement(folder) => format!("ROCPROFILER_METRICS_PATH={} rocprofv3 {arguments}", quoted(folder)),
         }
     }
+}
+
+/// `path` in a form that is not taken for an option.
+pub fn as_argument(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.starts_with('-') { format!("./{text}") } else { text.into() }
+}
+
+/// Whether all definitions that are beside `input` already were written for it, and are nobody else's.
+fn may_replace(input: &Path, heading: &str) -> bool {
+    let is_ours = |path: PathBuf| {
+        let mut first_line = String::new();
+        let read = |line| BufReader::new(fs::File::open(&path)?).read_line(line);
+        !path.exists() || (path.is_file() && read(&mut first_line).is_ok() && first_line == heading)
+    };
+    let in_folder = SDK_FILE_NAMES.map(|name| input.with_extension("counters").join(name));
+    in_folder.into_iter().chain([input.with_extension("extra.yaml")]).all(is_ours)
 }
 
 /// A name that no other plan's definitions would get, so that none are overwritten.

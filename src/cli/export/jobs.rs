@@ -5,15 +5,15 @@ use serde_json::{Map, Value, json};
 
 use crate::api::v1;
 use crate::cli::failure::Failure;
+use crate::files::yaml;
 use crate::request::name::Name;
 
-pub fn document(passes: &[v1::Pass], rotate: bool) -> Result<Value, Failure> {
+pub fn list(passes: &[v1::Pass], rotate: bool) -> Result<Vec<Map<String, Value>>, Failure> {
     let mut jobs = Vec::new();
     for passes in passes.chunk_by(|a, b| a.job == b.job) {
         let job = passes[0].job.clone().unwrap_or_default();
         let keys = job_keys(&job)?;
-        let with =
-            |key: &str, value: Value| Value::Object(std::iter::once((key.into(), value)).chain(keys.clone()).collect());
+        let with = |key: &str, value: Value| std::iter::once((key.into(), value)).chain(keys.clone()).collect();
         let groups = passes.iter().map(|pass| on_gpus(&pass.counters, &job.gpus)).collect::<Result<Vec<_>, _>>()?;
         if rotate || job.rotates {
             jobs.push(with("pmc_groups", json!(groups)));
@@ -21,7 +21,26 @@ pub fn document(passes: &[v1::Pass], rotate: bool) -> Result<Value, Failure> {
             jobs.extend(groups.into_iter().map(|counters| with("pmc", json!(counters))));
         }
     }
-    Ok(json!({ "jobs": jobs }))
+    Ok(jobs)
+}
+
+pub fn to_yaml(jobs: &[Map<String, Value>]) -> String {
+    let mut text = String::from("jobs:\n");
+    for (position, (key, value)) in jobs.iter().flat_map(|job| job.iter().enumerate()) {
+        // A key that could be read as anything but text, such as `no`, is quoted.
+        let is_plain = key.starts_with("pmc") || key.contains('_');
+        let is_plain = is_plain && key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let key = if is_plain { key.clone() } else { yaml::flow(&json!(key)) };
+        text += &format!("{} {key}:", if position == 0 { '-' } else { ' ' });
+        match value {
+            Value::Array(groups) if key == "pmc_groups" => {
+                groups.iter().for_each(|group| text += &format!("\n  - {}", yaml::flow(group)));
+            }
+            _ => text += &format!(" {}", yaml::flow(value)),
+        }
+        text.push('\n');
+    }
+    text
 }
 
 /// A job's options, with rocprof v1's kernel filter in rocprofv3's terms. Its `gpu:` goes into the names instead.

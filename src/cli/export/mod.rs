@@ -42,24 +42,29 @@ pub async fn for_rocprofv3(
     rotate: bool,
     path: Option<&Path>,
 ) -> Result<(), Failure> {
+    if plan.passes.is_empty() {
+        return Err(Failure::bad_request("there is no pass to write"));
+    }
     let comment = format!("# {}, planned by rocpmc\n", inspection::title(plan));
     let text = match syntax {
         Syntax::Pmc if rotate => {
             return Err(Failure::bad_request("`pmc` text cannot express --pmc-groups; use --format rocprofv3-yaml"));
         }
         Syntax::Pmc => comment + &pmc::text(&plan.passes)?,
-        Syntax::Yaml => {
-            comment + &serde_saphyr::to_string(&jobs::document(&plan.passes, rotate)?).map_err(Failure::environment)?
-        }
-        Syntax::Json => format!("{:#}\n", jobs::document(&plan.passes, rotate)?),
+        Syntax::Yaml => comment + &jobs::to_yaml(&jobs::list(&plan.passes, rotate)?),
+        Syntax::Json => format!("{:#}\n", serde_json::json!({ "jobs": jobs::list(&plan.passes, rotate)? })),
     };
     let definitions = Definitions::write(client, &plan.arch, &plan.definitions, path).await?;
     output::write(path, &text)?;
+    advise(plan, syntax, rotate, path, &definitions);
+    Ok(())
+}
 
+fn advise(plan: &v1::PlanResponse, syntax: Syntax, rotate: bool, path: Option<&Path>, definitions: &Definitions) {
     let has_suffix =
         |path: &Path| path.extension().is_some_and(|found| syntax.suffixes().iter().any(|suffix| found == *suffix));
     let input = match path.filter(|path| has_suffix(path)) {
-        Some(path) => path.to_string_lossy().into_owned(),
+        Some(path) => definitions::as_argument(path),
         None => {
             output::tell(format_args!("rocprofv3 needs the file's name to end in .{}.", syntax.suffixes()[0]));
             format!("FILE.{}", syntax.suffixes()[0])
@@ -75,5 +80,4 @@ pub async fn for_rocprofv3(
     }
     output::tell(format_args!("{}. To run:", inspection::title(plan)));
     output::tell(format_args!("    {}", definitions.command(&["-i", &input, "--", "./app"])));
-    Ok(())
 }

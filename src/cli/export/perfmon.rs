@@ -41,7 +41,7 @@ pub fn write(plan: &v1::PlanResponse, folder: &Path) -> Result<(), Failure> {
     output::tell(format_args!("{}. To run the first:", inspection::title(plan)));
     output::tell(format_args!(
         "    {}",
-        definitions.command(&["-i", &folder.join("pmc_perf_0.txt").to_string_lossy(), "--", "./app"])
+        definitions.command(&["-i", &definitions::as_argument(&folder.join("pmc_perf_0.txt")), "--", "./app"])
     ));
     Ok(())
 }
