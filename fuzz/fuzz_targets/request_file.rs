@@ -1,0 +1,22 @@
+//! Any bytes give an error or rows, and every place that a message could point at lies in the file.
+
+#![no_main]
+
+use std::path::Path;
+
+use rocpmc_fuzz::files::Text;
+use rocpmc_fuzz::request::file::RequestFile;
+use rocpmc_fuzz::request::name::Name;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    for path in ["in.txt", "in.yaml"] {
+        let Ok(file) = Text::from_reader(Path::new(path), bytes).and_then(RequestFile::parse) else { continue };
+        assert!(file.rows.iter().map(|row| row.counters.len()).eq(file.spans.iter().map(Vec::len)));
+        for span in file.spans.iter().flatten().chain(file.faults.iter().map(|(span, _)| span)) {
+            assert!(file.text.content.get(span.clone()).is_some(), "{span:?}");
+        }
+        for name in file.rows.iter().flat_map(|row| &row.counters).filter_map(|name| Name::parse(name).ok()) {
+            assert_eq!(Name::parse(&name.to_string()), Ok(name));
+        }
+    }
+});
