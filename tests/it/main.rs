@@ -2,14 +2,25 @@
 
 mod access;
 mod daemon;
+mod docs;
 mod doctor;
+mod exports;
 mod holds;
 mod jobs;
+mod limits;
+mod listing;
+mod live_sdk;
+mod metrics;
+mod planning;
+mod plans;
+mod properties;
 mod report;
+mod request_files;
 mod rotation;
 mod run;
 mod sampling;
 mod sampling_support;
+mod sets;
 mod simulation;
 mod support;
 mod units;
