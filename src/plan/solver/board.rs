@@ -6,7 +6,7 @@ use super::effort::Effort;
 use super::problem::{Bin, Problem, Slot, SlotId};
 
 /// Above this many (set or slot, bin) pairs the tables would outgrow the memory that a request may use.
-const MAX_CELLS: usize = 4_000_000;
+const MAX_CELLS: usize = 12_000_000;
 /// What evicting a slot that has only just arrived costs, so that it is the last resort.
 const FRESH: u64 = 1 << 48;
 

@@ -10,7 +10,7 @@ mod scales;
 mod search;
 mod spread;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use effort::Effort;
 use exact::Outcome;
@@ -55,12 +55,8 @@ impl Bound {
         sets: &[&'a [SlotId]],
         effort: &mut Effort,
     ) -> Vec<TightBlock<'a>> {
-        let mut by_block: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
-        sets.iter()
-            .flat_map(|set| problem.by_block(set))
-            .for_each(|(block, run)| by_block.entry(block).or_default().push(run));
         let mut tight_blocks = Vec::new();
-        for (block, runs) in by_block {
+        for (block, runs) in runs_by_block(problem, sets) {
             let (runs, capacity) = (problem.maximal(runs), problem.capacities[block]);
             let enough = greedy::pack(problem, &runs).len();
             self.raise(bound::by_counting(problem, capacity, &runs) as usize, Some(block));
@@ -120,16 +116,18 @@ impl Packing {
         self.bins.len() <= self.bound.bins
     }
 
-    /// Dissolves the emptiest bin for as long as the others can absorb it.
+    /// Dissolves the emptiest bins for as long as the others can absorb them: more at once while far from the bound.
     fn descend(&mut self, problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) {
+        let mut stride = 1;
         while !self.is_proven() && effort.spend(sets.len() * self.bins.len()) {
             let mut fewer = self.bins.clone();
             fewer.sort_by_key(|bin| {
                 std::cmp::Reverse((self.bound.block.map(|block| bin.load(block)), bin.slots().len()))
             });
-            fewer.pop();
+            fewer.truncate(fewer.len() - stride);
             let Some(repaired) = search::repair(problem, sets, &fewer, effort) else { return };
             self.bins = repaired;
+            stride = (2 * stride).min((self.bins.len() - self.bound.bins).div_ceil(4));
         }
     }
 
@@ -170,9 +168,44 @@ pub fn most_wishes(
         true
     });
     if !proven {
+        let focused = effort
+            .at_most(effort.remaining() / 3, |effort| grant_the_easy_first(problem, required, wishes, &bins, effort));
+        if let Some(better) = focused.filter(|focused| lost(focused) < loss) {
+            bins = better;
+        }
         (bins, loss) = effort.at_most(effort.remaining() * 7 / 8, |effort| {
             search::grant(problem, required, wishes, bins, floor, effort)
         });
     }
     (bins, proven || loss <= floor)
+}
+
+/// Holds fast every wish that crowds no block which is short of registers, and anneals only the others. Annealing
+/// all of them would keep breaking those of a block that only just fits.
+fn grant_the_easy_first(
+    problem: &Problem,
+    required: &[&[SlotId]],
+    wishes: &[Wish],
+    start: &[Bin],
+    effort: &mut Effort,
+) -> Option<Vec<Bin>> {
+    let sets = problem.maximal(required.iter().copied().chain(wishes.iter().map(|wish| wish.set)));
+    let is_short = |(block, runs): (usize, Vec<&[SlotId]>)| {
+        let packing =
+            effort.at_most(effort.remaining() / 16, |effort| fewest_bins(problem, &problem.maximal(runs), effort));
+        (packing.bins.len() > start.len()).then_some(block)
+    };
+    let short: BTreeSet<usize> = runs_by_block(problem, &sets).into_iter().filter_map(is_short).collect();
+    let crowds = |wish: &&Wish| problem.by_block(wish.set).any(|(block, run)| run.len() > 1 && short.contains(&block));
+    let (hard, easy): (Vec<Wish>, Vec<Wish>) = wishes.iter().partition(crowds);
+    let held = problem.maximal(required.iter().copied().chain(easy.iter().map(|wish| wish.set)));
+    let bins = effort.at_most(effort.remaining() / 4, |effort| search::repair(problem, &held, start, effort))?;
+    Some(search::grant(problem, &held, &hard, bins, 0, effort).0)
+}
+
+/// The part of each set that lies in each block.
+fn runs_by_block<'a>(problem: &'a Problem, sets: &[&'a [SlotId]]) -> BTreeMap<usize, Vec<&'a [SlotId]>> {
+    let mut runs: BTreeMap<usize, Vec<&[SlotId]>> = BTreeMap::new();
+    sets.iter().flat_map(|set| problem.by_block(set)).for_each(|(block, run)| runs.entry(block).or_default().push(run));
+    runs
 }
