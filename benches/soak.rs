@@ -58,7 +58,9 @@ async fn call(kind: u64, channel: Channel, expected: &PlanResponse, tally: &Tall
         30..40 => {
             counters.plan(PlanRequest { sets: vec!["roofline".into()], ..Default::default() }).await?.get_ref().optimal
         }
-        40..50 => !counters.check(CheckRequest { request: Some(ten_counters()) }).await?.get_ref().ok,
+        40..50 => {
+            !counters.check(CheckRequest { request: Some(ten_counters()), ..Default::default() }).await?.get_ref().ok
+        }
         50..60 => counters.list_agents(ListAgentsRequest::default()).await?.get_ref().agents.len() == 8,
         60..70 => {
             counters

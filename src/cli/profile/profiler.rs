@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use indicatif::HumanDuration;
 use rustix::fs::{SeekFrom, seek, tell};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -179,7 +178,7 @@ fn job(pass: &Pass) -> Option<Value> {
 fn progress(number: usize, done: usize, total: usize, time_left: Option<Duration>) -> String {
     let bar = "#".repeat(BAR_WIDTH * done / total);
     let estimate = time_left
-        .map(|time| format!(", about {} left", HumanDuration(time.max(Duration::from_secs(1)))))
+        .map(|time| format!(", about {} left", humantime::format_duration(Duration::from_secs(time.as_secs().max(1)))))
         .unwrap_or_default();
     format!("[{bar:-<BAR_WIDTH$}] pass {number} of {total}{estimate}")
 }
