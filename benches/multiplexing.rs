@@ -21,10 +21,10 @@ fn main() {
     let loads = [
         ("steady", vec![phase(1000, 0.8)]),
         ("bursts of 5 to 100 ms, a quarter of the time", bursts),
-        ("half of each rotation", vec![phase(200, 1.0), phase(200, 0.02)]),
-        ("one window of each rotation", vec![phase(50, 1.0), phase(350, 0.02)]),
+        ("half of each rotation", vec![phase(80, 1.0), phase(80, 0.02)]),
+        ("one window of each rotation", vec![phase(20, 1.0), phase(140, 0.02)]),
     ];
-    println!("Error of a count, as median / worst. Windows of 50 ms, a rotation of 400 ms, samples of {INTERVAL:?}.");
+    println!("Error of a count, as median / worst. Windows of 20 ms, a rotation of 160 ms, samples of {INTERVAL:?}.");
     println!("{:46}{:>18}{:>18}{:>18}", "Load", "One sample", "One minute", "Ten minutes");
     for (name, phases) in loads {
         let mut simulation = Simulation::new("mi300x", Workload(phases));

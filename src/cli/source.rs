@@ -17,7 +17,7 @@ use crate::api::v1::counters_client::CountersClient;
 use crate::api::{FULL_DETAILS_HEADER, v1};
 use crate::catalog::{Facts, Install};
 use crate::collect::store::Store;
-use crate::collect::{Collector, Settings};
+use crate::collect::{Claims, Collector, Settings};
 use crate::daemon::{Address, DEFAULT_ROCM_PATH, DEFAULT_SOCKET};
 use crate::device::{DEFAULT_SDK_TIMEOUT, Live, THIS_PROGRAM};
 use crate::files::Text;
@@ -189,7 +189,8 @@ impl SourceArgs {
         }
         let host = Arc::new(self.host()?);
         let start = |backend| {
-            Collector::start(backend, Store::default(), Settings::new(host.library())).map_err(Failure::environment)
+            Collector::start(backend, Store::default(), Claims::default(), Settings::new(host.library()))
+                .map_err(Failure::environment)
         };
         let collector = host.backend.clone().map(start).transpose()?;
         let collecting =

@@ -2,6 +2,7 @@
 //!
 //! One thread owns the [`Engine`] and so the worker. It never waits for a subscriber or a disk.
 
+mod claims;
 mod collector;
 mod engine;
 pub mod holds;
@@ -17,7 +18,9 @@ mod sampler;
 mod station;
 pub mod store;
 mod stream;
+mod tally;
 
+pub use claims::Claims;
 pub use collector::{Collector, Error, JobStart, Settings};
 pub use engine::{Engine, GpuHealth, Health, Sink, Subscriber, TooShort};
 pub use probe::{Probe, Probes, Unwatchable, Wanted};

@@ -168,7 +168,10 @@ impl Wanted {
             let recipe = || compiler.of_metric(position).map_err(|why| why.to_string());
             outputs.push(Output::new(metric.id.clone(), unit_label(&metric.unit, Per::Kernel), None, defect, recipe));
         }
-        for item in items {
+        // A name for one GPU adds nothing to the same name for all.
+        for &item in
+            items.iter().filter(|item| item.device.is_none() || !items.contains(&Item { device: None, ..**item }))
+        {
             let (name, recipe) = (Item { device: None, ..item }.name(catalog), || {
                 compiler.of_counter(item).map_err(|why| why.to_string())
             });
@@ -196,6 +199,12 @@ impl Probe {
 
     pub(super) fn outputs_on(&self, gpu: u32) -> impl Iterator<Item = &Output> {
         self.outputs.iter().filter(move |output| output.device.is_none_or(|device| device == gpu))
+    }
+
+    /// Whether any value needs more of the group's registers than their totals.
+    pub(super) fn needs_instances(&self, group: usize) -> bool {
+        let mut recipes = self.outputs.iter().flat_map(|output| &output.recipe);
+        !self.dimensions.is_empty() || recipes.any(|recipe| recipe.needs_instances && recipe.groups.contains(&group))
     }
 
     /// The positions of the groups that the outputs for `gpu` read.

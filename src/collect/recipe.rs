@@ -31,11 +31,12 @@ pub enum Unsupported {
 
 #[derive(Debug)]
 pub struct Recipe {
-    /// Its leaves are [`input`]s and `$seconds`.
+    /// Its leaves are [`input`]s, totals of inputs, and `$seconds`.
     pub formula: Expr,
     /// The same with no sum over instances, if it means something for each instance.
     pub per_instance: Option<Expr>,
     pub groups: Vec<usize>,
+    pub needs_instances: bool,
     pub mixes_passes: bool,
     /// Doubling the interval multiplies it by two to this power: 1 for a count and 0 for a ratio.
     pub degree: Option<i32>,
@@ -49,6 +50,13 @@ fn input(position: usize) -> Expr {
 pub fn input_position(leaf: &Expr) -> Option<usize> {
     if let Expr::Channel(_, Channel::At(position)) = leaf { Some(*position as usize) } else { None }
 }
+
+/// Whether the leaf is an input's sum over all its instances.
+pub fn is_total(leaf: &Expr) -> bool {
+    matches!(leaf, Expr::Channel(name, _) if name == TOTAL)
+}
+
+const TOTAL: &str = "total";
 
 fn reduced(operand: Expr, reduction: Reduction) -> Expr {
     Expr::Reduce { operand: Box::new(operand), reduction, dimensions: Vec::new() }
@@ -123,7 +131,7 @@ impl<'a> Compiler<'a> {
         recipe
     }
 
-    fn describe(&self, formula: Expr) -> Result<Recipe, Unsupported> {
+    fn describe(&self, mut formula: Expr) -> Result<Recipe, Unsupported> {
         let (mut groups, mut blocks, mut only_sums) = (IndexSet::new(), IndexSet::new(), true);
         formula.visit(&mut |node| match (node, input_position(node)) {
             (_, Some(position)) => {
@@ -147,7 +155,18 @@ impl<'a> Compiler<'a> {
             });
             unsummed
         });
+        // Most formulas need only totals, which spares each subscriber the adding up of every instance.
+        formula.rewrite(&mut |node| {
+            if let Expr::Reduce { operand, reduction: Reduction::Sum, dimensions } = node
+                && let (Expr::Channel(_, position), []) = (&**operand, &dimensions[..])
+            {
+                *node = Expr::Channel(TOTAL.into(), *position);
+            }
+        });
+        let mut needs_instances = false;
+        formula.visit(&mut |node| needs_instances |= input_position(node).is_some() && !is_total(node));
         Ok(Recipe {
+            needs_instances,
             degree: degree(&formula),
             formula,
             per_instance,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Gap;
 
 /// Each start queues work on every sampled GPU and is reported to pause their queues, so starts are rationed.
-const BURST: u32 = 5;
+const BURST: u32 = 6;
 const SPACING: Duration = Duration::from_secs(5);
 
 /// A wait that doubles with each failure in a row.
@@ -17,10 +17,12 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub fn fail(&mut self, cause: Gap, now: Duration, first: Duration, longest: Duration) {
+    /// Returns when the wait ends.
+    pub fn fail(&mut self, cause: Gap, now: Duration, first: Duration, longest: Duration) -> Duration {
         self.until = now + (first * (1 << self.failures.min(16))).min(longest);
         self.failures += 1;
         self.cause = Some(cause);
+        self.until
     }
 
     /// Why to wait, if it is too soon.
@@ -37,8 +39,8 @@ pub struct Ration {
 }
 
 impl Ration {
-    pub fn allows(&self, now: Duration) -> bool {
-        self.settled <= now + SPACING * (BURST - 1)
+    pub fn allows(&self, starts: u32, now: Duration) -> bool {
+        self.settled <= now + SPACING * (BURST - starts)
     }
 
     pub fn spend(&mut self, now: Duration) {

@@ -15,6 +15,7 @@ const MIN_WINDOW: Duration = Duration::from_millis(10);
 const WINDOW_PER_GPU: Duration = Duration::from_micros(750);
 /// Many short windows follow a bursty load better than a few long ones.
 const MAX_WINDOW: Duration = Duration::from_millis(50);
+const MAX_ROTATION: Duration = Duration::from_millis(160);
 const MAX_WINDOW_OF_ONE_PASS: Duration = Duration::from_secs(1);
 /// A 32-bit SQ_WAVE_CYCLES is reported to saturate after 34 ms at the earliest.
 const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
@@ -73,7 +74,7 @@ pub fn window(catalog: &Catalog, programs: &[Program], interval: Duration, gpus:
             MAX_WINDOW_AT_32_BITS
         }
         [_] => MAX_WINDOW_OF_ONE_PASS,
-        _ => MAX_WINDOW,
+        _ => MAX_WINDOW.min(MAX_ROTATION / programs.len().max(1) as u32),
     };
     let per_pass = interval / programs.len().max(1) as u32;
     (per_pass / per_pass.div_duration_f64(longest).ceil().max(1.0) as u32).max(min_window(gpus))

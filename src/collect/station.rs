@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::restarts::Backoff;
 use super::rotation::{self, Groups, Order};
-use super::stream::{Slot, Stream};
+use super::stream::Stream;
+use super::tally::Slot;
 use super::{Gap, Probe, Status};
 use crate::catalog::{Agent, Catalog, Use};
 use crate::device::{Doubt, Program, Window};
@@ -24,6 +25,8 @@ pub struct Station {
     pub is_served: bool,
     /// Keeps the whole GPU out of the worker for a while.
     pub aside: Backoff,
+    /// It may be why the worker cannot start, and is tried alone before it joins the others.
+    pub is_suspect: bool,
     pub gap: Option<Gap>,
     pub doubts: Vec<Doubt>,
     catalog: Arc<Catalog>,
@@ -67,6 +70,7 @@ impl Station {
             window: Duration::ZERO,
             next_turn: Duration::MAX,
             is_served: false,
+            is_suspect: false,
             aside: Backoff::default(),
             gap: None,
             doubts: Vec::new(),

@@ -34,7 +34,10 @@ impl Store {
             return Err(InUse(folder.into()));
         }
         let problem = opened.as_ref().err().map(|cause| {
-            format!("cannot use the state directory {}: {cause}; jobs cannot be recorded", folder.display())
+            format!(
+                "cannot use the state directory {}: {cause}; jobs and holds would not outlast a restart",
+                folder.display()
+            )
         });
         let store = Self { folder: Some(folder.into()), _lock: opened.ok(), problems: Mutex::default() };
         store.note("", problem);

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::probe::Output;
-use super::recipe::{Recipe, input_position};
+use super::recipe::{Recipe, input_position, is_total};
+use super::tally::{Slot, Tally};
 use super::{Gap, Part, Probe, Sample, Sink, Status, Value};
-use crate::catalog::{Agent, Catalog, Dimension, Use};
-use crate::device::{Doubt, Window};
+use crate::catalog::Agent;
 use crate::expr::{self, Expr, Reduction};
 
 /// A count that was running for this share of the interval is called measured. Changing windows takes the rest.
@@ -42,70 +42,6 @@ enum State {
     Paused(Gap),
 }
 
-#[derive(Default)]
-struct Tally {
-    registers: Vec<(Vec<Dimension>, Vec<f64>)>,
-    running: Duration,
-    /// Why a window was lost.
-    trouble: Option<Gap>,
-}
-
-/// A pass's turn on a GPU, and what came of it.
-pub struct Slot<'a> {
-    pub program: &'a [Use],
-    pub start: Duration,
-    pub end: Duration,
-    pub outcome: Result<&'a Window, &'a Gap>,
-    pub doubts: &'a [Doubt],
-}
-
-/// Where `program` has the event of `used`, under whichever name.
-fn place(program: &[Use], used: &Use) -> Option<usize> {
-    program.iter().position(|programmed| (programmed.event, programmed.mode) == (used.event, used.mode))
-}
-
-impl Tally {
-    fn add(&mut self, catalog: &Catalog, uses: &[Use], slot: &Slot) -> Result<(), Gap> {
-        let window = slot.outcome.map_err(Clone::clone)?;
-        if let Some(doubt) = slot
-            .doubts
-            .iter()
-            .find(|doubt| uses.iter().any(|used| doubt.affects(&catalog.blocks[used.event.block].name)))
-        {
-            return Err(Gap::new(Status::Failed, doubt));
-        }
-        let counts = uses.iter().filter_map(|used| window.counts.get(place(slot.program, used)?));
-        let is_full = |(used, counts): &(&Use, &crate::device::Counts)| {
-            catalog.ceiling(**used).is_some_and(|top| counts.values.iter().any(|value| *value >= top))
-        };
-        if let Some((used, _)) = uses.iter().zip(counts.clone()).find(is_full) {
-            return Err(Gap::new(
-                Status::Saturated,
-                format!("{} reached the top of its 32-bit register", catalog.name(used.basic)),
-            ));
-        }
-        if self.running.is_zero() {
-            self.registers =
-                counts.clone().map(|counts| (counts.shape.clone(), vec![0.0; counts.values.len()])).collect();
-        }
-        if self.registers.len() != uses.len()
-            || self.registers.iter().zip(counts.clone()).any(|((shape, _), counts)| *shape != counts.shape)
-        {
-            return Err(Gap::new(Status::Failed, "rocprofiler-sdk gave another number of records than before"));
-        }
-        for ((_, sums), counts) in self.registers.iter_mut().zip(counts) {
-            sums.iter_mut().zip(&counts.values).for_each(|(sum, value)| *sum += *value as f64);
-        }
-        self.running += window.end.saturating_sub(window.start);
-        Ok(())
-    }
-
-    /// The windows that did not saturate are the quiet ones, so they cannot stand for the rest.
-    fn is_saturated(&self) -> bool {
-        self.trouble.as_ref().is_some_and(|trouble| trouble.status == Status::Saturated)
-    }
-}
-
 impl Stream {
     pub fn new(
         subscriber: u64,
@@ -117,7 +53,9 @@ impl Stream {
         now: Duration,
     ) -> Self {
         let wanted = probe.groups_on(agent.index);
-        let tallies = (0..probe.groups.len()).map(|group| wanted.contains(&group).then(Tally::default)).collect();
+        let tallies = (0..probe.groups.len())
+            .map(|group| wanted.contains(&group).then(|| Tally::new(probe.needs_instances(group))))
+            .collect();
         let (state, due) = (State::Starting, now + interval);
         Self {
             subscriber,
@@ -163,12 +101,7 @@ impl Stream {
     /// Gives `slot` to the groups that it has, with no effect on the time.
     pub fn note(&mut self, slot: &Slot) {
         for ((uses, _), tally) in self.probe.groups.iter().zip(&mut self.tallies) {
-            if let Some(tally) = tally
-                .as_mut()
-                .filter(|tally| !tally.is_saturated() && uses.iter().all(|used| place(slot.program, used).is_some()))
-            {
-                tally.trouble = tally.add(&self.probe.catalog, uses, slot).err().or(tally.trouble.take());
-            }
+            tally.iter_mut().for_each(|tally| tally.offer(&self.probe.catalog, uses, slot));
         }
     }
 
@@ -221,22 +154,25 @@ impl Stream {
             return;
         }
         let enabled = self.enabled_before + if gap.is_some() { Duration::ZERO } else { end - start };
-        let withheld = gap.as_ref().filter(|_| enabled.is_zero());
-        let values =
-            self.probe.outputs_on(self.agent.index).map(|output| self.value(output, enabled, withheld)).collect();
         let length = end - if self.cumulative { *self.began.get_or_insert(start) } else { start };
+        let withheld = gap.as_ref().filter(|_| enabled.is_zero());
+        let values = self
+            .probe
+            .outputs_on(self.agent.index)
+            .map(|output| self.value(output, enabled, length, withheld))
+            .collect();
         self.sequence += 1;
         self.reported_until = end;
         if self.cumulative {
             self.enabled_before = enabled;
         } else {
-            self.tallies.iter_mut().flatten().for_each(|tally| *tally = Tally::default());
+            self.tallies.iter_mut().flatten().for_each(Tally::clear);
         }
         let end = SystemTime::now() - now.saturating_sub(end);
         (self.sink)(Sample { agent: self.agent.clone(), sequence: self.sequence, end, length, gap, values });
     }
 
-    fn value(&self, output: &Output, enabled: Duration, gap: Option<&Gap>) -> Value {
+    fn value(&self, output: &Output, enabled: Duration, length: Duration, gap: Option<&Gap>) -> Value {
         let absent = |status, reason: &Arc<str>, running| Value {
             label: output.label.clone(),
             status,
@@ -267,7 +203,7 @@ impl Stream {
         let status = match recipe.degree {
             _ if recipe.mixes_passes => Status::MixesPasses,
             Some(0) => Status::Measured,
-            _ if running.div_duration_f64(enabled) >= FULL_COVERAGE => Status::Measured,
+            _ if running.div_duration_f64(length) >= FULL_COVERAGE => Status::Measured,
             _ => Status::Scaled,
         };
         Value {
@@ -287,8 +223,14 @@ impl Stream {
             return expr::Value::number(enabled.as_secs_f64());
         };
         let Some(tally) = &self.tallies[group] else { return expr::Value::MISSING };
-        let (scale, (shape, sums)) = (enabled.div_duration_f64(tally.running), &tally.registers[register]);
-        expr::Value { numbers: sums.iter().map(|sum| sum * scale).collect(), shape: shape.into() }
+        let (scale, register) = (enabled.div_duration_f64(tally.running), &tally.registers[register]);
+        if is_total(leaf) {
+            return expr::Value::number(register.total * scale);
+        }
+        expr::Value {
+            numbers: register.instances.iter().map(|sum| sum * scale).collect(),
+            shape: register.shape[..].into(),
+        }
     }
 
     fn parts(&self, recipe: &Recipe, enabled: Duration) -> Vec<Part> {

@@ -109,9 +109,9 @@ impl Listener {
                 admit(peer).map(|caller| Connection::new(stream, caller))
             }
             Self::Plain(socket) => {
-                let (stream, _) = socket.accept().await?;
+                let (stream, from) = socket.accept().await?;
                 stream.set_nodelay(true)?;
-                admit(Peer::Anonymous).map(|caller| Connection::new(stream, caller))
+                admit(Peer::Anonymous(from.ip())).map(|caller| Connection::new(stream, caller))
             }
             Self::Tls(socket, certificates) => {
                 let (stream, from) = socket.accept().await?;

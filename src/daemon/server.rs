@@ -19,8 +19,8 @@ use super::reload::{self, Loaded};
 use super::{Address, ConfigSource, Error, prometheus, systemd};
 use crate::api::DESCRIPTORS;
 use crate::api::v1::{collector_server, counters_server};
-use crate::collect::Collector;
 use crate::collect::store::Store;
+use crate::collect::{Claims, Collector};
 use crate::service::{self, Caller, Collecting, Quotas};
 
 /// How long calls in progress may take to finish after SIGTERM.
@@ -67,7 +67,12 @@ pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result
     };
 
     let store = config.state_dir().map(|folder| Store::open(&folder)).transpose()?.unwrap_or_default();
-    let collector = Collector::start(host.backend.clone().expect("a daemon has live or mock GPUs"), store, settings)?;
+    let collector = Collector::start(
+        host.backend.clone().expect("a daemon has live or mock GPUs"),
+        store,
+        Claims::of_daemon(),
+        settings,
+    )?;
     let collecting = Arc::new(Collecting::new(host.clone(), collector.clone(), config.group()));
     let routes = with_standard_services(service::routes(host.clone(), Some(collecting.clone()))).await?;
     let mut servers = Servers { tasks: JoinSet::new(), stop: watch::Sender::new(()) };

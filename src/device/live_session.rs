@@ -1,11 +1,14 @@
 //! Counting through a worker. The SDK is asked only for basic counters and accumulators; formulas are ours.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::worker::{ExtraCounter, Failure, GetUsage, Open, TakeTurns, Worker};
-use super::{Counted, Doubt, Error, Live, Session, Turn, Turned, Usage, system};
-use crate::catalog::{Agent, Catalog, Source, Use};
+use indexmap::IndexMap;
+
+use super::worker::{ExtraCounter, Failure, GetUsage, NextPass, Open, Read, TakeTurns, Worker};
+use super::{Counted, Counts, Doubt, Error, Live, Program, Session, Turn, Turned, Usage, Window, system};
+use crate::catalog::{Agent, Catalog, Dimension, Source, Use};
 use crate::expr::Mode;
 
 /// A turn takes the SDK about a millisecond, and its first one a tenth of a second.
@@ -18,6 +21,10 @@ pub struct LiveSession {
     handles: BTreeMap<u64, u32>,
     defined: BTreeSet<String>,
     has_capability: bool,
+    /// Until it has begun.
+    to_open: Option<Open>,
+    /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once it has told.
+    passes: IndexMap<(u32, Program), Vec<Arc<[Dimension]>>>,
 }
 
 /// The SDK's own name for a register, or else one that no release can have taken.
@@ -61,13 +68,20 @@ impl LiveSession {
             catalogs.flat_map(|(catalog, uses)| uses.iter().flat_map(|used| extras_for(catalog, *used))).collect();
         let defined = extras.iter().map(|extra| extra.name.clone()).collect();
         let visible = visible_devices(all, counted);
-        let mut worker =
+        let worker =
             live.worker(&[rocpmc_sys::SAMPLING_ENVIRONMENT, &[("ROCR_VISIBLE_DEVICES", &visible)]].concat())?;
         let gpus = counted.iter().map(|gpu| (gpu.agent.index, gpu.agent.pci_address.clone())).collect();
-        let handles = worker.ask(Open { gpus, extras: extras.into_iter().collect() })?.into_iter().collect();
-        worker.shorten_timeout(TURN_TIMEOUT);
+        let to_open = Some(Open { gpus, extras: extras.into_iter().collect() });
         let agents = counted.iter().map(|gpu| (gpu.agent.index, gpu.agent.clone())).collect();
-        Ok(Self { worker, agents, handles, defined, has_capability: system::has_capability() })
+        Ok(Self {
+            worker,
+            agents,
+            handles: BTreeMap::new(),
+            defined,
+            has_capability: system::has_capability(),
+            to_open,
+            passes: IndexMap::new(),
+        })
     }
 
     fn catalog(&self, gpu: u32) -> Option<&Catalog> {
@@ -80,20 +94,46 @@ impl LiveSession {
             .lock_warnings()
             .any(|handle| handle.and_then(|handle| self.handles.get(&handle)).is_none_or(|named| *named == gpu))
     }
+
+    fn next_pass(&mut self, Turn { gpu, next }: &Turn) -> Option<NextPass> {
+        let entry = self.passes.entry((*gpu, next.clone()?));
+        let (id, is_known) = (entry.index(), !entry.or_default().is_empty());
+        let (catalog, unknown) = (self.catalog(*gpu)?, next.as_deref().filter(|_| !is_known).unwrap_or_default());
+        Some(NextPass { id, counters: unknown.iter().map(|used| name_of(catalog, *used).0).collect() })
+    }
+
+    fn window(&mut self, Read { pass, start, end, shapes, values }: Read) -> Window {
+        let known = &mut self.passes[pass];
+        known.extend(shapes.into_iter().map(Arc::from));
+        let mut values = values.into_iter();
+        let counts = |shape: &Arc<[Dimension]>| {
+            Counts::new(
+                shape.clone(),
+                values.by_ref().take(shape.iter().map(|dimension| dimension.size as usize).product()).collect(),
+            )
+        };
+        Window { start, end, counts: known.iter().map(counts).collect() }
+    }
 }
 
 impl Session for LiveSession {
+    fn begin(&mut self) -> Result<(), Failure> {
+        if let Some(open) = self.to_open.take() {
+            self.handles.extend(self.worker.ask(open)?);
+            self.worker.shorten_timeout(TURN_TIMEOUT);
+        }
+        Ok(())
+    }
+
     fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
-        let names = |turn: &Turn| {
-            Some(
-                self.catalog(turn.gpu)
-                    .zip(turn.next.as_ref())
-                    .map(|(catalog, next)| next.iter().map(|used| name_of(catalog, *used).0))?
-                    .collect(),
-            )
-        };
-        let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, names(turn))).collect());
-        self.worker.ask(question)
+        let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, self.next_pass(turn))).collect());
+        let answers = self.worker.ask(question)?.into_iter();
+        Ok(answers
+            .map(|Turned { ended, refused }| Turned {
+                ended: ended.map(|read| read.map(|read| self.window(read))),
+                refused,
+            })
+            .collect())
     }
 
     fn can_count(&self, gpu: u32, used: Use) -> bool {

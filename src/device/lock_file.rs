@@ -1,6 +1,7 @@
 //! A lock file per GPU, by which rocpmc processes with no daemon between them keep out of each other's way.
 //! A sampler locks it alone, and holds share it.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -22,6 +23,14 @@ pub fn for_sampling(card: &str) -> Result<File, LockError> {
 
 pub fn for_holding(card: &str) -> Result<File, LockError> {
     lock(card, File::try_lock_shared)
+}
+
+/// The cards whose files are locked now.
+pub fn locked_cards() -> BTreeSet<String> {
+    let card =
+        |path: PathBuf| Some(path.file_name()?.to_str()?.strip_prefix("rocpmc-")?.strip_suffix(".lock")?.to_owned());
+    let cards = crate::files::list(&folder()).into_iter().flatten().filter_map(card);
+    cards.filter(|card| matches!(for_sampling(card), Err(LockError::Taken(_)))).collect()
 }
 
 fn folder() -> PathBuf {

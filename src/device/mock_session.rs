@@ -31,11 +31,15 @@ impl MockGpu {
             |instance: usize| (1.0 + skew * (instance / 2 % 5) as f64 * [1.0, -1.0][instance % 2]) / instances as f64;
         let ceiling = self.catalog.ceiling(used).unwrap_or(u64::MAX);
         let values = (0..instances).map(|instance| (((after - before) * share(instance)).round() as u64).min(ceiling));
-        Counts { shape: block.dimensions.clone(), values: values.collect() }
+        Counts::new(block.dimensions.clone().into(), values.collect())
     }
 }
 
 impl Session for MockSession {
+    fn begin(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
         let take = |turn: &Turn| {
             let gpu = self

@@ -30,7 +30,7 @@ pub trait Backend: Send + Sync {
     /// Whether the SDK accepts each pass of names that it knows. `None` if there is no SDK to ask.
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error>;
 
-    /// Starts nothing yet, but takes the GPUs' device locks. The session dies with the thread that opens it.
+    /// Touches no GPU yet. The session dies with the thread that opens it.
     fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error>;
 }
 

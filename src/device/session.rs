@@ -34,14 +34,14 @@ pub struct Turn {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Turned {
-    pub ended: Option<Result<Window, String>>,
+pub struct Turned<W = Window> {
+    pub ended: Option<Result<W, String>>,
     /// Why the next window did not open.
     pub refused: Option<String>,
 }
 
 /// What one pass counted between a start and a stop.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Window {
     pub start: Duration,
     pub end: Duration,
@@ -49,10 +49,20 @@ pub struct Window {
     pub counts: Vec<Counts>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Counts {
-    pub shape: Vec<Dimension>,
+    pub shape: Arc<[Dimension]>,
     pub values: Vec<u64>,
+    /// Worked out once, for all subscribers.
+    pub total: f64,
+    pub highest: u64,
+}
+
+impl Counts {
+    pub fn new(shape: Arc<[Dimension]>, values: Vec<u64>) -> Self {
+        let total = values.iter().map(|value| u128::from(*value)).sum::<u128>() as f64;
+        Self { shape, total, highest: values.iter().copied().max().unwrap_or(0), values }
+    }
 }
 
 /// Why the SDK may succeed on a GPU and still give wrong numbers.
@@ -108,6 +118,9 @@ impl Usage {
 
 /// Counting on a fixed set of GPUs, whose device locks it has until it ends. After an error it can only be ended.
 pub trait Session: Send {
+    /// Takes the device locks, and starts no pass.
+    fn begin(&mut self) -> Result<(), Failure>;
+
     /// One answer for each turn, in order.
     fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure>;
 

@@ -18,7 +18,7 @@ pub enum Peer {
     /// It has shown a client certificate that the configured authority signed.
     Certified(IpAddr),
     /// Plain TCP, which proves nothing.
-    Anonymous,
+    Anonymous(IpAddr),
 }
 
 /// One connection.
@@ -39,7 +39,7 @@ impl Peer {
         match self {
             Self::Itself => Some(Uid::effective().as_raw()),
             Self::User { uid, .. } => Some(uid),
-            Self::Certified(_) | Self::Anonymous => None,
+            Self::Certified(_) | Self::Anonymous(_) => None,
         }
     }
 
@@ -48,7 +48,7 @@ impl Peer {
         match self {
             Self::Itself | Self::Certified(_) => true,
             Self::User { uid, gid, .. } => uid == 0 || uid == Uid::effective().as_raw() || is_member(uid, gid, group),
-            Self::Anonymous => false,
+            Self::Anonymous(_) => false,
         }
     }
 }

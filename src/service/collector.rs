@@ -52,7 +52,7 @@ impl Collecting {
     pub(super) fn denial(&self, call: &Call, action: &str) -> Refusal {
         tracing::info!(peer = ?call.caller.peer, "refused to {action}");
         Refusal::Denied(match call.caller.peer {
-            Peer::Anonymous => {
+            Peer::Anonymous(_) => {
                 format!("plain TCP may only list and plan; to {action}, use the Unix socket or a client certificate")
             }
             _ => format!(
@@ -120,7 +120,7 @@ impl Collecting {
             .transpose()?;
         let time_limit = request.time_limit_seconds.map(|seconds| Duration::from_secs(seconds.into()));
         let agents = named_gpus(&self.host.agents()?, &request.gpus)?;
-        let job = self.collector.start_job(JobStart {
+        let (job, warning) = self.collector.start_job(JobStart {
             id: request.id,
             owner: request.owner,
             agents,
@@ -128,7 +128,7 @@ impl Collecting {
             process,
             time_limit,
         })?;
-        Ok(v1::StartJobResponse { job: Some(api::job_report(&job, true)) })
+        Ok(v1::StartJobResponse { job: Some(api::job_report(&job, true)), warnings: warning.into_iter().collect() })
     }
 
     fn stop_job(&self, request: v1::StopJobRequest, call: &Call) -> Result<v1::StopJobResponse, Refusal> {
@@ -148,7 +148,7 @@ impl Collecting {
 
     fn status(&self, call: &Call) -> Result<v1::GetStatusResponse, Refusal> {
         let sees_all = self.may_see_all(call);
-        if !sees_all && call.caller.peer == Peer::Anonymous {
+        if !sees_all && matches!(call.caller.peer, Peer::Anonymous(_)) {
             return Err(self.denial(call, "see the status"));
         }
         let (health, holds) = (self.collector.health(), self.collector.holds());

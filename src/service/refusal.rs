@@ -128,7 +128,7 @@ impl From<collect::Error> for Refusal {
         match error {
             Device(error) => error.into(),
             // What to sample for jobs is the site's choice, not the caller's.
-            Unwatchable(_) | Store(_) => Self::Environment(error.to_string()),
+            Unwatchable(_) => Self::Environment(error.to_string()),
             StillLocked => Self::Unavailable(error.to_string()),
             TooMany(_) => Self::Exhausted(error.to_string()),
             NoSuchJob(_) => Self::NotFound(vec![("id".into(), error.to_string())]),

@@ -25,6 +25,12 @@ const _: () = {
 };
 
 impl Record {
+    /// Stands for its counter and its positions.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     /// Equals [`CounterId::key`] of the counter that was read.
     #[inline]
     pub fn key(&self) -> u16 {

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use rocpmc_double::{Gpu, Install, Release};
+use rocpmc_double::{Fault, Gpu, Install, Release};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -92,4 +92,34 @@ fn without_a_daemon_samplers_and_holds_honour_the_lock_file() {
     assert!(sandbox.workers() == [[0]] && !sandbox.path("ran").exists());
     drop((first, held));
     [0, 1].into_iter().for_each(|gpu| drop(second.until_right(gpu, "SQ_WAVES")));
+}
+
+#[test]
+fn locking_the_file_takes_no_gpu_from_a_daemon_and_blocks_no_hold() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let _daemon = sandbox.serve("");
+    let address = sandbox.json("agents")["agents"][0]["pci_address"].take();
+    let file = sandbox.write(&format!("rocpmc-{}.lock", rocpmc::catalog::card_of(address.as_str().unwrap())), "");
+    let file = std::fs::File::open(file).unwrap();
+    file.try_lock().unwrap();
+    sandbox.watch("SQ_WAVES").until_right(0, "SQ_WAVES");
+    sandbox.run("hold -- true").succeeds();
+}
+
+#[test]
+fn a_daemon_leaves_alone_a_hold_from_before_its_start() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let held = hold(&sandbox, "");
+    let _daemon = sandbox.serve("");
+    let watcher = sandbox.watch("SQ_WAVES");
+    watcher.until_status(0, "SQ_WAVES", "HELD", "another rocpmc process");
+    drop(held);
+    watcher.until_right(0, "SQ_WAVES");
+}
+
+#[test]
+fn a_hold_that_cannot_list_the_gpus_starts_nothing() {
+    let sandbox = Sandbox::sampling(&mi300x(1).fault("rocprofiler_query_available_agents", Fault::Abort));
+    sandbox.run("hold -- touch ran").exits(3).tells("injected abort");
+    assert!(!sandbox.path("ran").exists());
 }

@@ -142,6 +142,22 @@ fn a_report_survives_a_kill_and_shows_the_gap() {
 }
 
 #[test]
+fn a_job_that_was_started_again_just_before_a_kill_runs_once() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve(MOCK);
+    sandbox.run("job start 1 --gpu 0000:05:00.0 --owner 10").succeeds();
+    let first = state_files(&sandbox).remove(0);
+    let while_running = sandbox.read(&first);
+    sandbox.run("job start 1 --gpu 0000:05:00.0 --owner 11").succeeds();
+    drop(daemon);
+    sandbox.write(&first, while_running);
+    let _daemon = sandbox.serve(MOCK);
+    let running = sandbox.json("status")["jobs"].take();
+    assert_eq!((running.as_array().unwrap().len(), &running[0]["owner"]), (1, &json!(11)));
+    wait_until("the first run is closed", || sandbox.read(&first).contains("it was started again"));
+}
+
+#[test]
 fn only_the_newest_reports_are_kept_and_a_requeued_job_reports_its_last_run() {
     let sandbox = with_config("keep = 2");
     let _daemon = sandbox.serve(MOCK);
@@ -197,15 +213,15 @@ fn a_damaged_or_newer_file_is_reported_and_left_as_it_is() {
 }
 
 #[test]
-fn a_state_directory_that_cannot_be_made_stops_jobs_but_not_planning_or_holds() {
+fn a_state_directory_that_cannot_be_made_stops_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("state", "a file");
     let _daemon = sandbox.serve(MOCK);
     sandbox.run("plan SQ_WAVES").succeeds();
     sandbox.run("status").prints("cannot use the state directory");
-    sandbox.run(&format!("job start 1 {GPU_0}")).exits(3).tells("make it writable");
+    sandbox.run(&format!("job start 1 {GPU_0}")).succeeds().tells("kept in memory").tells("make it writable");
     sandbox.run("hold -- true").succeeds().tells("would not outlast a restart");
-    assert_eq!((sandbox.read("state"), &sandbox.json("status")["jobs"]), ("a file".into(), &json!([])));
+    assert_eq!((sandbox.read("state"), &sandbox.json("status")["jobs"][0]["id"]), ("a file".into(), &json!("1")));
 }
 
 struct Mount<'a>(&'a Sandbox);
@@ -236,14 +252,15 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
     let outlast = |id: &str, spoil: &dyn Fn(), mend: &dyn Fn(), cause: &str| {
         sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();
         spoil();
-        sandbox.run(&format!("job start other {GPU_0}")).exits(3).tells(cause);
+        let file = state_files(&sandbox).pop().unwrap();
+        sandbox.run(&format!("job start after{id} {GPU_0}")).succeeds().tells("kept in memory").tells(cause);
         sandbox.run(&format!("job stop {id}")).succeeds().tells("kept in memory").tells(cause);
         sandbox.run("status").prints(cause);
-        let file = state_files(&sandbox).pop().unwrap();
         assert!(sandbox.read(&file).contains("\"running\"") && report(&sandbox, id)["running"] == false);
         mend();
         wait_until("the report is saved", || sandbox.read(&file).contains("\"stopped\""));
         wait_until("the problem clears", || sandbox.json("status")["problems"] == json!([]));
+        assert!(state_files(&sandbox).pop().unwrap().ends_with(&format!("-after{id}.json")));
     };
     outlast("1", &fill, &empty, "No space left");
     outlast("2", &read_only, &|| mount.set("remount,rw"), "Read-only");

@@ -22,6 +22,7 @@ mod sampling;
 mod sampling_support;
 mod sets;
 mod simulation;
+mod stuck_worker;
 mod support;
 mod units;
 mod watching;

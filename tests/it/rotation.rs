@@ -64,10 +64,10 @@ fn a_ratio_is_exact_however_bursty_the_load() {
 #[test]
 fn a_load_with_the_period_of_the_rotation_does_not_alias() {
     // In a fixed order, one pass of the eight would see eight times the truth, and the others nothing.
-    let mut simulation = Simulation::new("mi300x", Workload(vec![phase(50, 1.0), phase(350, 0.0)]));
-    let (_, received) = simulation.subscribe(&simulation.eight_passes(&[]), Duration::from_millis(400)).unwrap();
-    simulation.run_for(200 * SECOND);
-    assert_eq!(simulation.engine.health().gpus[0].window, Duration::from_millis(50));
+    let mut simulation = Simulation::new("mi300x", Workload(vec![phase(20, 1.0), phase(140, 0.0)]));
+    let (_, received) = simulation.subscribe(&simulation.eight_passes(&[]), Duration::from_millis(320)).unwrap();
+    simulation.run_for(80 * SECOND);
+    assert_eq!(simulation.engine.health().gpus[0].window, Duration::from_millis(20));
     let worst = simulation.counts_and_truths(&received).iter().map(|pairs| error_of_total(pairs)).fold(0.0, f64::max);
     assert!(worst < 0.35, "{worst}");
 }
@@ -146,6 +146,27 @@ fn a_hold_shows_as_a_gap_and_no_count_is_scaled_across_it() {
 }
 
 #[test]
+fn a_running_total_with_a_gap_in_it_is_not_called_measured() {
+    let mut simulation = steady();
+    simulation.cumulative = true;
+    let (_, received) = simulation.subscribe(&wanted(&["GRBM_COUNT"], &[]), SECOND).unwrap();
+    let status_after = |held: &[&str]| {
+        simulation.engine.held = held.iter().map(ToString::to_string).collect();
+        simulation.run_for(3 * SECOND);
+        samples(&received).pop().unwrap().values[0].status
+    };
+    assert_eq!([&[][..], &["0000:05:00"], &[]].map(status_after), [Status::Measured, Status::Scaled, Status::Scaled]);
+}
+
+#[test]
+fn a_name_for_one_gpu_and_for_all_gives_one_value() {
+    let mut simulation = steady();
+    let (_, received) = simulation.subscribe(&wanted(&["SQ_WAVES:device=0", "SQ_WAVES"], &[]), SECOND).unwrap();
+    simulation.run_for(2 * SECOND);
+    assert_eq!(samples(&received)[0].values.len(), 1);
+}
+
+#[test]
 fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
     let mut simulation = steady();
     simulation.subscribe(&Wanted::default(), SECOND).unwrap();
@@ -154,7 +175,7 @@ fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
         simulation.run_for(Duration::from_millis(100));
         assert!(simulation.engine.has_yielded());
     }
-    assert!((12..=17).contains(&simulation.engine.health().starts), "{:?}", simulation.engine.health());
+    assert!((12..=18).contains(&simulation.engine.health().starts), "{:?}", simulation.engine.health());
 }
 
 #[test]

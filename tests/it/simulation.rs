@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rocpmc::catalog::{Agent, Catalog, Facts, Install};
-use rocpmc::collect::{Engine, Sample, Subscriber, TooShort, Wanted};
+use rocpmc::collect::{Claims, Engine, Sample, Subscriber, TooShort, Wanted};
 use rocpmc::device::{Backend, Mock, Phase, Workload};
 use rocpmc::metrics::{Library, Selection};
 
@@ -19,6 +19,8 @@ pub struct Simulation {
     workload: Workload,
     nanos: Arc<AtomicU64>,
     last_id: u64,
+    /// For the subscribers to come.
+    pub cumulative: bool,
 }
 
 /// A subscriber's samples, each with the time at which it was given out.
@@ -47,18 +49,24 @@ pub fn wanted(counters: &[&str], metrics: &[&str]) -> Wanted {
 
 impl Simulation {
     pub fn new(model: &str, workload: Workload) -> Self {
+        Self::through(model, workload, |mock| Arc::new(mock))
+    }
+
+    /// `wrap` may give the mock some faults.
+    pub fn through(model: &str, workload: Workload, wrap: impl FnOnce(Mock) -> Arc<dyn Backend>) -> Self {
         let nanos = Arc::new(AtomicU64::new(0));
         let ticking = nanos.clone();
         let clock = Arc::new(move || Duration::from_nanos(ticking.fetch_add(NANOS_PER_LOOK, Ordering::Relaxed)));
         let mock = Mock::new(model, &Facts::builtin()).unwrap().running(workload.clone(), clock.clone());
         let agents = mock.agents().unwrap();
         Self {
-            engine: Engine::new(Arc::new(mock), clock),
+            engine: Engine::new(wrap(mock), clock, Claims::default()),
             catalog: agents[0].catalog.clone().unwrap(),
             agents,
             workload,
             nanos,
             last_id: 0,
+            cumulative: false,
         }
     }
 
@@ -84,7 +92,10 @@ impl Simulation {
         });
         let gpus = wanted.compile(&self.agents, &Library::new(Install::new("no-rocm"), &[]).unwrap()).unwrap();
         self.last_id += 1;
-        self.engine.subscribe(self.last_id, Subscriber { gpus, interval, stretch: false, cumulative: false, sink })?;
+        self.engine.subscribe(
+            self.last_id,
+            Subscriber { gpus, interval, stretch: false, cumulative: self.cumulative, sink },
+        )?;
         Ok((self.last_id, received))
     }
 

@@ -43,7 +43,7 @@ pub async fn take(source: &SourceArgs, devices: &[u32]) -> Result<Vec<File>, Fai
     }
     let agents = match client.counters().list_agents(v1::ListAgentsRequest::default()).await {
         // With no daemon, and no GPU that rocpmc can see, nothing of ours is sampling.
-        Err(_) if !client.is_daemon => return Ok(Vec::new()),
+        Err(status) if !client.is_daemon && status.code() == tonic::Code::FailedPrecondition => return Ok(Vec::new()),
         listed => listed?.into_inner().agents,
     };
     if let Some(index) = held.iter().find(|index| agents.iter().all(|agent| agent.index != **index)) {
@@ -54,6 +54,8 @@ pub async fn take(source: &SourceArgs, devices: &[u32]) -> Result<Vec<File>, Fai
     for card in real.map(|agent| card_of(&agent.pci_address)).collect::<BTreeSet<_>>() {
         match lock_file::for_holding(card) {
             Ok(lock) => locks.push(lock),
+            // The daemon's own hold stands without it, and anyone could have locked the file.
+            Err(_) if client.is_daemon => {}
             Err(LockError::Taken(path)) => {
                 let problem = format!(
                     "another rocpmc is sampling the GPU at {card}; end that `watch`, `top` or `stat` first (`fuser {}` finds it)",
@@ -61,9 +63,7 @@ pub async fn take(source: &SourceArgs, devices: &[u32]) -> Result<Vec<File>, Fai
                 );
                 return Err(Failure::Environment(problem));
             }
-            Err(error) if !client.is_daemon => return Err(Failure::environment(error)),
-            // The daemon's own hold stands without it.
-            Err(_) => {}
+            Err(error) => return Err(Failure::environment(error)),
         }
     }
     locks

@@ -66,6 +66,7 @@ pub async fn run(command: Command, source: &SourceArgs) -> Outcome {
             let response = collector
                 .start_job(v1::StartJobRequest { id: job.id, owner, gpus, mode: mode.into(), pid, time_limit_seconds })
                 .await?;
+            output::warn(&response.get_ref().warnings);
             job.output.print(response.get_ref(), |response| document(&response.job))?;
         }
         Command::Stop(JobArgs { id, output }) => {

@@ -42,12 +42,21 @@ impl Ledger {
         let mut ledger = Self::default();
         for name in store.names(PREFIX) {
             match store.read::<Job>(&name, "a job's report", VERSION) {
-                Some(job) if job.state == State::Running => ledger.jobs.push(Entry { job, subscription: None }),
+                Some(job) if job.state == State::Running => ledger.begin(Entry { job, subscription: None }),
                 Some(_) => drop(ledger.archived.insert(name)),
                 None => {}
             }
         }
         ledger
+    }
+
+    /// Closes an earlier run under the same id. A daemon that was killed may have left both on disk as running.
+    fn begin(&mut self, entry: Entry) {
+        let earlier = self.running().find(|earlier| earlier.job.id == entry.job.id).map(|earlier| earlier.job.start);
+        if let Some(start) = earlier {
+            self.close(&entry.job.id, start, State::EndMissed("it was started again".into()));
+        }
+        self.jobs.push(entry);
     }
 
     fn running(&mut self) -> impl Iterator<Item = &mut Entry> {
@@ -76,6 +85,10 @@ impl Ledger {
     }
 }
 
+fn kept_in_memory(problem: String) -> String {
+    format!("the report is kept in memory until it can be saved: {problem}")
+}
+
 impl Collector {
     pub fn running_jobs(&self) -> Vec<Job> {
         lock(&self.ledger).running().map(|entry| entry.job.clone()).collect()
@@ -100,7 +113,8 @@ impl Collector {
     }
 
     /// Asking again for the same changes nothing. Another start under a running job's id closes that.
-    pub fn start_job(&self, start: JobStart) -> Result<Job, Error> {
+    /// A job that cannot be saved starts all the same, with a warning: who may hold its GPUs depends on it.
+    pub fn start_job(&self, start: JobStart) -> Result<(Job, Option<String>), Error> {
         let mode = start.mode.unwrap_or(if self.settings().sample_jobs { Mode::Sampled } else { Mode::Recorded });
         let mut job = Job::new(start.id, start.owner, mode, &start.agents);
         (job.process, job.time_limit) = (start.process, start.time_limit);
@@ -113,6 +127,7 @@ impl Collector {
             earlier.gpus.len() == start.agents.len()
                 && earlier.gpus.iter().zip(&start.agents).all(|(gpu, agent)| gpu.is(agent))
         };
+        let mut unsaved = None;
         match earlier.filter(|earlier| {
             (earlier.owner, earlier.mode, &earlier.process) == (job.owner, job.mode, &job.process)
                 && has_same_gpus(earlier)
@@ -120,15 +135,8 @@ impl Collector {
             Some(same) => job = same.clone(),
             None if running.len() >= MAX_RUNNING => return Err(Error::TooMany("running jobs")),
             None => {
-                self.store
-                    .write(&job.file_name(), &job)
-                    .inspect_err(|_| self.store.remove(&job.file_name()))
-                    .map_err(Error::Store)?;
-                let mut ledger = lock(&self.ledger);
-                earlier.inspect(|earlier| {
-                    ledger.close(&earlier.id, earlier.start, State::EndMissed("it was started again".into()))
-                });
-                ledger.jobs.push(Entry {
+                unsaved = self.store.write(&job.file_name(), &job).err();
+                lock(&self.ledger).begin(Entry {
                     job: job.clone(),
                     subscription: subscriber.map(|subscriber| self.sampler.subscribe(subscriber, |_| {})),
                 });
@@ -140,15 +148,14 @@ impl Collector {
         if mode == Mode::Held && yielded.recv() != Ok(true) {
             return Err(Error::StillLocked);
         }
-        Ok(job)
+        Ok((job, unsaved.map(kept_in_memory)))
     }
 
     /// Stopping a job that has stopped changes nothing. The warning says if its report could not be saved yet.
     pub fn stop_job(&self, id: &str) -> Result<(Job, Option<String>), Error> {
         let job = self.job(id)?;
         self.close_job(&job, State::Stopped, true);
-        let unsaved =
-            self.save_jobs().map(|problem| format!("the report is kept in memory until it can be saved: {problem}"));
+        let unsaved = self.save_jobs().map(kept_in_memory);
         Ok((self.job(id).unwrap_or(job), unsaved))
     }
 

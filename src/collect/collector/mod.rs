@@ -18,7 +18,7 @@ use super::monitor::Readings;
 use super::process::Process;
 use super::sampler::Sampler;
 use super::store::Store;
-use super::{Engine, Health, Subscriber, Subscription, TooShort, Unwatchable, Wanted, lock};
+use super::{Claims, Engine, Health, Subscriber, Subscription, TooShort, Unwatchable, Wanted, lock};
 use crate::catalog::Agent;
 use crate::device::{self, Backend, monotonic_now};
 use crate::metrics::Library;
@@ -70,8 +70,6 @@ pub enum Error {
     TooMany(&'static str),
     #[error("job {0} is not known here")]
     NoSuchJob(String),
-    #[error("{0}")]
-    Store(String),
 }
 
 pub struct Collector {
@@ -96,8 +94,8 @@ struct Monitor {
 
 impl Collector {
     /// Takes up the holds and jobs in `store`. No GPU is touched until someone subscribes.
-    pub fn start(backend: Arc<dyn Backend>, store: Store, settings: Settings) -> io::Result<Arc<Self>> {
-        let sampler = Sampler::spawn(Engine::new(backend.clone(), Arc::new(monotonic_now)))?;
+    pub fn start(backend: Arc<dyn Backend>, store: Store, claims: Claims, settings: Settings) -> io::Result<Arc<Self>> {
+        let sampler = Sampler::spawn(Engine::new(backend.clone(), Arc::new(monotonic_now), claims))?;
         sampler.limit_memory(settings.max_worker_bytes);
         let (holds, ledger) = (Mutex::new(holds::load(&store)), Arc::new(Mutex::new(Ledger::load(&store))));
         let settings = Mutex::new(Arc::new(settings));

@@ -4,15 +4,14 @@
 
 mod supervise;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::restarts::{Backoff, Ration};
 use super::station::{Planner, Station};
 use super::stream::Stream;
-use super::{Gap, Probes, Sample, Status, rotation};
+use super::{Claims, Gap, Probes, Sample, Status, rotation};
 use crate::catalog::Agent;
 use crate::device::worker::Failure;
 use crate::device::{Backend, Clock, Doubt, Session, Turn, Usage};
@@ -75,12 +74,11 @@ pub struct Engine {
     stations: BTreeMap<u32, Station>,
     planner: Planner,
     worker: Option<Running>,
-    /// The lock file of each card, or `None` where there can be none.
-    claims: HashMap<String, Option<File>>,
+    /// Workers that were told to end, and have not.
+    stuck: Vec<Running>,
+    claims: Claims,
     ration: Ration,
     backoff: Backoff,
-    /// Cards to open one at a time, to find out which of them makes opening fail.
-    suspects: Vec<String>,
     /// Until then each call goes to the worker alone, so that a crash has one pass to blame.
     careful_until: Duration,
     health: Health,
@@ -92,12 +90,16 @@ struct Running {
     gpus: BTreeMap<u32, String>,
     opened: Duration,
     next_check: Duration,
-    /// It has been told to end, and has not.
-    is_stuck: bool,
+}
+
+impl Running {
+    fn has_any(&self, cards: &BTreeSet<String>) -> bool {
+        self.gpus.values().any(|card| cards.contains(card))
+    }
 }
 
 impl Engine {
-    pub fn new(backend: Arc<dyn Backend>, clock: Clock) -> Self {
+    pub fn new(backend: Arc<dyn Backend>, clock: Clock, claims: Claims) -> Self {
         Self {
             backend,
             clock,
@@ -106,10 +108,10 @@ impl Engine {
             stations: BTreeMap::new(),
             planner: Planner::default(),
             worker: None,
-            claims: HashMap::new(),
+            claims,
             ration: Ration::default(),
             backoff: Backoff::default(),
-            suspects: Vec::new(),
+            stuck: Vec::new(),
             careful_until: Duration::ZERO,
             health: Health::default(),
         }
@@ -170,10 +172,8 @@ impl Engine {
         let (gpus, now) = (self.stations.len(), (self.clock)());
         for (index, station) in &mut self.stations {
             // A new station is served by a worker that still has its GPU, unless that was refused its lock.
-            let session = self
-                .worker
-                .as_ref()
-                .filter(|worker| !worker.is_stuck && !worker.session.doubts(*index).contains(&Doubt::LockTaken));
+            let session =
+                self.worker.as_ref().filter(|worker| !worker.session.doubts(*index).contains(&Doubt::LockTaken));
             match session
                 .is_some_and(|worker| station.uses().into_iter().all(|used| worker.session.can_count(*index, used)))
             {
@@ -198,7 +198,7 @@ impl Engine {
 
     /// Whether no worker has the device lock of a held card.
     pub fn has_yielded(&self) -> bool {
-        self.worker.iter().flat_map(|worker| worker.gpus.values()).all(|card| !self.held.contains(card))
+        !self.worker.iter().chain(&self.stuck).any(|worker| worker.has_any(&self.held))
     }
 
     /// Does what is due, and returns when more will be; `None` if there is nothing to do.
@@ -208,7 +208,8 @@ impl Engine {
             self.fail(&failure);
         }
         let now = (self.clock)();
-        let mut next = self.worker.as_ref().map(|worker| worker.next_check);
+        let mut next =
+            self.worker.iter().map(|worker| worker.next_check).chain(self.stuck.first().map(|_| now + RETRY)).min();
         let mut stations = std::mem::take(&mut self.stations);
         for station in stations.values_mut() {
             let due = match station.is_served.then(|| station.open_since()) {

@@ -8,9 +8,8 @@ use super::{Engine, Running};
 use crate::collect::restarts::Backoff;
 use crate::collect::station::Station;
 use crate::collect::{Gap, Status};
-use crate::device::lock_file::{self, LockError};
 use crate::device::worker::Failure;
-use crate::device::{self, Counted, Session};
+use crate::device::{self, Counted};
 
 /// The wait after the worker fails, from this long up to that.
 const WORKER_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(60));
@@ -19,142 +18,146 @@ const GPU_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::fr
 /// A worker that has lived this long makes up for earlier failures.
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
 const CAREFUL_FOR: Duration = Duration::from_secs(10);
-const RESTARTING: &str = "the worker is restarting, because the GPUs or counters to sample have changed";
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+const RESTARTING: &str = "the worker is restarting, because the GPUs or counters to sample have changed";
+const STUCK: &str = "an earlier worker is stuck in the driver with this GPU's device lock; see `dmesg`";
 
 impl Engine {
     pub(super) fn supervise(&mut self) {
         let now = (self.clock)();
-        let wanted = self.claim_wanted(now);
-        let may_start = self.ration.allows(now) && self.backoff.waiting(now).is_none();
+        self.stuck.retain_mut(|stuck| !stuck.session.end());
+        self.claims.lend(&self.held);
+        let (suspects, wanted): (Vec<u32>, Vec<u32>) =
+            self.claim_wanted(now).into_iter().partition(|gpu| self.stations[gpu].is_suspect);
         if let Some(worker) = &self.worker {
             let is_outdated = wanted.iter().any(|gpu| !self.stations[gpu].is_served)
                 || worker.gpus.keys().any(|gpu| !self.stations.contains_key(gpu));
-            if worker.is_stuck || wanted.is_empty() || !self.has_yielded() || (is_outdated && may_start) {
+            // One start is kept in reserve, so that the other GPUs resume at once after the next hold or crash.
+            let may_replace = self.ration.allows(2, now) && self.backoff.waiting(now).is_none();
+            if wanted.is_empty() || worker.has_any(&self.held) || (is_outdated && may_replace) {
                 self.end_worker();
             }
         }
-        if self.worker.is_none() && !wanted.is_empty() {
-            match self.suspects.pop() {
-                Some(card) => self.try_alone(&card, &wanted),
-                None if may_start => self.start_worker(&wanted),
-                None => {}
-            }
+        if !suspects.is_empty() {
+            self.try_alone(&suspects);
+        } else if self.worker.is_none()
+            && !wanted.is_empty()
+            && self.ration.allows(1, now)
+            && self.backoff.waiting(now).is_none()
+        {
+            self.start_worker(&wanted);
         }
-        let in_use = self.worker.iter().flat_map(|worker| worker.gpus.values().map(String::as_str));
+        let in_use = self.worker.iter().chain(&self.stuck).flat_map(|worker| worker.gpus.values().map(String::as_str));
         let in_use: BTreeSet<&str> = in_use.chain(wanted.iter().map(|gpu| self.stations[gpu].agent.card())).collect();
-        self.claims.retain(|card, _| in_use.contains(card.as_str()));
+        self.claims.keep_only(&in_use);
+    }
+
+    fn is_stuck(&self, card: &str) -> bool {
+        self.stuck.iter().flat_map(|stuck| stuck.gpus.values()).any(|locked| locked == card)
     }
 
     /// The GPUs that nothing stands in the way of, with their lock files taken.
     fn claim_wanted(&mut self, now: Duration) -> Vec<u32> {
-        let mut wanted = Vec::new();
-        for (gpu, station) in self.stations.iter().filter(|(_, station)| station.aside.waiting(now).is_none()) {
-            let card = station.agent.card();
-            if self.held.contains(card) {
-                continue;
-            }
-            if !self.claims.contains_key(card) {
-                let claim = match (!station.agent.mock).then(|| lock_file::for_sampling(card)).transpose() {
-                    Err(LockError::Taken(_)) => continue,
-                    // The device lock still tells of a rival, so sampling need not stop for this.
-                    claim => claim.inspect_err(|error| tracing::debug!("{error}")).unwrap_or_default(),
-                };
-                self.claims.insert(card.into(), claim);
-            }
-            wanted.push(*gpu);
-        }
-        wanted
+        let is_free = |station: &&Station| {
+            station.aside.waiting(now).is_none()
+                && !self.held.contains(station.agent.card())
+                && !self.is_stuck(station.agent.card())
+        };
+        let free: Vec<&Station> = self.stations.values().filter(is_free).collect();
+        let claimed = free.into_iter().filter(|station| station.agent.mock || self.claims.take(station.agent.card()));
+        claimed.map(|station| station.agent.index).collect()
     }
 
     pub(super) fn why_unserved(&self, station: &Station, now: Duration) -> Gap {
         let card = station.agent.card();
-        if self.held.contains(card) {
-            return Gap::new(Status::Held, "the GPU is held for a profiler; `rocpmc status` shows by whom");
-        }
         let was_failing = station.gap.as_ref().is_none_or(|gap| gap.status == Status::Failed);
-        let failure = self.backoff.cause.as_ref().filter(|_| {
-            self.worker.as_ref().is_none_or(|worker| worker.is_stuck)
-                && (was_failing || self.backoff.waiting(now).is_some())
-        });
-        match station.aside.waiting(now).or(failure) {
+        let failure = self
+            .backoff
+            .cause
+            .as_ref()
+            .filter(|_| self.worker.is_none() && (was_failing || self.backoff.waiting(now).is_some()));
+        match station.aside.waiting(now) {
+            _ if self.held.contains(card) => {
+                Gap::new(Status::Held, "the GPU is held for a profiler; `rocpmc status` shows by whom")
+            }
+            _ if self.is_stuck(card) => Gap::new(Status::Failed, STUCK),
             Some(cause) => cause.clone(),
-            None if !self.claims.contains_key(card) && station.aside.cause.is_none() => {
+            None if self.claims.is_refused(card) => {
                 Gap::new(Status::Held, "another rocpmc process is sampling or holding this GPU")
             }
-            None => Gap::new(Status::NotScheduled, RESTARTING),
+            None => failure.cloned().unwrap_or_else(|| Gap::new(Status::NotScheduled, RESTARTING)),
         }
     }
 
-    fn open(&self, gpus: &[u32]) -> Result<Box<dyn Session>, device::Error> {
+    /// A session that fails to begin may have taken device locks already, so it is seen to its end like any other.
+    fn open(&mut self, gpus: &[u32]) -> Result<Running, device::Error> {
+        self.health.starts += 1;
         let counted = gpus
             .iter()
             .map(|gpu| &self.stations[gpu])
             .map(|station| Counted { agent: &station.agent, uses: station.uses() });
-        self.backend.open(&counted.collect::<Vec<_>>())
+        let mut session = self.backend.open(&counted.collect::<Vec<_>>())?;
+        let begun = session.begin();
+        let gpus = gpus.iter().map(|gpu| (*gpu, self.stations[gpu].agent.card().into())).collect();
+        let running = Running { session, gpus, opened: (self.clock)(), next_check: Duration::ZERO };
+        match begun {
+            Ok(()) => Ok(running),
+            Err(failure) => {
+                self.dismiss(running);
+                Err(failure.into())
+            }
+        }
     }
 
-    fn running(&self, session: Box<dyn Session>, gpus: &[u32]) -> Running {
-        let gpus = gpus.iter().map(|gpu| (*gpu, self.stations[gpu].agent.card().into())).collect();
-        Running { session, gpus, opened: (self.clock)(), next_check: Duration::ZERO, is_stuck: false }
+    fn dismiss(&mut self, mut worker: Running) {
+        if !worker.session.end() {
+            tracing::error!(gpus = ?worker.gpus.keys(), "the worker is stuck in the driver and cannot be killed; see `dmesg`");
+            self.stuck.push(worker);
+        }
     }
 
     fn start_worker(&mut self, wanted: &[u32]) {
         let now = (self.clock)();
         // Between two workers nothing is counted, and the streams must not take that time for counting.
-        let restarting = Gap::new(Status::NotScheduled, RESTARTING);
         for station in self.stations.values_mut().filter(|station| station.gap.is_none()) {
-            station.pause(restarting.clone(), now);
+            station.pause(Gap::new(Status::NotScheduled, RESTARTING), now);
         }
         self.ration.spend(now);
-        self.health.starts += 1;
-        match self.open(wanted) {
-            Ok(session) => {
-                tracing::info!(gpus = ?wanted, "sampling");
-                for (gpu, station) in self.stations.iter_mut().filter(|(gpu, _)| wanted.contains(gpu)) {
-                    (station.is_served, station.doubts) = (true, session.doubts(*gpu));
-                    station.doubts.iter().for_each(|doubt| tracing::warn!(gpu, "values are withheld: {doubt}"));
-                }
-                self.worker = Some(self.running(session, wanted));
+        let opened = self.open(wanted).inspect_err(|error| self.fail(error));
+        let several =
+            wanted.iter().any(|gpu| self.stations[gpu].agent.card() != self.stations[&wanted[0]].agent.card());
+        for (gpu, station) in self.stations.iter_mut().filter(|(gpu, _)| wanted.contains(gpu)) {
+            match &opened {
+                Ok(worker) => (station.is_served, station.doubts) = (true, worker.session.doubts(*gpu)),
+                Err(_) => station.is_suspect = several && self.backoff.failures > 1,
             }
-            Err(error) => {
-                self.fail(&error);
-                let cards: BTreeSet<&str> = wanted.iter().map(|gpu| self.stations[gpu].agent.card()).collect();
-                if self.backoff.failures > 1 && cards.len() > 1 {
-                    self.suspects = cards.into_iter().map(Into::into).collect();
-                }
-            }
+            station.doubts.iter().for_each(|doubt| tracing::warn!(gpu, "values are withheld: {doubt}"));
         }
+        self.worker = opened.ok().inspect(|_| tracing::info!(gpus = ?wanted, "sampling"));
     }
 
-    fn try_alone(&mut self, card: &str, wanted: &[u32]) {
-        let gpus: Vec<u32> = wanted.iter().copied().filter(|gpu| self.stations[gpu].agent.card() == card).collect();
-        match (!gpus.is_empty()).then(|| self.open(&gpus)) {
-            Some(Ok(session)) => {
-                self.worker = Some(self.running(session, &gpus));
-                self.end_worker();
+    /// Starts a worker on the first suspect's card alone, beside any that is at work, to see whether it can.
+    fn try_alone(&mut self, suspects: &[u32]) {
+        let card_of = |gpu: &u32| self.stations[gpu].agent.card();
+        let gpus: Vec<u32> = suspects.iter().copied().filter(|gpu| card_of(gpu) == card_of(&suspects[0])).collect();
+        let failure = self
+            .open(&gpus)
+            .map(|worker| self.dismiss(worker))
+            .inspect_err(|error| tracing::warn!(?gpus, "setting aside: {error}"))
+            .err();
+        let now = (self.clock)();
+        for (_, station) in self.stations.iter_mut().filter(|(gpu, _)| gpus.contains(gpu)) {
+            station.is_suspect = failure.is_some();
+            if let Some(error) = &failure {
+                station.aside.fail(Gap::new(Status::Failed, error), now, GPU_BACKOFF.0, GPU_BACKOFF.1);
             }
-            Some(Err(error)) => {
-                tracing::warn!(?gpus, "setting aside: {error}");
-                let (now, cause) = ((self.clock)(), Gap::new(Status::Failed, error));
-                let failed = self.stations.iter_mut().filter(|(gpu, _)| gpus.contains(gpu));
-                failed.for_each(|(_, station)| station.aside.fail(cause.clone(), now, GPU_BACKOFF.0, GPU_BACKOFF.1));
-            }
-            None => {}
         }
     }
 
     pub(super) fn end_worker(&mut self) {
         self.stations.values_mut().for_each(Station::unserve);
-        let Some(mut worker) = self.worker.take() else { return };
-        if worker.session.end() {
-            self.health.worker = None;
-        } else {
-            let cause = Gap::new(Status::Failed, "the worker is stuck in the driver and cannot be killed; see `dmesg`");
-            tracing::error!("{}", cause.reason);
-            self.backoff.cause = Some(cause);
-            self.worker = Some(Running { is_stuck: true, ..worker });
-        }
+        self.health.worker = None;
+        self.worker.take().into_iter().for_each(|worker| self.dismiss(worker));
     }
 
     pub(super) fn fail(&mut self, failure: &impl ToString) {
@@ -163,9 +166,7 @@ impl Engine {
         let now = (self.clock)();
         self.health.failures += 1;
         self.health.last_failure = Some(cause.reason.clone());
-        self.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1);
-        self.careful_until =
-            now + CAREFUL_FOR + WORKER_BACKOFF.1.min(WORKER_BACKOFF.0 * (1 << self.backoff.failures.min(16)));
+        self.careful_until = self.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1) + CAREFUL_FOR;
         self.end_worker();
     }
 
@@ -174,9 +175,6 @@ impl Engine {
         let now = (self.clock)();
         let Some(worker) = self.worker.as_mut().filter(|worker| now >= worker.next_check) else { return Ok(()) };
         worker.next_check = now + CHECK_EVERY;
-        if worker.is_stuck {
-            return Ok(());
-        }
         let usage = worker.session.usage()?;
         let cpu_before = std::mem::replace(&mut self.health.worker, usage).unwrap_or_default().cpu;
         let usage = usage.unwrap_or_default();

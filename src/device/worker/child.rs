@@ -1,33 +1,18 @@
 //! The worker's side: answers questions until its parent hangs up.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rocpmc_sys::{AgentId, Sdk};
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
 use serde::Serialize;
 
 use super::counting::Counting;
-use super::{Confirm, Request, Survey, TakeTurns, survey};
+use super::refusal::Refusal;
+use super::{Confirm, Request, Survey, TakeTurns, frame, survey, unframe};
 use crate::device::Usage;
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("{0}")]
-    Sdk(#[from] rocpmc_sys::Error),
-    #[error("GPU {0} has gone or changed; restart rocpmc after changing partitions")]
-    NoSuchGpu(u32),
-    #[error("rocprofiler-sdk does not know {0}; restart rocpmc after upgrading ROCm")]
-    NoSuchCounter(String),
-    #[error("rocprofiler-sdk gave no records for {0}, or ones that make no sense")]
-    BadRecords(String),
-    #[error("the HSA runtime (libhsa-runtime64.so.1) is not beside {}; install it", .0.display())]
-    NoRuntime(PathBuf),
-    #[error("counting has not been opened")]
-    NotOpen,
-}
 
 /// Must be called before any thread starts, because the SDK edits the environment.
 pub fn serve(library: &Path) -> io::Result<()> {
@@ -39,16 +24,22 @@ pub fn serve(library: &Path) -> io::Result<()> {
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let sdk = Sdk::open(library);
-    let mut counting = None;
-    for line in BufReader::new(&socket).lines() {
-        let request: Request = serde_json::from_str(&line?)?;
+    let (mut counting, mut received, mut chunk) = (None, Vec::new(), [0; 4 << 10]);
+    loop {
+        let Some(request) = unframe(&received).transpose()? else {
+            match (&socket).read(&mut chunk)? {
+                0 => return Ok(()),
+                length => received.extend(&chunk[..length]),
+            }
+            continue;
+        };
+        received.clear();
         let answer = match &sdk {
             Ok(sdk) => answer(sdk, library, &mut counting, request),
             Err(error) => encode(Err::<(), _>(error)),
         };
         (&socket).write_all(&answer?)?;
     }
-    Ok(())
 }
 
 fn answer<'sdk>(
@@ -80,7 +71,5 @@ fn answer<'sdk>(
 }
 
 fn encode(answer: Result<impl Serialize, impl ToString>) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(&answer.map_err(|error| error.to_string()))?;
-    line.push(b'\n');
-    Ok(line)
+    frame(&answer.map_err(|error| error.to_string()))
 }

@@ -1,4 +1,4 @@
-//! The worker's device counting: it opens and closes windows, and sorts their records into arrays.
+//! The worker's device counting: it opens and closes windows.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -7,13 +7,10 @@ use std::time::Duration;
 use rocpmc_sys::{AgentId, Config, CounterId, DimensionInfo, Record, Sampler, Sdk};
 use serde_json::json;
 
-use super::child::Refusal;
-use super::{ExtraCounter, Open, survey};
-use crate::catalog::Dimension;
-use crate::device::{Counts, Turned, Window, monotonic_now};
-
-/// Far more instances than any counter has. It keeps a stray record from sizing an array.
-const MAX_INSTANCES: usize = 1 << 16;
+use super::layout::Layout;
+use super::refusal::Refusal;
+use super::{ExtraCounter, NextPass, Open, Read, survey};
+use crate::device::{Turned, monotonic_now};
 
 pub struct Counting<'sdk> {
     sampler: Sampler<'sdk>,
@@ -25,7 +22,7 @@ struct Gpu<'sdk> {
     agent: AgentId,
     ids: HashMap<String, CounterId>,
     /// Kept for good, because the SDK never frees what it builds for a config.
-    passes: Vec<Pass<'sdk>>,
+    passes: HashMap<usize, Pass<'sdk>>,
     /// The pass that is counting, and since when.
     open: Option<(usize, Duration)>,
 }
@@ -34,6 +31,8 @@ struct Pass<'sdk> {
     names: Vec<String>,
     config: Config<'sdk>,
     counters: Vec<(CounterId, Vec<DimensionInfo>)>,
+    layout: Option<Layout>,
+    has_told_shapes: bool,
 }
 
 /// The outcome of `call`, and the middle of the time that it took.
@@ -79,7 +78,7 @@ impl<'sdk> Counting<'sdk> {
                 .into_iter()
                 .filter(|counter| !counter.is_constant)
                 .map(|counter| (counter.name, counter.id));
-            gpus.insert(*index, Gpu { agent, ids: ids.collect(), passes: Vec::new(), open: None });
+            gpus.insert(*index, Gpu { agent, ids: ids.collect(), passes: HashMap::new(), open: None });
         }
         let runtime = rocpmc_sys::find_hsa_library(library).ok_or_else(|| Refusal::NoRuntime(library.into()))?;
         let sampler = sdk.sampler(&runtime, &gpus.values().map(|gpu| gpu.agent).collect::<Vec<_>>())?;
@@ -90,22 +89,30 @@ impl<'sdk> Counting<'sdk> {
         self.gpus.iter().map(|(index, gpu)| (gpu.agent.0, *index)).collect()
     }
 
-    pub fn turn(&mut self, index: u32, next: Option<Vec<String>>) -> Result<Turned, Refusal> {
+    pub fn turn(&mut self, index: u32, next: Option<NextPass>) -> Result<Turned<Read>, Refusal> {
         let Self { sampler, sdk, gpus } = self;
         let gpu = gpus.get_mut(&index).ok_or(Refusal::NoSuchGpu(index))?;
-        let ended = gpu.open.take().map(|(pass, start)| {
+        let read = |(id, start)| {
             let (records, end) = timed(|| sampler.sample(gpu.agent));
-            let counts = records.map_err(Refusal::from).and_then(|records| gpu.passes[pass].sort(sdk, records));
+            let pass = gpu.passes.get_mut(&id).ok_or(Refusal::NotOpen)?;
+            let values = records.map_err(Refusal::from).and_then(|records| pass.values(sdk, records));
             let stopped = sampler.stop(gpu.agent);
-            counts
-                .and_then(|counts| Ok(stopped.map(|()| Window { start, end, counts })?))
-                .map_err(|error| error.to_string())
-        });
-        let start = |names| {
-            let pass = gpu.pass(sdk, names)?;
-            let (started, time) = timed(|| sampler.start(gpu.agent, &gpu.passes[pass].config));
+            let (values, ()) = (values?, stopped?);
+            let shapes = pass
+                .layout
+                .iter()
+                .filter(|_| !std::mem::replace(&mut pass.has_told_shapes, true))
+                .flat_map(|layout| layout.shapes.clone());
+            Ok(Read { pass: id, start, end, shapes: shapes.collect(), values })
+        };
+        let ended = gpu.open.take().map(read).map(|read| read.map_err(|error: Refusal| error.to_string()));
+        let start = |NextPass { id, counters }| {
+            if !gpu.passes.contains_key(&id) {
+                gpu.passes.insert(id, gpu.new_pass(sdk, counters)?);
+            }
+            let (started, time) = timed(|| sampler.start(gpu.agent, &gpu.passes[&id].config));
             started?;
-            gpu.open = Some((pass, time));
+            gpu.open = Some((id, time));
             Ok::<_, Refusal>(())
         };
         Ok(Turned { ended, refused: next.map(start).and_then(Result::err).map(|error| error.to_string()) })
@@ -113,47 +120,23 @@ impl<'sdk> Counting<'sdk> {
 }
 
 impl<'sdk> Gpu<'sdk> {
-    fn pass(&mut self, sdk: &'sdk Sdk, names: Vec<String>) -> Result<usize, Refusal> {
-        if let Some(known) = self.passes.iter().position(|pass| pass.names == names) {
-            return Ok(known);
-        }
+    fn new_pass(&self, sdk: &'sdk Sdk, names: Vec<String>) -> Result<Pass<'sdk>, Refusal> {
         let id = |name: &String| self.ids.get(name).copied().ok_or_else(|| Refusal::NoSuchCounter(name.clone()));
         let ids: Vec<CounterId> = names.iter().map(id).collect::<Result<_, _>>()?;
         let counters = ids.iter().map(|id| Ok((*id, sdk.dimensions(*id)?))).collect::<Result<_, Refusal>>()?;
-        self.passes.push(Pass { names, config: sdk.create_config(self.agent, &ids)?, counters });
-        Ok(self.passes.len() - 1)
+        Ok(Pass { names, config: sdk.create_config(self.agent, &ids)?, counters, layout: None, has_told_shapes: false })
     }
 }
 
 impl Pass<'_> {
-    fn sort(&self, sdk: &Sdk, records: &[Record]) -> Result<Vec<Counts>, Refusal> {
-        let array = |(name, (id, dimensions)): (&String, &(CounterId, Vec<DimensionInfo>))| {
-            let records: Vec<&Record> = records.iter().filter(|record| record.is_of(*id)).collect();
-            to_array(sdk, dimensions, &records).ok_or_else(|| Refusal::BadRecords(name.clone()))
-        };
-        self.names.iter().zip(&self.counters).map(array).collect()
+    /// Records may change their order, but not their number.
+    fn values(&mut self, sdk: &Sdk, records: &[Record]) -> Result<Vec<u64>, Refusal> {
+        let bad = || Refusal::BadRecords(self.names.join(" "));
+        if self.layout.as_ref().is_none_or(|layout| !layout.fits(records)) {
+            let layout = Layout::of(sdk, &self.counters, records)
+                .filter(|new| self.layout.as_ref().is_none_or(|old| old.shapes == new.shapes));
+            self.layout = Some(layout.ok_or_else(bad)?);
+        }
+        self.layout.as_ref().and_then(|layout| layout.values(records)).ok_or_else(bad)
     }
-}
-
-/// Sized by the records, since the advertised sizes may be another GPU's. `None` if they make no sense.
-fn to_array(sdk: &Sdk, dimensions: &[DimensionInfo], records: &[&Record]) -> Option<Counts> {
-    let mut shape = Vec::new();
-    let (mut cells, mut size) = (vec![0; records.len()], 1_usize);
-    for dimension in dimensions {
-        let positions: Vec<usize> = records.iter().map(|record| sdk.position(record, dimension.id) as usize).collect();
-        let extent = positions.iter().max()? + 1;
-        size = size.checked_mul(extent).filter(|size| *size <= MAX_INSTANCES)?;
-        cells.iter_mut().zip(positions).for_each(|(cell, position)| *cell = *cell * extent + position);
-        shape.push(Dimension { name: dimension.name.clone(), size: extent as u32 });
-    }
-    // gfx1201 gives several TA records one id. Each is an instance, so they get a dimension of their own.
-    let repeats = records.len().div_ceil(size);
-    shape.extend((repeats > 1).then(|| Dimension { name: "DIMENSION_UNNAMED".into(), size: repeats as u32 }));
-    let (mut values, mut filled) = (vec![0; size * repeats], vec![0; size]);
-    for (record, cell) in records.iter().zip(cells) {
-        (record.value >= 0.0 && record.value.is_finite() && filled[cell] < repeats).then_some(())?;
-        values[cell * repeats + filled[cell]] = record.value as u64;
-        filled[cell] += 1;
-    }
-    (repeats > 0).then_some(Counts { shape, values })
 }

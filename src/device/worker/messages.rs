@@ -3,7 +3,10 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Block, Topology};
+use std::io;
+use std::time::Duration;
+
+use crate::catalog::{Block, Dimension, Topology};
 use crate::device::{Turned, Usage};
 
 pub trait Question: Into<Request> {
@@ -38,7 +41,7 @@ questions! {
     Confirm -> Vec<bool>, "checking a pass";
     GetVersion -> String, "loading";
     Open -> Vec<(u64, u32)>, "setting up counting";
-    TakeTurns -> Vec<Turned>, "counting";
+    TakeTurns -> Vec<Turned<Read>>, "counting";
     GetUsage -> Usage, "counting";
 }
 
@@ -80,9 +83,44 @@ pub struct ExtraCounter {
     pub expression: Option<String>,
 }
 
-/// Each GPU, with the counters of its next window.
+/// Each GPU, with its next pass.
 #[derive(Serialize, Deserialize)]
-pub struct TakeTurns(pub Vec<(u32, Option<Vec<String>>)>);
+pub struct TakeTurns(pub Vec<(u32, Option<NextPass>)>);
+
+#[derive(Serialize, Deserialize)]
+pub struct NextPass {
+    pub id: usize,
+    /// Given until the pass has been read once.
+    pub counters: Vec<String>,
+}
+
+/// A window that has ended.
+#[derive(Serialize, Deserialize)]
+pub struct Read {
+    pub pass: usize,
+    pub start: Duration,
+    pub end: Duration,
+    /// Of each counter; given the first time.
+    pub shapes: Vec<Vec<Dimension>>,
+    /// Counter after counter.
+    pub values: Vec<u64>,
+}
+
+const HEADER_BYTES: usize = size_of::<u32>();
+
+pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut frame = postcard::to_extend(message, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
+    let length = (frame.len() - HEADER_BYTES) as u32;
+    frame[..HEADER_BYTES].copy_from_slice(&length.to_ne_bytes());
+    Ok(frame)
+}
+
+/// The message in `bytes`, once they are a whole frame.
+pub fn unframe<T: DeserializeOwned>(bytes: &[u8]) -> Option<io::Result<T>> {
+    let (length, message) = bytes.split_first_chunk()?;
+    (message.len() >= u32::from_ne_bytes(*length) as usize)
+        .then(|| postcard::from_bytes(message).map_err(io::Error::other))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gpu {

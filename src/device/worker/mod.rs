@@ -1,13 +1,15 @@
 //! The child process that loads rocprofiler-sdk, which may abort or hang at any call.
 //!
-//! The worker is this same binary. Its standard input is a socket, on which each question and answer is a line
-//! of JSON; standard output cannot serve, since the SDK may print.
+//! The worker is this same binary. Its standard input is a socket, on which each question and answer is a
+//! frame: a length, and a postcard message. Standard output cannot serve, since the SDK may print.
 
 mod child;
 mod counting;
+mod layout;
 mod log;
 mod messages;
 mod parent;
+mod refusal;
 mod survey;
 
 pub use child::serve;

@@ -1,6 +1,6 @@
 //! The parent's side: starts a worker, asks it questions under a deadline, and explains its death.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,15 +10,18 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::log::Log;
-use super::{Question, Request};
+use super::{Question, Request, frame, unframe};
 
 /// How long a worker may take to stop its counters and leave, before it is killed.
 const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a killed worker may take to die. One that is stuck in the driver takes longer.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
+
+const READ_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
@@ -43,6 +46,8 @@ pub struct Worker {
     socket: UnixStream,
     log: Log,
     timeout: Duration,
+    received: Vec<u8>,
+    is_killed: bool,
 }
 
 impl Worker {
@@ -68,7 +73,14 @@ impl Worker {
             }
             // Its own group, so that Ctrl-C reaches only the parent, which decides.
             let mut child = command.envs(environment.iter().copied()).process_group(0).spawn()?;
-            let worker = Self { log: Log::new(child.stderr.take()), child: Some(child), socket, timeout };
+            let worker = Self {
+                log: Log::new(child.stderr.take()),
+                child: Some(child),
+                socket,
+                timeout,
+                received: Vec::new(),
+                is_killed: false,
+            };
             worker.log.pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
             Ok(worker)
         };
@@ -102,23 +114,26 @@ impl Worker {
 
     fn exchange<A: serde::de::DeserializeOwned>(&mut self, request: &Request) -> io::Result<A> {
         let deadline = Instant::now() + self.timeout;
-        let mut line = serde_json::to_vec(request)?;
-        line.push(b'\n');
-        self.socket.write_all(&line)?;
-        line.clear();
-        let mut chunk = [0; 32 << 10];
-        while !line.ends_with(b"\n") {
+        self.socket.write_all(&frame(request)?)?;
+        self.received.clear();
+        loop {
             let (has_answer, has_log) = self.wait(deadline)?;
             // What the SDK wrote before it answered is in the pipe by now, so no warning arrives late.
             if has_log || has_answer {
                 self.log.drain();
             }
-            match has_answer.then(|| self.socket.read(&mut chunk)).transpose()? {
-                Some(0) => return Err(ErrorKind::UnexpectedEof.into()),
-                length => line.extend(&chunk[..length.unwrap_or(0)]),
+            if has_answer {
+                self.received.reserve(READ_BYTES);
+                if rustix::io::retry_on_intr(|| rustix::io::read(&self.socket, spare_capacity(&mut self.received)))?
+                    == 0
+                {
+                    return Err(ErrorKind::UnexpectedEof.into());
+                }
+            }
+            if let Some(answer) = unframe(&self.received) {
+                return answer;
             }
         }
-        Ok(serde_json::from_slice(&line)?)
     }
 
     /// Whether the socket and the log can be read.
@@ -135,12 +150,16 @@ impl Worker {
     /// Lets the worker stop its counters, and sees it dead. False if it is stuck.
     pub fn end(&mut self) -> bool {
         self.socket.shutdown(Shutdown::Both).ok();
-        self.await_death(FAREWELL_TIMEOUT).or_else(|| self.kill()).is_some()
+        self.await_death(if self.is_killed { Duration::ZERO } else { FAREWELL_TIMEOUT })
+            .or_else(|| self.kill())
+            .is_some()
     }
 
+    /// It is waited for only once.
     fn kill(&mut self) -> Option<ExitStatus> {
         self.child.as_mut()?.kill().ok();
-        self.await_death(DEATH_TIMEOUT)
+        let patience = if std::mem::replace(&mut self.is_killed, true) { Duration::ZERO } else { DEATH_TIMEOUT };
+        self.await_death(patience)
     }
 
     fn await_death(&mut self, timeout: Duration) -> Option<ExitStatus> {
