@@ -32,6 +32,11 @@ pub(super) fn is_32_bit(arch: &str, block: &str) -> bool {
     block == "SQ" && matches!(family(arch), Some(Family::Gfx11 | Family::Gfx12))
 }
 
+/// aqlprofile reads the blocks that sit in a WGP in one order, and numbers their records in another.
+pub(super) fn mislabels_instances(arch: &str, block: &str) -> bool {
+    matches!((family(arch), block), (Some(Family::Gfx11), "SQ") | (Some(Family::Gfx12), "SQ" | "TA" | "TD" | "TCP"))
+}
+
 fn registers(family: Family, block: &str) -> Option<u32> {
     Some(match (family, block) {
         // gfx12 reports 16 SQ registers and aborts at the ninth.

@@ -222,6 +222,11 @@ impl Catalog {
         family::is_32_bit(&self.arch, &self.blocks[used.event.block].name).then_some(u32::MAX.into())
     }
 
+    /// Whether the SDK gives a block's counts the wrong positions, so that only values over all of them are right.
+    pub fn mislabels_instances(&self, block: BlockId) -> bool {
+        family::mislabels_instances(&self.arch, &self.blocks[block].name)
+    }
+
     /// Whether the SDK knows `name` without being given a definition.
     pub fn is_stock(&self, name: &str) -> bool {
         self.get(name).is_some_and(|counter| !counter.definition.extra)

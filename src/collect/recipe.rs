@@ -23,6 +23,8 @@ pub enum Unsupported {
     Unknown(String),
     #[error("a metric must write {0}_ACCUM for accumulate({0}, ...)")]
     Accumulate(String),
+    #[error("rocprofiler-sdk mixes up the instances of {0} on this GPU; ask for a value over all of them")]
+    Mislabelled(String),
     #[error("it reads no counter")]
     Constant,
     #[error("its formula has more than {MAX_NODES} terms, or nests more than {MAX_DEPTH} deep")]
@@ -132,21 +134,30 @@ impl<'a> Compiler<'a> {
     }
 
     fn describe(&self, mut formula: Expr) -> Result<Recipe, Unsupported> {
-        let (mut groups, mut blocks, mut only_sums) = (IndexSet::new(), IndexSet::new(), true);
+        let (mut groups, mut blocks) = (IndexSet::new(), IndexSet::new());
+        let (mut only_sums, mut reads_positions) = (true, false);
         formula.visit(&mut |node| match (node, input_position(node)) {
             (_, Some(position)) => {
                 let (group, register) = self.inputs[position];
                 groups.insert(group);
                 blocks.extend(self.groups.get_index(group).map(|(uses, _)| uses[register].event.block));
             }
-            (Expr::Reduce { reduction: Reduction::Sum, dimensions, .. }, _) if dimensions.is_empty() => {}
-            (Expr::Reduce { .. } | Expr::Select { .. } | Expr::Call(..), _) => only_sums = false,
+            (Expr::Reduce { reduction, dimensions, .. }, _) if dimensions.is_empty() => {
+                only_sums &= *reduction == Reduction::Sum
+            }
+            (Expr::Reduce { .. } | Expr::Select { .. }, _) => (only_sums, reads_positions) = (false, true),
+            (Expr::Call(..), _) => only_sums = false,
             _ => {}
         });
         if groups.is_empty() {
             return Err(Unsupported::Constant);
         }
-        let per_instance = (only_sums && blocks.len() == 1 && !self.current.is_gpu_wide).then(|| {
+        let mislabelled = blocks.iter().find(|block| self.catalog.mislabels_instances(**block));
+        if let Some(block) = mislabelled.filter(|_| reads_positions) {
+            return Err(Unsupported::Mislabelled(self.catalog.blocks[*block].name.clone()));
+        }
+        let has_parts = only_sums && blocks.len() == 1 && mislabelled.is_none() && !self.current.is_gpu_wide;
+        let per_instance = has_parts.then(|| {
             let mut unsummed = formula.clone();
             unsummed.rewrite(&mut |node| {
                 if let Expr::Reduce { operand, .. } = node {

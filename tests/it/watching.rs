@@ -53,6 +53,18 @@ fn the_parts_of_a_count_add_up_to_it() {
 }
 
 #[test]
+fn a_block_whose_instances_the_sdk_mixes_up_gives_only_totals() {
+    for (model, expected) in [("rx6900xt", [4, 4]), ("rx7900xtx", [0, 6]), ("rx9070xt", [0, 0])] {
+        let arguments = format!("--mock {model} -n 1 --by se SQ_WAVES TA_TA_BUSY 'TA_TA_BUSY[1]'");
+        let sample = samples(&Sandbox::new(), &arguments).remove(0);
+        let totals = ["SQ_WAVES", "TA_TA_BUSY"].map(|name| value(&sample, name));
+        assert!(totals.iter().all(|total| total["value"].is_number()));
+        assert_eq!(totals.map(|total| total["parts"].as_array().unwrap().len()), expected, "{model}");
+        assert_eq!(value(&sample, "TA_TA_BUSY[1]")["status"] == "STATUS_UNSUPPORTED", model == "rx9070xt");
+    }
+}
+
+#[test]
 fn a_counter_that_only_some_gpus_have_is_unsupported_on_the_others() {
     let sandbox = Sandbox::new();
     let samples = samples(&sandbox, "--mock mi300x,rx7900xtx -n 1 SQ_WAVES TCC_BUBBLE");
