@@ -54,10 +54,17 @@ pub struct Host {
 
 /// The GPUs that a request's `arch` and `device` choose.
 pub(super) struct Chosen {
-    pub agents: Vec<Agent>,
+    all: Arc<[Agent]>,
+    positions: Vec<usize>,
     /// They are this host's, and not a typical GPU of the architecture.
     pub present: bool,
     pub warnings: Vec<String>,
+}
+
+impl Chosen {
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> + Clone {
+        self.positions.iter().map(|position| &self.all[*position])
+    }
 }
 
 /// The one GPU that stands for a request.
@@ -118,39 +125,37 @@ impl Host {
             |agent: &&Agent| wanted.as_ref().is_none_or(|wanted| agent.arch == *wanted && agent.catalog.is_ok());
         if wanted.is_some() && !all.iter().any(|agent| on_arch(&agent)) {
             let typical = Agent::typical(self.facts.typical(arch)?, device.unwrap_or(0));
-            return Ok(Chosen { agents: vec![typical], present: false, warnings });
+            return Ok(Chosen { all: Arc::new([typical]), positions: vec![0], present: false, warnings });
         }
-        let agents: Vec<Agent> = all
-            .iter()
-            .filter(on_arch)
-            .filter(|agent| device.is_none_or(|device| agent.index == device))
-            .cloned()
-            .collect();
-        if let Some(device) = device.filter(|_| agents.is_empty()) {
+        let is_chosen = |agent| on_arch(&agent) && device.is_none_or(|device| agent.index == device);
+        let positions: Vec<usize> = (0..all.len()).filter(|position| is_chosen(&all[*position])).collect();
+        if let Some(device) = device.filter(|_| positions.is_empty()) {
             return Err(Refusal::invalid(
                 "device",
                 format!("there is no such GPU {device}; {}", inventory(all.iter())),
             ));
         }
         warnings.extend(
-            agents.iter().filter_map(|agent| {
+            positions.iter().map(|position| &all[*position]).filter_map(|agent| {
                 Some(format!("GPU {} cannot count: {}", agent.index, agent.catalog.as_ref().err()?))
             }),
         );
-        Ok(Chosen { agents, present: true, warnings })
+        Ok(Chosen { all, positions, present: true, warnings })
     }
 
     pub(super) fn target(&self, arch: &str, device: Option<u32>) -> Result<Target, Refusal> {
-        let Chosen { agents, present, mut warnings } = self.choose(arch, device)?;
-        let mut able = agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?)));
+        let chosen = self.choose(arch, device)?;
+        let (present, mut warnings) = (chosen.present, chosen.warnings.clone());
+        let mut able = chosen.agents().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?)));
         let Some((agent, catalog)) = able.next() else {
             return Err(Refusal::Environment(warnings.join("; ")));
         };
         if able.clone().any(|(other, _)| other.arch != agent.arch) {
-            let problem = format!("the GPUs differ ({}); choose with --device or --arch", inventory(agents.iter()));
+            let problem = format!("the GPUs differ ({}); choose with --device or --arch", inventory(chosen.agents()));
             return Err(Refusal::invalid("device", problem));
         }
-        if let Some((other, _)) = able.find(|(_, other)| other.blocks != catalog.blocks) {
+        if let Some((other, _)) = able.find(|(_, other)| !Arc::ptr_eq(other, catalog) && other.blocks != catalog.blocks)
+        {
             let (chosen, other) = (agent.index, other.index);
             warnings.push(format!(
                 "this is for GPU {chosen}, and GPU {other} has other channels or limits; choose with --device"

@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::host::{Chosen, Host, Target};
+use super::host::{Host, Target};
 use super::refusal::Refusal;
 use crate::api::{self, v1};
 use crate::catalog::{Agent, Counter, Limits, lookup};
@@ -25,17 +25,18 @@ fn matcher(pattern: &str) -> Result<Regex, Refusal> {
 }
 
 pub fn list_agents(host: &Host, request: v1::ListAgentsRequest) -> Result<v1::ListAgentsResponse, Refusal> {
-    let Chosen { agents, present, warnings } = host.choose(&request.arch, request.device)?;
+    let chosen = host.choose(&request.arch, request.device)?;
     let describe = |agent: &Agent| {
         let limits = agent.catalog.as_ref().ok().map(|catalog| Limits::new(catalog, &request.limits)).transpose()?;
-        Ok(api::agent(agent, present, limits.as_ref()))
+        Ok(api::agent(agent, chosen.present, limits.as_ref()))
     };
-    Ok(v1::ListAgentsResponse { agents: agents.iter().map(describe).collect::<Result<_, Refusal>>()?, warnings })
+    let agents = chosen.agents().map(describe).collect::<Result<_, Refusal>>()?;
+    Ok(v1::ListAgentsResponse { agents, warnings: chosen.warnings })
 }
 
 pub fn list_counters(host: &Host, request: v1::ListCountersRequest) -> Result<v1::ListCountersResponse, Refusal> {
     let pattern = matcher(&request.pattern)?;
-    let Chosen { agents, present, warnings } = host.choose(&request.arch, request.device)?;
+    let chosen = host.choose(&request.arch, request.device)?;
     let is_listed = |counter: &&Counter| {
         !counter.is_constant() && (request.extra || !counter.definition.extra) && pattern.is_match(counter.name())
     };
@@ -43,9 +44,9 @@ pub fn list_counters(host: &Host, request: v1::ListCountersRequest) -> Result<v1
         let catalog = agent.catalog.as_deref().ok();
         let counters = catalog.iter().flat_map(|catalog| &catalog.counters).filter(is_listed);
         let counters = counters.map(|counter| api::counter(counter, agent.index)).collect();
-        v1::Agent { counters, ..api::agent(agent, present, catalog.map(Limits::of).as_ref()) }
+        v1::Agent { counters, ..api::agent(agent, chosen.present, catalog.map(Limits::of).as_ref()) }
     };
-    Ok(v1::ListCountersResponse { agents: agents.iter().map(describe).collect(), warnings })
+    Ok(v1::ListCountersResponse { agents: chosen.agents().map(describe).collect(), warnings: chosen.warnings })
 }
 
 pub fn get_counter(host: &Host, request: v1::GetCounterRequest) -> Result<v1::GetCounterResponse, Refusal> {
