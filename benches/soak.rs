@@ -180,7 +180,8 @@ async fn race_round(channels: &[Channel], plans: bool) -> Vec<Duration> {
     channels.iter().cloned().map(client).collect::<JoinSet<_>>().join_all().await.concat()
 }
 
-async fn race(channels: &[Channel]) {
+async fn race(transport: &str, channels: &[Channel]) {
+    println!("Over {transport}:");
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..2 * RACE_ROUNDS {
         times[round % 2].extend(race_round(channels, round % 2 == 1).await);
@@ -206,12 +207,18 @@ async fn main() -> std::process::ExitCode {
     let minutes = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(10);
     let sandbox = Sandbox::sampling(&mi300x(8).reported_delays());
     sandbox.write("rocpmc.toml", "[monitor]");
-    let _daemon = sandbox.serve("");
+    let _daemon = sandbox.serve("--listen http://127.0.0.1:0");
     let mut channels = Vec::new();
     for _ in 0..CLIENTS {
         channels.push(sandbox.channel().await);
     }
     let is_clean = soak(&sandbox, &channels, minutes).await;
-    race(&channels).await;
+    race("the Unix socket", &channels).await;
+    let tcp =
+        Channel::from_shared(format!("http://{}", sandbox.logged_address("address=http://"))).expect("an address");
+    for channel in &mut channels {
+        *channel = tcp.connect().await.expect("the daemon listens");
+    }
+    race("loopback TCP", &channels).await;
     u8::from(!is_clean).into()
 }

@@ -20,14 +20,6 @@ use crate::support::{Running, Sandbox, wait_until};
 
 const MOCK: &str = "--mock mi300x";
 
-impl Sandbox {
-    /// The `HOST:PORT` that the daemon's log gives after `prefix`.
-    pub fn logged_address(&self, prefix: &str) -> String {
-        wait_until("the address is logged", || self.read("daemon.log").contains(prefix));
-        self.read("daemon.log").split_once(prefix).unwrap().1.split_whitespace().next().unwrap().into()
-    }
-}
-
 /// Rows so tangled that the search would run to its limit of many seconds.
 fn heavy_plan() -> PlanRequest {
     let catalog = rocpmc::catalog::Facts::builtin().typical("gfx942").unwrap();

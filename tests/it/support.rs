@@ -89,6 +89,12 @@ impl Sandbox {
         });
         daemon
     }
+
+    /// The `HOST:PORT` that the daemon's log gives after `prefix`.
+    pub fn logged_address(&self, prefix: &str) -> String {
+        wait_until("the address is logged", || self.read("daemon.log").contains(prefix));
+        self.read("daemon.log").split_once(prefix).unwrap().1.split_whitespace().next().unwrap().into()
+    }
 }
 
 /// The SDK's definition file for `architectures`, made from the built-in facts, for the test double.
