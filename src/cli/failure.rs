@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use tonic::{Code, Status};
 
-use super::output;
 use crate::service::HostError;
 use crate::{device, files, metrics};
 
@@ -40,14 +39,12 @@ impl Failure {
         Self::Environment(problem.to_string())
     }
 
-    pub fn report(self) -> ExitCode {
-        let list = |faults: &str| faults.lines().for_each(|fault| output::tell(format_args!("error: {fault}")));
-        match &self {
-            Self::BadRequest(faults) | Self::Environment(faults) => list(faults),
-            Self::Annotated(text) => text.lines().for_each(output::tell),
-            Self::ClosedPipe => return ExitCode::SUCCESS,
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::BadRequest(_) | Self::Annotated(_) => BAD_REQUEST.into(),
+            Self::Environment(_) => ENVIRONMENT.into(),
+            Self::ClosedPipe => ExitCode::SUCCESS,
         }
-        ExitCode::from(if matches!(self, Self::Environment(_)) { ENVIRONMENT } else { BAD_REQUEST })
     }
 }
 

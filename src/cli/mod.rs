@@ -85,7 +85,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, source } = Cli::parse();
-    run(command, &source).unwrap_or_else(Failure::report)
+    run(command, &source).unwrap_or_else(output::report)
 }
 
 fn run(command: Command, source: &SourceArgs) -> Outcome {

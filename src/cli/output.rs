@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use clap::ValueEnum;
 
@@ -57,6 +58,17 @@ pub fn tell(line: impl Display) {
 
 pub fn warn(warnings: &[String]) {
     warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+}
+
+pub fn report(failure: Failure) -> ExitCode {
+    match &failure {
+        Failure::BadRequest(faults) | Failure::Environment(faults) => {
+            faults.lines().for_each(|fault| tell(format_args!("error: {fault}")))
+        }
+        Failure::Annotated(text) => text.lines().for_each(tell),
+        Failure::ClosedPipe => {}
+    }
+    failure.exit_code()
 }
 
 /// `words` as a shell command.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::csv_file::CsvFile;
-use super::recording::{Column, LAUNCH_FIELDS, Launch, Run};
+use super::recording::{Column, Found, LAUNCH_FIELDS, Launch, Run};
 use crate::files::Error;
 
 const MAX_KERNELS: usize = 100_000;
@@ -22,14 +22,6 @@ pub struct Headings {
     pub process: Option<&'static str>,
     /// In the order of [`LAUNCH_FIELDS`].
     pub launch: [&'static str; LAUNCH_FIELDS.len()],
-}
-
-/// One kernel as one process ran it on one GPU.
-pub struct Found {
-    pub name: String,
-    pub gpu: String,
-    pub process: u64,
-    pub runs: Vec<Run>,
 }
 
 struct Columns {

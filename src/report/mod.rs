@@ -6,6 +6,7 @@ mod dispatches;
 mod gpu;
 pub mod manifest;
 mod passes;
+mod reading;
 mod recording;
 mod rocprofv3;
 mod roofline;
@@ -18,7 +19,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub use gpu::{FACTS, Gpu};
-pub use recording::{KernelId, Recording, is_part_of_recording};
+pub use reading::is_part_of_recording;
+pub use recording::{KernelId, Recording};
 use regex::Regex;
 pub use rocprofv3::has_counters;
 pub use roofline::{Point, Roofs};

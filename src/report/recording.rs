@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::dispatches::Found;
-use super::manifest::{self, Manifest};
-use super::{Gpu, rocprofv3, workload};
-use crate::files::{self, Error};
+use super::Gpu;
+use super::manifest::Manifest;
 
 /// How a dispatch was launched, by the names that formulas use. The first two are its size.
 pub(super) const LAUNCH_FIELDS: [&str; 7] =
@@ -63,6 +61,14 @@ pub(super) struct Run {
     pub counters: IndexMap<Arc<str>, Column>,
 }
 
+/// One kernel as one process ran it on one GPU.
+pub(super) struct Found {
+    pub name: String,
+    pub gpu: String,
+    pub process: u64,
+    pub runs: Vec<Run>,
+}
+
 #[derive(Debug)]
 pub(super) struct Column {
     /// NaN where nothing was recorded.
@@ -71,24 +77,6 @@ pub(super) struct Column {
 }
 
 impl Recording {
-    /// The results of `rocpmc run`, of rocprofv3 or of rocprof-compute: a folder, or one CSV file.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let is_folder = path.metadata().map_err(|cause| Error::read(path, cause))?.is_dir();
-        let mut recording = Self { path: path.into(), ..Self::default() };
-        if is_folder && path.join(workload::MERGED_FILE).exists() {
-            workload::read(path, &mut recording)?;
-        } else if path.ends_with(workload::MERGED_FILE) {
-            workload::read(files::folder_of(path), &mut recording)?;
-        } else {
-            recording.manifest = if is_folder { Manifest::read(path)? } else { None };
-            rocprofv3::read(path, &mut recording)?;
-        }
-        if recording.kernels.is_empty() {
-            return Err(Error::content(path, "it has no dispatch; check the kernel filter, and record it again"));
-        }
-        Ok(recording)
-    }
-
     /// Adds the kernels of one pass, each with its file's folder, which tells hosts apart, and with its GPU.
     pub(super) fn add_pass(&mut self, pass: Pass, found: Vec<(&Path, Found, Option<Arc<Gpu>>)>) {
         let mut processes: BTreeMap<(String, &Path, u64), Vec<_>> = BTreeMap::new();
@@ -110,12 +98,6 @@ impl Recording {
     pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
         self.kernels.values().flat_map(|kernel| &kernel.runs)
     }
-}
-
-/// Whether a file at `path` would be read as part of a recording, so that nothing else may be written there.
-pub fn is_part_of_recording(path: &Path) -> bool {
-    let path = &path.canonicalize().unwrap_or_else(|_| path.into());
-    path.ends_with(manifest::FILE_NAME) || rocprofv3::writes(path) || workload::has_file(path)
 }
 
 impl Kernel {

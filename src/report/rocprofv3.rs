@@ -9,9 +9,9 @@ use walkdir::WalkDir;
 
 use super::Gpu;
 use super::csv_file::CsvFile;
-use super::dispatches::{Found, Gatherer, Headings};
+use super::dispatches::{Gatherer, Headings};
 use super::manifest::UNFINISHED_FOLDER;
-use super::recording::{Pass, Recording};
+use super::recording::{Found, Pass, Recording};
 use crate::catalog::Topology;
 use crate::files::{self, Error};
 use crate::request::name::Name;

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use regex::Regex;
 
 use super::csv_file::CsvFile;
-use super::dispatches::{Found, Gatherer, Headings};
-use super::recording::{LAUNCH_FIELDS, Pass, Recording};
+use super::dispatches::{Gatherer, Headings};
+use super::recording::{Found, LAUNCH_FIELDS, Pass, Recording};
 use super::{FACTS, Gpu};
 use crate::catalog::Topology;
 use crate::files::{self, Error};

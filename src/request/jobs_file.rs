@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::file::{RequestFile, Span, words};
+use super::file_rows::{RequestFile, Span, words};
 use super::{Job, TooLarge};
 use crate::files::{self, Text, yaml};
 

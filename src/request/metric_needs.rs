@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
+use super::channels::{ChannelError, channel_range};
 use super::name::Channels;
-use super::resolve::{ChannelError, channel_range};
 use super::{Item, MAX_ITEMS};
 use crate::catalog::{self, Catalog, known_defects};
 use crate::expr::Channel;

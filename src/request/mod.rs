@@ -1,6 +1,8 @@
 //! From names, request files and metrics to what must be collected, and what belongs together.
 
+mod channels;
 pub mod file;
+mod file_rows;
 mod jobs_file;
 mod metric_needs;
 pub mod name;

@@ -1,16 +1,16 @@
 //! Looks every name of a request up in a catalog, and reports all that are wrong at once.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::RangeInclusive;
 
 use indexmap::IndexSet;
 
-use super::name::{Channels, Name};
+use super::channels::channel_range;
+use super::name::Name;
 use super::{
     Demand, Group, Item, Job, MAX_DEVICES, MAX_GROUPS, MAX_ITEMS, MAX_JOB_BYTES, MAX_LOAD, MAX_SPARE, Origin, Request,
     TooLarge, Violation, metric_needs,
 };
-use crate::catalog::{Catalog, CounterId, Equivalent, INSTANCE, XCC, builtin, equivalent, known_defects, lookup};
+use crate::catalog::{Catalog, CounterId, Equivalent, builtin, equivalent, known_defects, lookup};
 
 /// Past this many faults the request is taken for the wrong file, and the rest go unlisted.
 pub const MAX_VIOLATIONS: usize = 100;
@@ -58,17 +58,6 @@ fn check_size(catalog: &Catalog, demand: &Demand) -> Result<(), TooLarge> {
         (demand.jobs.iter().any(|job| job.bytes() > MAX_JOB_BYTES), TooLarge::Job),
     ];
     limits.into_iter().find(|(is_over, _)| *is_over).map_or(Ok(()), |(_, limit)| Err(limit))
-}
-
-/// Why a counter does not have the channels that were asked for.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ChannelError {
-    #[error("{0} is not a basic counter, and so has no channels")]
-    Derived(String),
-    #[error("no channels are known for {name} on {arch}; ask for it whole")]
-    Unknown { name: String, arch: String },
-    #[error("{name} has channels 0 to {last} here, not {asked}")]
-    Beyond { name: String, last: u32, asked: u32 },
 }
 
 struct Resolver<'a> {
@@ -180,26 +169,5 @@ impl Resolver<'_> {
         let counter = self.catalog.id(&name);
         self.translations.insert((written.into(), name));
         counter
-    }
-}
-
-pub(super) fn channel_range(
-    catalog: &Catalog,
-    counter: CounterId,
-    channels: Channels,
-) -> Result<RangeInclusive<u32>, ChannelError> {
-    let counter = &catalog.counters[counter];
-    let name = || counter.name().to_owned();
-    if !counter.is_basic() {
-        return Err(ChannelError::Derived(name()));
-    }
-    if !counter.dimensions.iter().any(|dimension| dimension.name == INSTANCE || dimension.name == XCC) {
-        return Err(ChannelError::Unknown { name: name(), arch: catalog.arch.clone() });
-    }
-    let last = counter.channels().saturating_sub(1);
-    match channels {
-        Channels::All => Ok(0..=last),
-        Channels::Range(_, asked) if asked > last => Err(ChannelError::Beyond { name: name(), last, asked }),
-        Channels::Range(first, last) => Ok(first..=last),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::file::{RequestFile, Span, words};
+use super::file_rows::{RequestFile, Span, words};
 use super::{Job, TooLarge};
 
 pub(super) fn read(content: &str, file: &mut RequestFile) -> Result<(), TooLarge> {

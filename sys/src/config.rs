@@ -1,9 +1,7 @@
 //! Sets of counters that the SDK accepts as one pass.
 
-use crate::raw::{
-    ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT, Rocprofiler, rocprofiler_agent_id_t, rocprofiler_counter_config_id_t,
-    rocprofiler_counter_id_t, rocprofiler_status_t,
-};
+use crate::config_functions::ConfigFunctions;
+use crate::raw::{ROCPROFILER_STATUS_ERROR_EXCEEDS_HW_LIMIT, rocprofiler_counter_config_id_t};
 use crate::sdk::exclusive;
 use crate::{AgentId, CounterId, Error, Sdk};
 
@@ -39,34 +37,5 @@ impl Drop for Config<'_> {
         let _exclusive = exclusive();
         // SAFETY: the id came from this library and is destroyed once. The call has no failure to report.
         unsafe { (self.sdk.config_functions.destroy)(self.id) };
-    }
-}
-
-/// The pair of functions that ROCm 7.0 renamed, under whichever names the library has.
-#[derive(Clone, Copy)]
-pub(crate) struct ConfigFunctions {
-    create_name: &'static str,
-    create: unsafe extern "C" fn(
-        rocprofiler_agent_id_t,
-        *mut rocprofiler_counter_id_t,
-        usize,
-        *mut rocprofiler_counter_config_id_t,
-    ) -> rocprofiler_status_t,
-    destroy: unsafe extern "C" fn(rocprofiler_counter_config_id_t) -> rocprofiler_status_t,
-}
-
-impl ConfigFunctions {
-    /// Fails with the present-day name of the function that is missing.
-    pub(crate) fn find(raw: &Rocprofiler) -> Result<Self, &'static str> {
-        let (create_name, create) =
-            match (&raw.rocprofiler_create_counter_config, &raw.rocprofiler_create_profile_config) {
-                (Ok(create), _) => ("rocprofiler_create_counter_config", *create),
-                (_, Ok(create)) => ("rocprofiler_create_profile_config", *create),
-                _ => return Err("rocprofiler_create_counter_config"),
-            };
-        match (&raw.rocprofiler_destroy_counter_config, &raw.rocprofiler_destroy_profile_config) {
-            (Ok(destroy), _) | (_, Ok(destroy)) => Ok(Self { create_name, create, destroy: *destroy }),
-            _ => Err("rocprofiler_destroy_counter_config"),
-        }
     }
 }

@@ -10,6 +10,7 @@
 mod agent;
 mod callback;
 mod config;
+mod config_functions;
 mod counter;
 mod definitions;
 mod error;

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 
-use crate::config::ConfigFunctions;
+use crate::config_functions::ConfigFunctions;
 use crate::raw::{ROCPROFILER_STATUS_SUCCESS, Rocprofiler, rocprofiler_status_t};
 use crate::{Error, Version, text};
 

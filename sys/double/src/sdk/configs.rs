@@ -13,12 +13,9 @@ use super::counters::{Counter, Counters, Kind};
 use super::dimensions::block_of;
 use super::expression::Accumulation;
 use super::faults::Subject;
-use super::passes::Pass;
+use super::passes::{Pass, Slots};
 use super::status::{EXCEEDS_HW_LIMIT, METRIC_NOT_VALID_FOR_AGENT, Status};
 use crate::{Call, Gpu};
-
-/// The serial numbers of hardware counters, each with a mode in which it is read.
-type Slots = BTreeSet<(usize, Accumulation)>;
 
 pub(super) struct Config {
     pub agent: u64,

@@ -6,7 +6,6 @@ use std::time::Duration;
 use rocpmc_sys::raw::rocprofiler_counter_record_t;
 
 use super::Sdk;
-use super::configs::Config;
 use super::counters::{Counter, Kind};
 use super::dimensions::{block_of, shape};
 use super::expression::{Accumulation, Expression};
@@ -19,6 +18,9 @@ const ALWAYS_COUNTING: [&str; 3] = ["GRBM", "TCC", "GL2C"];
 const SQ_REGISTERS: usize = 8;
 const COUNTER_SHIFT: u32 = 48;
 const DIMENSION_BITS: u64 = 6;
+
+/// The serial numbers of hardware counters, each with a mode in which it is read.
+pub(super) type Slots = BTreeSet<(usize, Accumulation)>;
 
 /// Worked out at a config's first start, so that a sample only has to copy.
 pub(super) struct Pass {
@@ -60,10 +62,10 @@ impl Pass {
 
 impl Sdk {
     /// Aborts if the hardware lacks registers that the SDK's own check promised.
-    pub(super) fn build_pass(&self, gpu: &Gpu, config: &Config) -> Pass {
+    pub(super) fn build_pass(&self, gpu: &Gpu, serials: &BTreeSet<usize>, slots: &Slots) -> Pass {
         let counters = self.counters();
         let mut events = BTreeMap::<_, Vec<_>>::new();
-        for &(serial, accumulation) in &config.slots {
+        for &(serial, accumulation) in slots {
             let (block, event) = counters.all[serial].event();
             if accumulation != Accumulation::None && (block != "SQ" || gpu.generation() >= 12) {
                 fatal!("{} cannot accumulate {}", gpu.name, counters.all[serial].name());
@@ -78,16 +80,16 @@ impl Sdk {
         }
 
         let mut records = Vec::new();
-        for &serial in &config.serials {
+        for &serial in serials {
             let source = self.source(&counters.all[serial]);
             let places = self.places(gpu, source);
             // Results go by counter alone, so each mode of it shows up under every name that reads it.
-            for (series, _) in config.slots.iter().enumerate().filter(|(_, slot)| slot.0 == source.serial) {
+            for (series, _) in slots.iter().enumerate().filter(|(_, slot)| slot.0 == source.serial) {
                 records.extend(places.iter().map(|place| ((serial as u64) << COUNTER_SHIFT | place, series)));
             }
         }
         fastrand::shuffle(&mut records);
-        let series = config.slots.iter().map(|&(serial, mode)| self.series(gpu, &counters.all[serial], mode)).collect();
+        let series = slots.iter().map(|&(serial, mode)| self.series(gpu, &counters.all[serial], mode)).collect();
         let has_alias = events.values().any(|modes| modes.iter().collect::<BTreeSet<_>>().len() < modes.len());
         Pass { series, records, has_alias }
     }

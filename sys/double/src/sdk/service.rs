@@ -132,7 +132,7 @@ impl Sdk {
             }
         }
         let Some(config) = config else { return Ok(()) };
-        config.pass.get_or_init(|| self.build_pass(&gpu.model, &config));
+        config.pass.get_or_init(|| self.build_pass(&gpu.model, &config.serials, &config.slots));
         if self.locks.per_start {
             self.lock(gpu.card as usize, agent.handle);
         }
