@@ -2,6 +2,7 @@
 
 mod choice;
 mod csv_file;
+mod derive;
 mod dispatches;
 mod gpu;
 pub mod manifest;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::manifest::pass_folder;
-use super::{Gpu, Recording};
+use super::{Gpu, Recording, derive};
 use crate::catalog::{Catalog, Event, known_defects};
 use crate::expr::{Channel, Expr, Mode};
 use crate::metrics::{Metric, Per, references, unit_label};
@@ -59,20 +59,25 @@ enum Meaning<'a> {
     Named(&'a str),
 }
 
+/// The recorded names of each meaning and channel.
+type Recorded<'a> = HashMap<(Meaning<'a>, &'a str), Vec<Arc<str>>>;
+
 impl Rows {
     pub fn new(metrics: &[Metric], context: &Context) -> Self {
         let mut rows: Vec<Row> = metrics.iter().flat_map(|metric| context.rows_of(metric)).collect();
+        let recorded = context.recorded();
         let can_be_part = |(_, row): &(usize, &Row)| !row.per_dispatch && context.catalog.id(&row.id).is_none();
         let parts: HashMap<String, usize> =
             rows.iter().enumerate().filter(can_be_part).map(|(position, row)| (row.id.clone(), position)).collect();
         for row in &mut rows {
             row.parts = row.own.iter().filter_map(|name| Some((name.clone(), *parts.get(name)?))).collect();
             row.own.retain(|name| !parts.contains_key(name));
-            row.all = row.own.clone();
             row.known_defect = row.known_defect.take().or_else(|| row.own.iter().find_map(|name| context.defect(name)));
+            context.derive_unrecorded(row, &recorded);
+            row.all = row.own.clone();
         }
         inherit_from_parts(&mut rows);
-        Self { sources: context.sources(&rows), rows }
+        Self { sources: context.sources(&rows, &recorded), rows }
     }
 
     /// Whether the recording has all that `row` reads.
@@ -171,11 +176,35 @@ impl Context<'_> {
         (total.map_or(Meaning::Named(counter), |used| Meaning::Total(used.event, used.mode)), channel)
     }
 
-    fn sources(&self, rows: &[Row]) -> HashMap<String, Vec<Arc<str>>> {
-        let mut recorded: HashMap<_, Vec<Arc<str>>> = HashMap::new();
+    fn recorded(&self) -> Recorded<'_> {
+        let mut recorded = Recorded::new();
         for name in self.recording.runs().flat_map(|run| run.counters.keys()).collect::<IndexSet<_>>() {
             recorded.entry(self.meaning(name)).or_default().push(name.clone());
         }
+        recorded
+    }
+
+    fn derive_unrecorded(&self, row: &mut Row, recorded: &Recorded) {
+        let is_recorded = |name: &str| recorded.contains_key(&self.meaning(name));
+        for name in row.own.iter().filter(|name| !is_recorded(name)).cloned().collect::<Vec<_>>() {
+            let Some(derived) = derive::from_totals(self.catalog, &name) else { continue };
+            let inputs: Vec<&str> = references(std::slice::from_ref(&derived)).iter().map(|found| found.name).collect();
+            if inputs.iter().all(|input| is_recorded(input)) {
+                row.own.shift_remove(&name);
+                row.own.extend(inputs.into_iter().map(Into::into));
+                let named = Expr::Name(name);
+                for (_, formula) in &mut row.fields {
+                    formula.rewrite(&mut |node| {
+                        if *node == named {
+                            node.clone_from(&derived);
+                        }
+                    });
+                }
+            }
+        }
+    }
+
+    fn sources(&self, rows: &[Row], recorded: &Recorded) -> HashMap<String, Vec<Arc<str>>> {
         let sources_of = |counter: &String| {
             let mut names = recorded.get(&self.meaning(counter)).cloned().unwrap_or_default();
             names.sort_by_key(|name| **name != **counter);

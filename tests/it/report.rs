@@ -316,3 +316,15 @@ fn a_counter_with_a_known_defect_is_flagged() {
     let ran = sandbox.run("report saved.csv --arch gfx1200 --format csv").succeeds();
     ran.tells("known defect: SQ_WAVE_CYCLES").prints("Occupancy,Value,0,known_defect").prints("Occupancy,Peak,100,ok");
 }
+
+#[test]
+fn a_derived_counter_is_worked_out_from_totals_but_not_guessed_from_them() {
+    let sandbox = Sandbox::new();
+    let counts = [("TCC_EA0_WRREQ_sum", 48), ("TCC_EA0_WRREQ_64B", 16), ("GRBM_COUNT", 8), ("GRBM_GUI_ACTIVE", 4)];
+    sandbox.write("out/1_counter_collection.csv", csv(&[counted(&counts)]));
+    let report = sandbox.json("report out --arch gfx942 WRITE_SIZE FETCH_SIZE GPU_UTIL");
+    // 32 writes of 32 bytes and 16 of 64, in KiB.
+    assert_eq!(value(&report, 0, "WRITE_SIZE", "Avg"), 2.0);
+    // The first lacks its inputs, and the second needs the busiest instance.
+    assert!(["FETCH_SIZE", "GPU_UTIL"].iter().all(|name| field(&report, 0, name, "Avg").get("value").is_none()));
+}
