@@ -1,4 +1,4 @@
-//! How `rocpmc report` scales, and how it compares with `rocprof-compute analyze`. See `docs/reports.md`.
+//! How `rocpmc report` scales, and how it compares with `rocprof-compute analyze`. See `docs/performance.md`.
 //!
 //! Usage: `cargo bench --bench report [-- WORKLOAD ROCPROF_COMPUTE...]`, with rocprof-compute's panels in `ROCM_PATH`.
 

@@ -32,7 +32,7 @@ impl fmt::Display for Unknown {
         write!(out, "{} has no counter {}", self.arch, self.name)?;
         match &self.equivalent {
             Some(Equivalent { name, sure: true }) => {
-                return write!(out, "; here it is {name} (--translate renames it)");
+                return write!(out, "; here it is {name} (`plan --translate` renames it)");
             }
             Some(Equivalent { name, sure: false }) => write!(out, "; the nearest in meaning is {name}")?,
             None => {}
@@ -42,7 +42,7 @@ impl fmt::Display for Unknown {
         }
         match &self.near_misses[..] {
             _ if self.equivalent.is_some() => Ok(()),
-            [] => write!(out, "; `rocpmc list` shows what there is"),
+            [] => write!(out, "; `rocpmc list` shows its counters, and `rocpmc metrics` its metrics and sets"),
             names => write!(out, "; did you mean {}?", names.join(", ")),
         }
     }

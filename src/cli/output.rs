@@ -46,6 +46,11 @@ pub fn print(text: &str) -> Result<(), Failure> {
     })
 }
 
+/// That of `-o`, in lower case; empty if its name has none.
+pub fn suffix(path: Option<&Path>) -> Option<String> {
+    path.map(|path| path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase())
+}
+
 /// To `path`, or else to standard output.
 pub fn write(path: Option<&Path>, text: &str) -> Result<(), Failure> {
     path.map_or_else(|| print(text), |path| Ok(files::write_atomically(path, text.as_bytes())?))

@@ -11,6 +11,7 @@ use super::render::{Document, picture};
 use super::request_args::RequestArgs;
 use super::source::Client;
 use crate::api::v1;
+use crate::request::file::{self, RequestFile};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -50,6 +51,12 @@ pub fn tell_remarks(plan: &v1::PlanResponse) {
     output::warn(&plan.warnings);
 }
 
+fn is_request_file(path: &Path) -> bool {
+    let has_only_passes =
+        |file: &RequestFile| file.faults.is_empty() && !file.rows.is_empty() && file.rows.iter().all(|row| !row.loose);
+    path.is_file() && file::read(path).is_ok_and(|files| files.iter().all(has_only_passes))
+}
+
 /// What each kind of format shows.
 pub struct Views<'a, M, D> {
     pub message: &'a M,
@@ -60,10 +67,7 @@ pub struct Views<'a, M, D> {
 
 impl OutputArgs {
     pub fn format(&self, request: &RequestArgs) -> Result<Format, Failure> {
-        let suffix = self
-            .output
-            .as_deref()
-            .map(|path| path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase());
+        let suffix = output::suffix(self.output.as_deref());
         let format = match (self.format, suffix.as_deref()) {
             (Some(Format::Perfmon), None) => {
                 return Err(Failure::bad_request("--format perfmon writes a folder; name it with -o"));
@@ -92,6 +96,11 @@ impl OutputArgs {
                 "-o would replace the input with a report; give another name, or --format pmc",
             ));
         }
+        if is_report && self.format.is_none() && target.as_deref().is_some_and(is_request_file) {
+            return Err(Failure::bad_request(
+                "-o would replace a request file with a report; give another name, or say which with --format",
+            ));
+        }
         if replaces(&request.extra_counters) {
             return Err(Failure::bad_request("-o would replace the definitions that -E names; give another name"));
         }
@@ -108,7 +117,11 @@ impl OutputArgs {
         let for_rocprofv3 = |syntax| export::for_rocprofv3(client, views.to_run, syntax, self.pmc_groups, path);
         match format {
             Format::Table if path.is_none() => output::print(&(views.document)().to_terminal()),
-            Format::Table => output::write(path, &(views.document)().to_text(None)),
+            Format::Table => output::write(path, &(views.document)().to_text(None)).inspect(|()| {
+                if self.format.is_none() {
+                    output::tell("That file is a report to read; --format pmc writes one for rocprofv3.");
+                }
+            }),
             Format::Json => output::write(path, &output::json(views.message)),
             Format::Markdown => output::write(path, &(views.document)().to_markdown()),
             Format::Svg => output::write(path, &picture::of_plan(views.pictured, self.verbose)),

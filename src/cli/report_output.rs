@@ -10,6 +10,7 @@ use super::render::report::{csv, page, table};
 use super::source::SourceArgs;
 use crate::api::v1;
 use crate::catalog::Facts;
+use crate::files;
 use crate::report::{self, FACTS, Query, Recording};
 
 /// How many kernels a person is shown unless they ask for more.
@@ -50,8 +51,7 @@ fn fact(text: &str) -> Result<(String, f64), String> {
 
 impl ReportArgs {
     fn format(&self) -> Result<Format, Failure> {
-        let suffix = self.output.as_ref().map(|path| path.extension().unwrap_or_default().to_ascii_lowercase());
-        match (self.format, suffix.as_ref().map(|suffix| suffix.to_str().unwrap_or_default())) {
+        match (self.format, output::suffix(self.output.as_deref()).as_deref()) {
             (Some(format), _) => Ok(format),
             (None, None | Some("txt")) => Ok(Format::Table),
             (None, Some("csv")) => Ok(Format::Csv),
@@ -78,6 +78,10 @@ impl ReportArgs {
             ))),
             _ => Ok(()),
         }
+    }
+
+    pub fn check_writable(&self) -> Result<(), Failure> {
+        Ok(self.output.as_deref().map_or(Ok(()), files::check_writable)?)
     }
 
     pub fn write(&self, results: &Path, query: Query, source: &SourceArgs) -> Result<(), Failure> {

@@ -3,9 +3,9 @@
 pub mod outline;
 pub mod yaml;
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// The largest text file that is read whole. AMD's biggest is under 1 MiB.
@@ -123,6 +123,22 @@ pub fn write_privately(path: &Path, content: &[u8]) -> Result<(), Error> {
     replace(path, content, 0o600)
 }
 
+/// Finds out before long work whether its result could be written to `path`.
+pub fn check_writable(path: &Path) -> Result<(), Error> {
+    let outcome = match fs::metadata(path) {
+        Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(found) if !found.is_file() => Ok(()),
+        _ => unfinished(&fs::canonicalize(path).unwrap_or_else(|_| path.into()), 0o600).map(drop),
+    };
+    outcome.map_err(|cause| Error::write(path, cause))
+}
+
+/// Opened here, since tempfile's own errors would name the temporary file and not the user's.
+fn unfinished(target: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+    tempfile::Builder::new().prefix(UNFINISHED).make_in(folder_of(target), create)
+}
+
 fn replace(path: &Path, content: &[u8], mode: u32) -> Result<(), Error> {
     let write = || {
         let existing = fs::metadata(path).ok();
@@ -131,10 +147,7 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<(), Error> {
             return fs::write(path, content);
         }
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let mut file = tempfile::Builder::new()
-            .prefix(UNFINISHED)
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder_of(&target))?;
+        let mut file = unfinished(&target, mode)?;
         if let Some(existing) = existing {
             file.as_file().set_permissions(existing.permissions())?;
         }
@@ -148,6 +161,9 @@ fn replace(path: &Path, content: &[u8], mode: u32) -> Result<(), Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     #[test]

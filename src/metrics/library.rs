@@ -82,12 +82,16 @@ impl Library {
         }
         let (mut own, mut wanted, mut warnings) = (IndexMap::new(), Vec::new(), Vec::new());
         for name in selection.sets.iter().collect::<IndexSet<_>>() {
-            let Some(members) = self.own_set(name, arch)? else {
+            let Some(set) = self.own_files().find_map(|file| file.sets.get(name)) else {
                 wanted.extend(self.compute_set(arch, name)?);
                 continue;
             };
-            if members.is_empty() {
-                warnings.push(format!("{arch} has the counters for none of the metrics in set {name}"));
+            let on_arch = set.metrics.iter().filter_map(|id| self.own_metric(id, arch).transpose());
+            let members: Vec<Metric> = on_arch.collect::<Result<_, _>>()?;
+            // Most GPUs lack a few, such as a precision, which is no news.
+            if 2 * members.len() <= set.metrics.len() {
+                let some = if members.is_empty() { "none".into() } else { format!("only {}", members.len()) };
+                warnings.push(format!("{arch} has the counters for {some} of the metrics in set {name}"));
             }
             own.extend(members.into_iter().map(|metric| (metric.id.clone(), metric)));
         }
@@ -145,12 +149,6 @@ impl Library {
 
     fn own_files(&self) -> impl Iterator<Item = &own::File> {
         self.user_files.iter().rev().chain([&*own::BUILT_IN])
-    }
-
-    /// Those of the set's metrics that `arch` has; `None` if there is no such set of rocpmc's or the user's.
-    fn own_set(&self, name: &str, arch: &str) -> Result<Option<Vec<Metric>>, Error> {
-        let set = self.own_files().find_map(|file| file.sets.get(name));
-        set.map(|set| set.metrics.iter().filter_map(|id| self.own_metric(id, arch).transpose()).collect()).transpose()
     }
 
     /// `None` if the metric exists, but not on `arch`.

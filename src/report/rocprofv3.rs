@@ -103,13 +103,15 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 fn counter_files(path: &Path, is_ours: bool) -> Result<Vec<PathBuf>, Error> {
     const GET_CSV: &str = "it is rocprofv3's SQLite output; convert it with `rocpd convert -i FILE.db \
                            --output-format csv`, or record again with `rocprofv3 --output-format csv`";
+    const NOTHING_YET: &str = "no pass has recorded anything yet; if the run was cut short, repeat it, and otherwise \
+                               check that its filters match a kernel";
     if !path.is_dir() {
         return if has_suffix(path, ".db") { Err(Error::content(path, GET_CSV)) } else { Ok(vec![path.into()]) };
     }
     let (found, others): (Vec<_>, Vec<_>) = files_in(path)?.into_iter().partition(|path| prefix_of(path).is_some());
     match others.iter().find(|path| has_suffix(path, ".db")) {
         _ if !found.is_empty() => Ok(found),
-        _ if is_ours => Err(Error::content(path, "no pass has recorded anything yet; repeat the `rocpmc run` command")),
+        _ if is_ours => Err(Error::content(path, NOTHING_YET)),
         Some(database) => Err(Error::content(database, GET_CSV)),
         None => Err(Error::content(
             path,

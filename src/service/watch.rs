@@ -36,7 +36,8 @@ pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call
     }
     let interval =
         Duration::try_from_secs_f64(request.interval_seconds).ok().filter(|interval| *interval <= MAX_INTERVAL);
-    let interval = interval.ok_or_else(|| Refusal::invalid("interval_seconds", "the interval may be at most a day"))?;
+    let interval =
+        interval.ok_or_else(|| Refusal::invalid("interval_seconds", "the interval must be between 0 and a day"))?;
     if request.dimensions.len() > MAX_DIMENSIONS
         || request.dimensions.iter().any(|name| !name.starts_with("DIMENSION_"))
     {

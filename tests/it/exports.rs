@@ -90,7 +90,11 @@ fn an_input_is_never_replaced_by_another_kind_of_file() {
     sandbox.write("mine.yaml", "");
     sandbox.run(&format!("{PLAN} -i in.txt -o ./in.txt")).exits(2).tells("would replace the input with a report");
     sandbox.run(&format!("{PLAN} SQ_WAVES -E mine.yaml -o mine.yaml")).exits(2).tells("would replace the definitions");
+    sandbox.run(&format!("{PLAN} GRBM_COUNT -o in.txt")).exits(2).tells("would replace a request file");
     assert_eq!(sandbox.read("in.txt"), "pmc: SQ_WAVES");
+    for report in ["a.txt", "a.txt", "a.md", "a.md", "a.json", "a.json", "a.svg", "a.svg"] {
+        sandbox.run(&format!("{PLAN} FETCH_SIZE WRITE_SIZE -o {report}")).succeeds();
+    }
 }
 
 #[test]

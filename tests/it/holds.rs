@@ -75,6 +75,7 @@ fn a_hold_is_its_command() {
     let sandbox = Sandbox::new();
     let _daemon = sandbox.serve("--mock mi300x");
     sandbox.run("hold -- sh -c 'echo \"$0\"; exit 9' 'a b;$c'").exits(9).prints("a b;$c");
+    assert_eq!(sandbox.json("watch -n 1 --interval 50ms")["gap"], "");
     sandbox.run("hold -- ./missing").exits(127);
     sandbox.run("hold --device 5 -- touch ran").exits(2).tells("there is no GPU 5");
     assert!(!sandbox.path("ran").exists());

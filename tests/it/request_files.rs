@@ -152,7 +152,7 @@ fn a_file_that_cannot_be_understood_is_refused_with_the_reason() {
 #[test]
 fn a_name_of_another_generation_is_explained_and_translated_only_if_that_is_sure() {
     let row = "pmc: TCC_EA_RDREQ_sum";
-    plan("in.txt", row, "").exits(2).tells("here it is TCC_EA0_RDREQ_sum (--translate renames it)");
+    plan("in.txt", row, "").exits(2).tells("here it is TCC_EA0_RDREQ_sum (`plan --translate` renames it)");
     let translated =
         plan("in.txt", row, "--translate").succeeds().tells("translated: TCC_EA_RDREQ_sum is now TCC_EA0_RDREQ_sum");
     assert_eq!(passes(&translated.json()), ["TCC_EA0_RDREQ_sum"]);

@@ -179,6 +179,18 @@ fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
 }
 
 #[test]
+fn subscribers_that_come_one_after_another_do_not_wait() {
+    let mut simulation = steady();
+    for _ in 0..20 {
+        let (id, received) = simulation.subscribe(&wanted(&["GRBM_COUNT"], &[]), Duration::from_millis(50)).unwrap();
+        simulation.run_for(Duration::from_millis(200));
+        assert_eq!(samples(&received).pop().unwrap().values[0].status, Status::Measured);
+        simulation.engine.unsubscribe(id, false);
+        simulation.engine.step();
+    }
+}
+
+#[test]
 fn each_kind_of_value_has_its_status() {
     let five_of_l2 = "TCC_HIT / (TCC_MISS + TCC_READ + TCC_WRITE + TCC_REQ)";
     for (formula, status) in [

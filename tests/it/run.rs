@@ -203,3 +203,21 @@ fn the_gpus_are_held_for_as_long_as_the_passes_run() {
     assert_eq!(serde_json::from_str::<Value>(&sandbox.read("status.json")).unwrap()["holds"][0]["devices"], json!([1]));
     wait_until("the hold ends", || sandbox.json("status")["holds"] == json!([]));
 }
+
+#[test]
+fn a_files_filter_that_matches_nothing_stops_the_run_at_once() {
+    let sandbox = sandbox();
+    sandbox.write("in.txt", "pmc: FETCH_SIZE\npmc: WRITE_SIZE\nkernel: nothing");
+    sandbox.run("run --mock mi300x -d out -i in.txt -- true").exits(3).tells("recorded nothing in pass 1");
+    assert_eq!(calls(&sandbox).len(), 1);
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_found_before_the_command_runs() {
+    let sandbox = sandbox();
+    for command in [RUN, "stat --mock mi300x"] {
+        let ran = sandbox.run(&format!("{command} -o no/x.txt -- touch ran")).exits(3).tells("cannot write no/x.txt");
+        assert!(!sandbox.path("ran").exists() && !ran.stderr.contains("unfinished"));
+    }
+    sandbox.run("run --mock mi300x -d new -o new/x.txt -- true").succeeds();
+}

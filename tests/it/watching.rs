@@ -95,7 +95,9 @@ fn tables_and_csv_say_that_they_are_mock_and_keep_text_as_text() {
 #[test]
 fn stat_covers_its_command_and_returns_its_status() {
     let sandbox = Sandbox::new();
-    let ran = sandbox.run("stat --mock mi300x:2 GRBM_COUNT --format json -o stat.json -- sh -c 'sleep 0.2; echo \"$0\"; exit 7' '$HOME;'").exits(7);
+    let ran = sandbox
+        .run("stat --mock mi300x:2 GRBM_COUNT -o stat.json -- sh -c 'sleep 0.2; echo \"$0\"; exit 7' '$HOME;'")
+        .exits(7);
     assert_eq!(ran.stdout, "$HOME;\n");
     let summary: Value = serde_json::from_str(&sandbox.read("stat.json")).unwrap();
     let (sample, seconds) = (&summary["samples"][1], |of: &Value| of["seconds"].as_f64().unwrap());
@@ -104,6 +106,7 @@ fn stat_covers_its_command_and_returns_its_status() {
         (value(sample, "GRBM_COUNT")["value"].as_f64().unwrap() / (8.0 * 2.1e9 * seconds(sample)) - 1.0).abs() < 1e-3
     );
     sandbox.run("stat --mock mi300x -- true").succeeds().prints("Device-wide").prints("(mock)").prints("l2_hit_rate");
+    sandbox.run("stat --mock mi300x -o stat.csv -- true").exits(2).tells("give --format");
     sandbox.run("stat --mock mi300x -- ./missing").exits(127).tells("cannot run ./missing");
 }
 

@@ -135,7 +135,11 @@ fn add_account(document: &mut Document, gpu: &v1::JobGpu) {
             total,
             mean,
             format!("{:.1} s", value.seconds),
-            if value.mixes_passes { "mixes passes".into() } else { value.reason.clone() },
+            match &value.reason {
+                _ if value.mixes_passes => "mixes passes".into(),
+                reason if value.seconds > 0.0 && !reason.is_empty() => format!("some time is missing: {reason}"),
+                reason => reason.clone(),
+            },
         ]
     };
     if !gpu.values.is_empty() {

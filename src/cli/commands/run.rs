@@ -61,6 +61,8 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
         return Ok(ExitCode::SUCCESS);
     }
     let results = Results::open(args.folder.as_deref(), manifest)?;
+    // Only now, since the report may go into that folder.
+    args.report.check_writable()?;
     // The GPUs are this host's, whichever daemon made the plan.
     let local = source.server.clone().filter(|address| matches!(address, Address::Unix(_)));
     let _locks = hold::take(&SourceArgs { server: local, ..source.clone() }, request.device.as_slice()).await?;

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::api::v1;
 use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::output::{self, Format, FormatArgs};
+use crate::cli::output::{self, Format};
 use crate::cli::render::{Document, values};
 use crate::cli::source::SourceArgs;
 use crate::cli::watch_args::{WatchArgs, Watching};
+use crate::files;
 
 /// Counting goes on for up to this long after the command ends.
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -21,18 +22,32 @@ const LAST_SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Args {
     #[command(flatten)]
     watch: WatchArgs,
-    #[command(flatten)]
-    format: FormatArgs,
-    /// Write the summary to a file, apart from the command's own output
+    /// What to write [default: by the suffix of -o, or else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write the summary to a .txt or .json file, apart from the command's own output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     child: ChildArgs,
 }
 
+impl Args {
+    fn format(&self) -> Result<Format, Failure> {
+        match (self.format, output::suffix(self.output.as_deref()).as_deref()) {
+            (Some(format), _) => Ok(format),
+            (None, None | Some("txt")) => Ok(Format::Table),
+            (None, Some("json")) => Ok(Format::Json),
+            _ => Err(Failure::bad_request("-o takes a name that ends in .txt or .json; for any other, give --format")),
+        }
+    }
+}
+
 type Latest = BTreeMap<u32, v1::WatchResponse>;
 
 pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
+    let format = args.format()?;
+    args.output.as_deref().map(files::check_writable).transpose()?;
     let mut watching =
         args.watch.start(source, INTERVAL, v1::WatchRequest { cumulative: true, ..Default::default() }).await?;
     let (started, mut latest, mut broken) = (Instant::now(), Latest::new(), None);
@@ -58,8 +73,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     }
     let command = args.child.words.iter().map(|word| word.to_string_lossy().into()).collect();
     let summary = v1::StatSummary { command, device_wide: true, seconds, samples: latest.into_values().collect() };
-    let text =
-        if args.format.format == Format::Json { output::json(&summary) } else { document(&summary).to_text(None) };
+    let text = if format == Format::Json { output::json(&summary) } else { document(&summary).to_text(None) };
     match output::write(args.output.as_deref(), &text) {
         Ok(()) | Err(Failure::ClosedPipe) => Ok(status.into()),
         Err(failure) => Err(failure),

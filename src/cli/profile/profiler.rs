@@ -106,10 +106,12 @@ impl Profiler {
                 return Ok(Some(status.into()));
             }
             // The filters of one job among several may rightly match nothing.
-            if !report::has_counters(&results.folder.join(UNFINISHED_FOLDER)) && plan.passes[number - 1].job.is_none() {
+            let job = &plan.passes[number - 1].job;
+            let may_be_empty = job.is_some() && plan.passes.iter().any(|pass| pass.job != *job);
+            if !may_be_empty && !report::has_counters(&results.folder.join(UNFINISHED_FOLDER)) {
                 return Err(Failure::Environment(format!(
-                    "{NAME} recorded nothing in pass {number}; check that the program launches a kernel that --kernel \
-                     matches, and see {NAME}'s messages above"
+                    "{NAME} recorded nothing in pass {number}; check that the program launches a kernel that the \
+                     filters match, and see {NAME}'s messages above"
                 )));
             }
             results.finish_pass(number)?;

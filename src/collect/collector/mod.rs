@@ -138,6 +138,8 @@ impl Collector {
         subscriber: Subscriber,
         on_ready: impl FnOnce(Result<Duration, TooShort>) + Send + 'static,
     ) -> Subscription {
+        // A script may watch right after its hold, before the next tidying.
+        self.release_ended_holds();
         self.sampler.subscribe(subscriber, on_ready)
     }
 
@@ -155,6 +157,7 @@ impl Collector {
     }
 
     pub fn holds(&self) -> Vec<Hold> {
+        self.release_ended_holds();
         lock(&self.holds).clone()
     }
 

@@ -169,6 +169,10 @@ impl Engine {
 
     fn rearrange(&mut self) {
         self.stations.retain(|_, station| !station.streams.is_empty());
+        // The ration is for restarts. Commands that sample one after another each start afresh.
+        if self.stations.is_empty() {
+            self.ration = Ration::default();
+        }
         let (gpus, now) = (self.stations.len(), (self.clock)());
         for (index, station) in &mut self.stations {
             // A new station is served by a worker that still has its GPU, unless that was refused its lock.
