@@ -10,10 +10,17 @@ const EVENTS: [(&str, &str, &str); 1] = [(
 )];
 
 /// The faulty part of a formula, and what is wrong with it. A release that mends the formula loses the flag.
-const FORMULAS: [(&str, &str); 1] = [(
-    "(TCC_BUBBLE_sum-TCC_EA0_RDREQ_sum)*64",
-    "the SDK's formula subtracts read requests where it should add them; use the metrics of `--set memory`",
-)];
+const FORMULAS: [(&str, &str); 2] = [
+    (
+        "(TCC_BUBBLE_sum-TCC_EA0_RDREQ_sum)*64",
+        "the SDK's formula subtracts read requests where it should add them; use the metrics of `--set memory`",
+    ),
+    (
+        "GL2C_EA_RDREQ_64B_sum*64+GL2C_EA_RDREQ_128B_sum*128)/1024",
+        "FETCH_SIZE leaves out reads of 256 bytes, and so is reported to read 0 \
+         (https://github.com/ROCm/rocm-systems/pull/8022); use hbm_read_bytes",
+    ),
+];
 
 /// What is wrong with `counter`, or with an event that it is computed from.
 pub fn of(catalog: &Catalog, counter: CounterId) -> Option<&'static str> {

@@ -173,6 +173,8 @@ fn a_known_defect_is_flagged_wherever_its_counter_is_used() {
         .tells("metric occupancy (Occupancy) is not to be trusted")
         .prints(defect);
     assert_eq!(sandbox.run("plan --arch gfx1201 SQ_WAVE_CYCLES occupancy").succeeds().stderr, "");
+    sandbox.run("plan --arch gfx1201 FETCH_SIZE").succeeds().tells("leaves out reads of 256 bytes");
+    assert_eq!(sandbox.run("plan --arch gfx1100 FETCH_SIZE").succeeds().stderr, "");
 }
 
 #[test]

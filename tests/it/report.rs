@@ -328,3 +328,12 @@ fn a_derived_counter_is_worked_out_from_totals_but_not_guessed_from_them() {
     // The first lacks its inputs, and the second needs the busiest instance.
     assert!(["FETCH_SIZE", "GPU_UTIL"].iter().all(|name| field(&report, 0, name, "Avg").get("value").is_none()));
 }
+
+#[test]
+fn reads_of_256_bytes_count_on_gfx12() {
+    let sandbox = Sandbox::new();
+    let counts = [("GL2C_EA_RDREQ", 10), ("GL2C_EA_RDREQ_32B", 1), ("GL2C_EA_RDREQ_64B", 0), ("GL2C_EA_RDREQ_128B", 0)];
+    sandbox.write("out/1_counter_collection.csv", csv(&[counted(&counts)]));
+    let report = sandbox.json("report out --arch gfx1201 hbm_read_bytes");
+    assert_eq!(value(&report, 0, "hbm_read_bytes", "Value"), 32.0 + 9.0 * 256.0);
+}
