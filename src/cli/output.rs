@@ -46,9 +46,16 @@ pub fn print(text: &str) -> Result<(), Failure> {
     })
 }
 
-/// That of `-o`, in lower case; empty if its name has none.
-pub fn suffix(path: Option<&Path>) -> Option<String> {
-    path.map(|path| path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase())
+/// The format that was `asked` for, or else the one with the suffix of `path`. With no path it is that of `.txt`.
+pub fn format_of<F: Copy>(asked: Option<F>, path: Option<&Path>, formats: &[(&[&str], F)]) -> Result<F, Failure> {
+    let suffix = path.map_or("txt".as_ref(), |path| path.extension().unwrap_or_default());
+    let by_suffix = formats.iter().find(|(known, _)| known.iter().any(|known| suffix.eq_ignore_ascii_case(known)));
+    asked.or(by_suffix.map(|(_, format)| *format)).ok_or_else(|| {
+        let mut known: Vec<String> = formats.iter().map(|(known, _)| format!(".{}", known[0])).collect();
+        let last = known.pop().unwrap_or_default();
+        let known = known.join(", ");
+        Failure::BadRequest(format!("-o takes a name that ends in {known} or {last}; for any other, give --format"))
+    })
 }
 
 /// To `path`, or else to standard output.

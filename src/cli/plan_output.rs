@@ -44,6 +44,14 @@ pub enum Format {
     Perfmon,
 }
 
+const SUFFIXES: &[(&[&str], Format)] = &[
+    (&["txt"], Format::Table),
+    (&["md"], Format::Markdown),
+    (&["svg"], Format::Svg),
+    (&["json"], Format::Json),
+    (&["yaml", "yml"], Format::Rocprofv3Yaml),
+];
+
 pub fn tell_remarks(plan: &v1::PlanResponse) {
     plan.translations.iter().for_each(|renamed| {
         output::tell(format_args!("translated: {} is now {}", renamed.requested, renamed.collected))
@@ -67,23 +75,10 @@ pub struct Views<'a, M, D> {
 
 impl OutputArgs {
     pub fn format(&self, request: &RequestArgs) -> Result<Format, Failure> {
-        let suffix = output::suffix(self.output.as_deref());
-        let format = match (self.format, suffix.as_deref()) {
-            (Some(Format::Perfmon), None) => {
-                return Err(Failure::bad_request("--format perfmon writes a folder; name it with -o"));
-            }
-            (Some(format), _) => format,
-            (None, None | Some("txt")) => Format::Table,
-            (None, Some("json")) => Format::Json,
-            (None, Some("md")) => Format::Markdown,
-            (None, Some("svg")) => Format::Svg,
-            (None, Some("yaml" | "yml")) => Format::Rocprofv3Yaml,
-            _ => {
-                return Err(Failure::bad_request(
-                    "-o takes a name that ends in .txt, .md, .svg, .json or .yaml; for any other, give --format",
-                ));
-            }
-        };
+        let format = output::format_of(self.format, self.output.as_deref(), SUFFIXES)?;
+        if format == Format::Perfmon && self.output.is_none() {
+            return Err(Failure::bad_request("--format perfmon writes a folder; name it with -o"));
+        }
         if self.pmc_groups && !matches!(format, Format::Rocprofv3Yaml | Format::Rocprofv3Json) {
             return Err(Failure::bad_request("--pmc-groups needs --format rocprofv3-yaml or rocprofv3-json"));
         }

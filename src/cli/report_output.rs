@@ -42,6 +42,9 @@ enum Format {
     Html,
 }
 
+const SUFFIXES: &[(&[&str], Format)] =
+    &[(&["txt"], Format::Table), (&["csv"], Format::Csv), (&["json"], Format::Json), (&["html", "htm"], Format::Html)];
+
 fn fact(text: &str) -> Result<(String, f64), String> {
     let (name, value) = text.split_once('=').unwrap_or_default();
     let value = value.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value > 0.0);
@@ -51,16 +54,7 @@ fn fact(text: &str) -> Result<(String, f64), String> {
 
 impl ReportArgs {
     fn format(&self) -> Result<Format, Failure> {
-        match (self.format, output::suffix(self.output.as_deref()).as_deref()) {
-            (Some(format), _) => Ok(format),
-            (None, None | Some("txt")) => Ok(Format::Table),
-            (None, Some("csv")) => Ok(Format::Csv),
-            (None, Some("json")) => Ok(Format::Json),
-            (None, Some("html" | "htm")) => Ok(Format::Html),
-            _ => Err(Failure::bad_request(
-                "-o takes a name that ends in .txt, .csv, .json or .html; for any other, give --format",
-            )),
-        }
+        output::format_of(self.format, self.output.as_deref(), SUFFIXES)
     }
 
     /// Whether standard output is for a program, so that nothing else may be written there.

@@ -17,6 +17,7 @@ use crate::files;
 const INTERVAL: Duration = Duration::from_millis(50);
 /// How long to wait for the samples that cover the command's end.
 const LAST_SAMPLE_TIMEOUT: Duration = Duration::from_secs(10);
+const SUFFIXES: &[(&[&str], Format)] = &[(&["txt"], Format::Table), (&["json"], Format::Json)];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,21 +33,10 @@ pub struct Args {
     child: ChildArgs,
 }
 
-impl Args {
-    fn format(&self) -> Result<Format, Failure> {
-        match (self.format, output::suffix(self.output.as_deref()).as_deref()) {
-            (Some(format), _) => Ok(format),
-            (None, None | Some("txt")) => Ok(Format::Table),
-            (None, Some("json")) => Ok(Format::Json),
-            _ => Err(Failure::bad_request("-o takes a name that ends in .txt or .json; for any other, give --format")),
-        }
-    }
-}
-
 type Latest = BTreeMap<u32, v1::WatchResponse>;
 
 pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
-    let format = args.format()?;
+    let format = output::format_of(args.format, args.output.as_deref(), SUFFIXES)?;
     args.output.as_deref().map(files::check_writable).transpose()?;
     let mut watching =
         args.watch.start(source, INTERVAL, v1::WatchRequest { cumulative: true, ..Default::default() }).await?;
