@@ -201,10 +201,11 @@ impl Probe {
         self.outputs.iter().filter(move |output| output.device.is_none_or(|device| device == gpu))
     }
 
-    /// Whether any value needs more of the group's registers than their totals.
-    pub(super) fn needs_instances(&self, group: usize) -> bool {
-        let mut recipes = self.outputs.iter().flat_map(|output| &output.recipe);
-        !self.dimensions.is_empty() || recipes.any(|recipe| recipe.needs_instances && recipe.groups.contains(&group))
+    /// The positions of the groups of which some value needs more than totals.
+    pub(super) fn groups_with_instances(&self) -> BTreeSet<usize> {
+        let recipes = self.outputs.iter().flat_map(|output| &output.recipe);
+        let needy = recipes.filter(|recipe| recipe.needs_instances || !self.dimensions.is_empty());
+        needy.flat_map(|recipe| &recipe.groups).copied().collect()
     }
 
     /// The positions of the groups that the outputs for `gpu` read.

@@ -52,9 +52,9 @@ impl Stream {
         cumulative: bool,
         now: Duration,
     ) -> Self {
-        let wanted = probe.groups_on(agent.index);
+        let (wanted, with_instances) = (probe.groups_on(agent.index), probe.groups_with_instances());
         let tallies = (0..probe.groups.len())
-            .map(|group| wanted.contains(&group).then(|| Tally::new(probe.needs_instances(group))))
+            .map(|group| wanted.contains(&group).then(|| Tally::new(with_instances.contains(&group))))
             .collect();
         let (state, due) = (State::Starting, now + interval);
         Self {
