@@ -1,4 +1,4 @@
-//! What AMD GPUs can count, how to pack counters into passes, and what recorded counts mean.
+//! What AMD GPUs can count, and how to pack counters into passes.
 //!
 //! Everything here is synchronous, and needs no GPU. Each module imports only those above it in this table.
 //!
@@ -12,10 +12,8 @@
 //! | [`request`] | [`request::file::read`] and [`request::resolve`] |
 //! | [`plan`] | [`plan::plan`], and [`plan::CompletePlan`] for its definitions and warnings |
 //! | [`export`] | [`export::NamedPlan`], to write a plan for AMD's tools |
-//! | [`recording`] | [`recording::Recording`], what a profiler recorded |
-//! | [`report`] | Metrics for each kernel of a recording |
 //!
-//! An item is public only if the `rocpmc` binary, its tests or the fuzzers need it, or one that they need has it in its
+//! An item is public only if another crate, the tests or the fuzzers need it, or one that they need has it in its
 //! signature. Errors and warnings are typed, and their messages name no flag.
 //!
 //! ```
@@ -43,6 +41,4 @@ pub mod files;
 pub mod measure;
 pub mod metrics;
 pub mod plan;
-pub mod recording;
-pub mod report;
 pub mod request;

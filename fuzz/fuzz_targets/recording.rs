@@ -4,10 +4,10 @@
 
 use std::sync::LazyLock;
 
+use rocpmc_analysis::recording::{Filter, Recording};
+use rocpmc_analysis::report::{self, By, Query};
 use rocpmc_core::catalog::{Catalogs, Install};
 use rocpmc_core::metrics::Library;
-use rocpmc_core::recording::{Filter, Recording};
-use rocpmc_core::report::{self, By, Query};
 
 const NAMES: [&str; 6] =
     ["1_counter_collection.csv", "1_results.db", "results_pmc_perf_0.csv", "pmc_perf.csv", "rocprof.csv", "1.turns"];

@@ -1,6 +1,6 @@
 //! Comparisons of recordings as messages.
 
-use rocpmc_core::report::diff::{Change, Details, Gate, Judgement, KernelDiff, MetricChange, Pairing, Portion, Scope};
+use rocpmc_analysis::diff::{Change, Details, Gate, Judgement, KernelDiff, MetricChange, Pairing, Portion, Scope};
 
 use super::v1;
 

@@ -1,8 +1,8 @@
 //! Verdicts and findings as messages.
 
+use rocpmc_analysis::report::{Diagnosis, Figure, Finding, NextPass};
 use rocpmc_core::measure::Cause;
 use rocpmc_core::metrics::Bound;
-use rocpmc_core::report::{Diagnosis, Figure, Finding, NextPass};
 
 use super::v1;
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use rocpmc_analysis::report::{
+    By, FieldValue, KernelReport, Level, Location, MetricReport, Point, Ranks, Report, Roof, Spread,
+};
 use rocpmc_core::catalog::Fact;
 use rocpmc_core::measure::{Cause, Flag, Gap};
 use rocpmc_core::metrics::Per;
-use rocpmc_core::report::{
-    By, FieldValue, KernelReport, Level, Location, MetricReport, Point, Ranks, Report, Roof, Spread,
-};
 
 use super::v1;
 

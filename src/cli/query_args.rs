@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use regex::Regex;
+use rocpmc_analysis::recording::Filter;
+use rocpmc_analysis::report::Query;
 use rocpmc_core::metrics::Library;
-use rocpmc_core::recording::Filter;
-use rocpmc_core::report::Query;
 
 use super::selection_args::{Per, SelectionArgs};
 use crate::api::v1;

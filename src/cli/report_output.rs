@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use rayon::prelude::*;
+use rocpmc_analysis::recording::manifest::Manifest;
+use rocpmc_analysis::recording::{self, Recording};
+use rocpmc_analysis::report::{self, Notice, Query, Report, Reporter};
 use rocpmc_core::catalog::{Catalogs, Fact};
 use rocpmc_core::files;
-use rocpmc_core::recording::manifest::Manifest;
-use rocpmc_core::recording::{self, Recording};
-use rocpmc_core::report::{self, Notice, Query, Report, Reporter};
 
 use super::failure::Failure;
 use super::output;

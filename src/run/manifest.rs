@@ -5,9 +5,9 @@ use std::ffi::OsString;
 
 use indexmap::IndexSet;
 use regex::Regex;
+use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, Pass, PlannedMetric, VERSION};
 use rocpmc_core::catalog::{Gpu, Release, Topology};
 use rocpmc_core::export::{NamedPass, NamedPlan, jobs};
-use rocpmc_core::recording::manifest::{KERNEL_FILTER, Manifest, Pass, PlannedMetric, VERSION};
 use rocpmc_core::request::name::Name;
 
 use super::{Error, Rank, launcher, stamps};

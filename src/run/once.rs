@@ -6,9 +6,9 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, ONCE_FOLDER};
 use rocpmc_core::catalog::{Definition, definition_file};
 use rocpmc_core::files;
-use rocpmc_core::recording::manifest::{KERNEL_FILTER, Manifest, ONCE_FOLDER};
 use rocpmc_tool::{LIBRARY, LIBRARY_NAME, OUTPUT_VARIABLE, PLAN_VARIABLE, Plan};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tokio::process::Command;

@@ -6,8 +6,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rocpmc_analysis::recording::manifest::rank_folder;
 use rocpmc_core::files;
-use rocpmc_core::recording::manifest::rank_folder;
 
 use super::results::create_folder;
 use super::{Ending, Error, Rank};

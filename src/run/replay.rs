@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
+use rocpmc_analysis::recording;
+use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, Pass, pass_folder, rank_folder};
 use rocpmc_core::catalog::Install;
 use rocpmc_core::export::Definitions;
-use rocpmc_core::recording::manifest::{KERNEL_FILTER, Manifest, Pass, pass_folder, rank_folder};
-use rocpmc_core::{files, recording};
+use rocpmc_core::files;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::process::Command;

@@ -6,9 +6,9 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rocpmc_analysis::recording::has_counters;
+use rocpmc_analysis::recording::manifest::{self, Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder, rank_folder};
 use rocpmc_core::files;
-use rocpmc_core::recording::has_counters;
-use rocpmc_core::recording::manifest::{self, Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder, rank_folder};
 
 use super::ranks::{Marks, RANKS_FOLDER};
 use super::{Ending, Error, Obstacle, Rank, stamps};

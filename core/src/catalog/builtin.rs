@@ -56,7 +56,7 @@ impl Section {
 }
 
 /// The name of every counter of every architecture, with repeats.
-pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+pub fn names() -> impl Iterator<Item = &'static str> {
     sections().flat_map(|section| section.counters()).map(|(name, _)| name)
 }
 

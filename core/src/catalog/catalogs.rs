@@ -83,7 +83,7 @@ impl Catalogs {
     }
 
     /// For what one of `releases` recorded, maybe on another host. This one's SDK counts only if `arch` is not built in.
-    pub(crate) fn of_recording(
+    pub fn of_recording(
         &self,
         arch: &str,
         topology: Topology,

@@ -150,7 +150,7 @@ impl Gpu {
     }
 
     /// What the facts do not say is as on the architecture's typical GPU, or else unknown.
-    pub(crate) fn topology(&self) -> Topology {
+    pub fn topology(&self) -> Topology {
         let fact = |fact| self.fact(&fact).unwrap_or(0.0) as u32;
         let simds_per_cu = fact(Fact::SimdsPerComputeUnit);
         Topology {

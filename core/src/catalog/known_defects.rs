@@ -9,7 +9,7 @@ use super::{Architecture, Block, Definition, Release, Releases, Source, Topology
 pub struct KnownDefect {
     pub(super) subject: Subject,
     /// The first release that is free of it.
-    pub(crate) mended_in: Option<Release>,
+    pub mended_in: Option<Release>,
     /// What is wrong, where that was reported, and what to use instead.
     pub(super) problem: &'static str,
 }

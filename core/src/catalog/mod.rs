@@ -178,23 +178,23 @@ impl Counter {
     }
 
     /// The dimensions that `NAME[i]` runs through, outermost first. None unless it is basic.
-    pub(crate) fn channel_dimensions(&self) -> impl DoubleEndedIterator<Item = &Dimension> {
+    pub fn channel_dimensions(&self) -> impl DoubleEndedIterator<Item = &Dimension> {
         let names: &[&str] = if self.is_basic() { &[XCC, block::AID, INSTANCE] } else { &[] };
         names.iter().filter_map(|name| self.dimensions.iter().find(|dimension| dimension.name == *name))
     }
 
     /// How many values `NAME[i]` chooses from; zero if that is unknown.
-    pub(crate) fn channels(&self) -> u32 {
+    pub fn channels(&self) -> u32 {
         self.channel_dimensions().map(|dimension| dimension.size).reduce(u32::saturating_mul).unwrap_or(0)
     }
 
     /// How many values it has, if its dimensions are known.
-    pub(crate) fn instances(&self) -> Option<u32> {
+    pub fn instances(&self) -> Option<u32> {
         self.dimensions.iter().map(|dimension| dimension.size).reduce(u32::saturating_mul)
     }
 
     /// Whether its channels tell all its instances apart.
-    pub(crate) fn has_a_channel_per_instance(&self) -> bool {
+    pub fn has_a_channel_per_instance(&self) -> bool {
         Some(self.channels()) == self.instances()
     }
 
@@ -230,7 +230,7 @@ pub struct Catalog {
 impl Catalog {
     /// Expands `definitions` into counters. Of two definitions with one name the first wins. A block not in `blocks`
     /// gets its built-in facts.
-    pub(crate) fn new(arch: &str, topology: Topology, definitions: Vec<Definition>, blocks: &[Block]) -> Self {
+    pub fn new(arch: &str, topology: Topology, definitions: Vec<Definition>, blocks: &[Block]) -> Self {
         Self::with_history(arch, topology, definitions, blocks, History::exact(Releases::ALL))
     }
 
@@ -264,7 +264,7 @@ impl Catalog {
     }
 
     /// This catalog plus names that the SDK lacks. They replace other extra names, never the SDK's own.
-    pub(crate) fn with_extras(&self, extras: Vec<Definition>) -> Self {
+    pub fn with_extras(&self, extras: Vec<Definition>) -> Self {
         let (ours, stock): (Vec<_>, Vec<_>) =
             self.counters.iter().map(|counter| counter.definition.clone()).partition(|definition| definition.extra);
         let mut history = self.history.clone();
@@ -328,7 +328,7 @@ impl Catalog {
     }
 
     /// The one register whose total over all instances `id` is: true of `X`, `X_sum` and `X_ACCUM`.
-    pub(crate) fn total_of(&self, id: CounterId) -> Option<Register> {
+    pub fn total_of(&self, id: CounterId) -> Option<Register> {
         let counter = &self.counters[id];
         let &[only] = counter.uses() else { return None };
         let mut formula = counter.formula.as_ref();

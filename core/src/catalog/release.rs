@@ -17,7 +17,7 @@ pub struct NotARelease(String);
 
 impl Release {
     /// The oldest release of which facts are built in.
-    pub(crate) const OLDEST_BUILT_IN: Self = Self::new(7, 0);
+    pub const OLDEST_BUILT_IN: Self = Self::new(7, 0);
 
     /// Since this release each `--pmc` of a rocprofv3 command is a pass. Before, the last one won.
     pub const FIRST_TO_RUN_EVERY_PMC: Self = Self::new(7, 13);
@@ -64,7 +64,7 @@ impl Releases {
         Self { oldest: release, newest: release }
     }
 
-    pub(crate) const fn since(oldest: Release) -> Self {
+    pub const fn since(oldest: Release) -> Self {
         Self { oldest, newest: Release::new(u32::MAX, 0) }
     }
 

@@ -29,7 +29,7 @@ impl<Leaf> Expr<Leaf> {
     }
 
     /// What it multiplies and divides by; `None` if it does anything else.
-    pub(crate) fn factors(&self) -> Option<Vec<(Operator, &Self)>> {
+    pub fn factors(&self) -> Option<Vec<(Operator, &Self)>> {
         let Self::Chain(first, rest) = self else { return None };
         let mut factors = vec![(Operator::Multiply, &**first)];
         for (operator, factor) in rest {

@@ -15,14 +15,14 @@ pub struct Numbers<'a> {
 }
 
 impl<'a> Numbers<'a> {
-    pub(crate) const MISSING: Self = Self::column(&[f64::NAN]);
+    pub const MISSING: Self = Self::column(&[f64::NAN]);
 
     /// Holds a single number, which has no dimensions.
     pub fn one(number: f64) -> Self {
         Self { numbers: vec![number].into(), shape: Cow::Borrowed(&[]) }
     }
 
-    pub(crate) const fn column(numbers: &'a [f64]) -> Self {
+    pub const fn column(numbers: &'a [f64]) -> Self {
         Self { numbers: Cow::Borrowed(numbers), shape: Cow::Borrowed(&[]) }
     }
 

@@ -29,7 +29,7 @@ pub enum Error {
 
 impl Error {
     /// Blames `path` for a failure to read it.
-    pub(crate) fn read(path: &Path, cause: io::Error) -> Self {
+    pub fn read(path: &Path, cause: io::Error) -> Self {
         Self::Read { path: path.into(), cause }
     }
 

@@ -10,7 +10,7 @@ const LOOK_AHEAD: usize = 32;
 impl Measure {
     /// `holders` has, for each input, the passes that give it, in order. An earlier pass is preferred. An input that no
     /// pass gives has no say, and spoils only the fields that read it.
-    pub(crate) fn choose(&self, holders: &[Vec<usize>], fits: Fits) -> Reading {
+    pub fn choose(&self, holders: &[Vec<usize>], fits: Fits) -> Reading {
         let lists = |inputs: &[usize]| -> Vec<&[usize]> {
             inputs.iter().map(|input| &holders[*input][..]).filter(|passes| !passes.is_empty()).collect()
         };
@@ -34,7 +34,7 @@ impl Measure {
 }
 
 /// The passes that each of the sorted lists has.
-pub(crate) fn common_passes(lists: &[&[usize]]) -> impl Iterator<Item = usize> {
+pub fn common_passes(lists: &[&[usize]]) -> impl Iterator<Item = usize> {
     let shortest = lists.iter().copied().min_by_key(|list| list.len()).unwrap_or_default();
     shortest.iter().copied().filter(|pass| lists.iter().all(|list| list.binary_search(pass).is_ok()))
 }

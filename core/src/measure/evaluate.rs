@@ -96,7 +96,7 @@ impl Measure {
     }
 
     /// Whether a field picks out dispatches, as their least or their median does, or says how far apart they are.
-    pub(crate) fn ranks_dispatches(&self, field: usize) -> bool {
+    pub fn ranks_dispatches(&self, field: usize) -> bool {
         let mut ranks = false;
         self.formulas[field].visit(&mut |node| match node {
             Expr::Call(Function::Min | Function::Max, arguments) => ranks |= arguments.len() == 1,

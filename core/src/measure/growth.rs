@@ -5,18 +5,18 @@ use crate::expr::{Expr, Function, Operator};
 
 impl Measure {
     /// Whether its formulas take a number for each dispatch, as those of panels do, and not totals.
-    pub(crate) fn takes_dispatches(&self) -> bool {
+    pub fn takes_dispatches(&self) -> bool {
         self.per_dispatch
     }
 
     /// Whether the value of `field` is a sum over the dispatches.
-    pub(crate) fn is_total(&self, field: usize) -> bool {
+    pub fn is_total(&self, field: usize) -> bool {
         let formula = &self.formulas[field];
         if self.per_dispatch { power_of_sums(formula) == 1 } else { self.degree(formula) == Some(1) }
     }
 
     /// Whether no field can fall when `input` rises, given that counts and facts are not negative.
-    pub(crate) fn grows_with(&self, input: usize) -> bool {
+    pub fn grows_with(&self, input: usize) -> bool {
         let is_it = |leaf: &Leaf| matches!(leaf, Leaf::Counter(mention) if self.input_at[*mention] == input);
         self.formulas.iter().all(|formula| grows_with(formula, &is_it))
     }

@@ -17,10 +17,10 @@ mod value;
 use std::sync::Arc;
 
 pub use bind::{Binder, Unbound};
-pub(crate) use choose::common_passes;
+pub use choose::common_passes;
 pub use evaluate::{Counted, Counts, Form};
 pub use split::{Basis, Fits, Part, Placement, Reading};
-pub(crate) use statement::{Known, Statement, Truth};
+pub use statement::{Known, Statement, Truth};
 pub use statistics::{RatioEstimator, Sizes, Slope, Variance};
 pub use value::{Cause, Flag, Gap, Value};
 
@@ -121,7 +121,7 @@ impl Input {
 
 impl Measure {
     /// Whether the formula of `field` is more than the word `None`.
-    pub(crate) fn has_field(&self, field: usize) -> bool {
+    pub fn has_field(&self, field: usize) -> bool {
         self.formulas.get(field).is_some_and(|formula| *formula != Expr::Missing)
     }
 

@@ -71,7 +71,7 @@ impl Reading {
     }
 
     /// The pass that gives the durations, and to which the other parts are restated.
-    pub(crate) fn main_pass(&self) -> usize {
+    pub fn main_pass(&self) -> usize {
         let restated = self.parts.iter().find(|part| part.basis != Basis::AsCounted);
         restated.or(self.parts.first()).map_or(0, |part| part.pass)
     }

@@ -11,7 +11,7 @@ const VERY_LARGE: f64 = 1e100;
 
 /// A rule's formula, bound to some metrics.
 #[derive(Clone, Debug)]
-pub(crate) struct Statement(Expr<Term>);
+pub struct Statement(Expr<Term>);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Term {
@@ -23,7 +23,7 @@ enum Term {
 
 /// In this order, `and` gives the least of its operands, and `or` the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Truth {
+pub enum Truth {
     /// It is false, or no counter could show it to be true.
     No,
     /// It depends on counters that are lacking.
@@ -32,7 +32,7 @@ pub(crate) enum Truth {
 }
 
 /// What is known about a kernel. Only what a statement needs is asked for.
-pub(crate) trait Known {
+pub trait Known {
     /// A count is that of one dispatch.
     fn metric(&self, position: usize) -> &Value;
     fn fact(&self, fact: &Fact) -> Option<f64>;
@@ -41,23 +41,23 @@ pub(crate) trait Known {
 }
 
 impl Statement {
-    pub(crate) fn bind(formula: &Expr, position_of: &dyn Fn(&str) -> Option<usize>) -> Self {
+    pub fn bind(formula: &Expr, position_of: &dyn Fn(&str) -> Option<usize>) -> Self {
         Self(bound(formula, position_of))
     }
 
     /// The positions of the metrics that it reads, with repeats.
-    pub(crate) fn metrics(&self) -> impl Iterator<Item = usize> {
+    pub fn metrics(&self) -> impl Iterator<Item = usize> {
         self.0.leaves().into_iter().filter_map(|term| match term {
             Term::Metric(position) => *position,
             _ => None,
         })
     }
 
-    pub(crate) fn truth(&self, known: &dyn Known) -> Truth {
+    pub fn truth(&self, known: &dyn Known) -> Truth {
         truth(&self.0, known)
     }
 
-    pub(crate) fn number(&self, known: &dyn Known) -> Option<f64> {
+    pub fn number(&self, known: &dyn Known) -> Option<f64> {
         Some(Attempt::new(known).number(&self.0, None)).filter(|number| number.is_finite())
     }
 }

@@ -46,7 +46,7 @@ impl Variance {
     }
 
     /// That of one of `numbers` about their mean. `None` if there are fewer than two.
-    pub(crate) fn among(numbers: &[f64]) -> Option<Self> {
+    pub fn among(numbers: &[f64]) -> Option<Self> {
         if numbers.len() < 2 {
             return None;
         }
@@ -103,7 +103,7 @@ impl Sizes {
     }
 
     /// How many units of one size would say as much.
-    pub(crate) fn effective_count(self) -> f64 {
+    pub fn effective_count(self) -> f64 {
         if self.sum > 0.0 { self.sum * self.sum / self.sum_of_squares } else { 0.0 }
     }
 

@@ -22,10 +22,10 @@ pub enum DispatchField {
 pub const LAUNCH_FIELDS: [&str; 7] =
     ["Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup", "Scratch_Per_Workitem", "Arch_VGPR", "Accum_VGPR", "SGPR"];
 // These are positions in `LAUNCH_FIELDS`.
-pub(crate) const GRID_SIZE: usize = 0;
-pub(crate) const WORKGROUP_SIZE: usize = 1;
-pub(crate) const VECTOR_REGISTERS: usize = 4;
-pub(crate) const ACCUMULATION_REGISTERS: usize = 5;
+pub const GRID_SIZE: usize = 0;
+pub const WORKGROUP_SIZE: usize = 1;
+pub const VECTOR_REGISTERS: usize = 4;
+pub const ACCUMULATION_REGISTERS: usize = 5;
 
 impl DispatchField {
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -91,7 +91,7 @@ fn built_in(formula: &str) -> Expr {
 }
 
 /// The formula that a variable stands for, with the variables in it expanded in turn.
-pub(crate) fn expand_variable(name: &str, per: Per) -> Option<Expr> {
+pub fn expand_variable(name: &str, per: Per) -> Option<Expr> {
     let mut formula = if name == "denom" { &DENOMINATORS[per as usize] } else { DERIVED_VARIABLES.get(name)? }.clone();
     formula.rewrite(&mut |node| replace_variable(node, per));
     Some(formula)

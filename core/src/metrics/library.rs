@@ -70,7 +70,7 @@ impl Library {
     }
 
     /// The built-in ones come first. A user's rule takes the place of an earlier one with its id.
-    pub(crate) fn rules(&self, arch: &str) -> Vec<Rule> {
+    pub fn rules(&self, arch: &str) -> Vec<Rule> {
         let files = std::iter::once(&*own::BUILT_IN_RULES).chain(&self.user_files);
         let entries: IndexMap<&String, _> = files.flat_map(|file| &file.rules).collect();
         entries.into_iter().filter_map(|(id, entry)| entry.get_ref().on(id, arch)).collect()
@@ -78,7 +78,7 @@ impl Library {
 
     /// Those of the metrics `ids` that `arch` has, with their parts, as rules read them. A file from before there were
     /// rules cannot have meant to change what they see, so here it overrides no built-in metric.
-    pub(crate) fn metrics_of_rules<'a>(&self, arch: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Metric> {
+    pub fn metrics_of_rules<'a>(&self, arch: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Metric> {
         let mut library = self.clone();
         for file in library.user_files.iter_mut().filter(|file| !file.knows_of_rules()) {
             file.yield_to(&own::BUILT_IN);
@@ -102,12 +102,12 @@ impl Library {
         self.own_files().any(|file| file.has(id))
     }
 
-    pub(crate) fn has_own_on(&self, id: &str, arch: &str) -> bool {
+    pub fn has_own_on(&self, id: &str, arch: &str) -> bool {
         matches!(self.own_metric(id, arch), Ok(Some(_)))
     }
 
     /// Adds to the `error` for an unknown counter which metric or set may have been meant.
-    pub(crate) fn suggest(&self, error: &mut LookupError) {
+    pub fn suggest(&self, error: &mut LookupError) {
         let LookupError::Unknown(unknown) = error else { return };
         if self.has_own(&unknown.name) {
             unknown.other_kind = Some(OtherKind::Metric);

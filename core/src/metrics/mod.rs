@@ -12,11 +12,11 @@ pub mod sets;
 mod written_formula;
 
 pub use error::{Error, Warning};
-pub(crate) use formula::{ACCUMULATION_REGISTERS, GRID_SIZE, VECTOR_REGISTERS, WORKGROUP_SIZE, expand_variable};
+pub use formula::{ACCUMULATION_REGISTERS, GRID_SIZE, VECTOR_REGISTERS, WORKGROUP_SIZE, expand_variable};
 pub use formula::{Defect, DispatchField, LAUNCH_FIELDS, Per, unit_label};
 pub use library::{Library, Selected, Selection, SetSummary};
 pub use panel_filter::PanelId;
-pub(crate) use rule::TYPICAL_SECONDS;
+pub use rule::TYPICAL_SECONDS;
 pub use rule::{Bound, Rule};
 
 /// A metric is a named formula, or several, still as text. [`crate::measure::Binder`] gives it a meaning on a GPU.

@@ -6,7 +6,7 @@ use super::written_formula::{Formula, parse_formula};
 use crate::expr::{Expr, Symbol};
 
 /// Half of the time is in dispatches that take no longer than this variable says.
-pub(crate) const TYPICAL_SECONDS: &str = "typical_seconds";
+pub const TYPICAL_SECONDS: &str = "typical_seconds";
 const TIMES: [&str; 2] = ["seconds", TYPICAL_SECONDS];
 
 /// Says what a kernel's time is mostly due to.
@@ -28,13 +28,13 @@ pub struct Rule {
     pub advice: String,
     /// With this it gives a verdict, and without it a finding.
     pub bound: Option<Bound>,
-    pub(crate) when: Expr,
+    pub when: Expr,
     /// It overrules `when` if it is known to hold. No counter is asked for on its account.
-    pub(crate) unless: Option<Expr>,
+    pub unless: Option<Expr>,
     /// The most of the time, in percent, that mending the fault could save.
-    pub(crate) gain: Option<Expr>,
+    pub gain: Option<Expr>,
     /// A guess at the same, which only ranks the finding, and only if it has no gain.
-    pub(crate) stake: Option<Expr>,
+    pub stake: Option<Expr>,
     pub evidence: Vec<String>,
 }
 
@@ -90,7 +90,7 @@ impl Entry {
 
 impl Rule {
     /// Returns the ids of all the metrics that it names, with repeats.
-    pub(crate) fn metrics(&self) -> impl Iterator<Item = &str> {
+    pub fn metrics(&self) -> impl Iterator<Item = &str> {
         let formulas = [Some(&self.when), self.unless.as_ref(), self.gain.as_ref(), self.stake.as_ref()];
         formulas.into_iter().flatten().flat_map(Expr::names).chain(self.evidence.iter().map(String::as_str))
     }

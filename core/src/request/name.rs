@@ -83,7 +83,7 @@ impl From<Name<'_>> for String {
 }
 
 /// `names` without repeats, and with neighbouring channels of a counter joined into ranges.
-pub(crate) fn abbreviate<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<String> {
+pub fn abbreviate<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<String> {
     let names: Vec<Name> = names.into_iter().collect();
     if names.iter().all(|name| name.channels.is_none()) && names.len() <= FEW {
         let firsts = names.iter().enumerate().filter(|(position, name)| !names[..*position].contains(name));

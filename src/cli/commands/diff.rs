@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use rocpmc_analysis::diff::{self, Comparison, Differ, Gate, GivenPair, Request};
+use rocpmc_analysis::recording::Recording;
+use rocpmc_analysis::report::{self, Query};
 use rocpmc_core::catalog::{Catalogs, Fact};
-use rocpmc_core::recording::Recording;
-use rocpmc_core::report::diff::{self, Comparison, Differ, Gate, GivenPair, Request};
-use rocpmc_core::report::{self, Query};
 
 use crate::api::{self, v1};
 use crate::cli::failure::{Failure, NO, Outcome};

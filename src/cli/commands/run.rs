@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use regex::Regex;
+use rocpmc_analysis::report::Query;
 use rocpmc_core::export::{Definitions, NamedPlan};
-use rocpmc_core::report::Query;
 
 use super::hold;
 use crate::api::v1;

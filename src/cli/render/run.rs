@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use rocpmc_analysis::recording::manifest::Manifest;
 use rocpmc_core::export::{Definitions, NamedPlan, shell_command};
-use rocpmc_core::recording::manifest::Manifest;
 
 use super::{arch_label, count, printable};
 use crate::run::{Doubt, Launcher, Once, Progress, Replay, Results};

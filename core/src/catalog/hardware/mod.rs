@@ -27,7 +27,7 @@ pub struct Architecture {
     /// Whether it switches counters off with idle blocks, except in the driver's profiling states.
     pub needs_stable_power: bool,
     /// It allots vector registers in eights, and older SDKs, which assume fours, report half of them.
-    pub(crate) older_sdks_halve_registers: bool,
+    pub older_sdks_halve_registers: bool,
     /// The least firmware of the command processor that AMD asks for, since counting can reset older ones.
     pub least_firmware: u32,
     /// How many cycles one count of SQ_WAVE_CYCLES and its kin stands for.
@@ -35,7 +35,7 @@ pub struct Architecture {
     /// The bytes that a memory channel moves in one cycle of its clock.
     pub(crate) channel_bytes: u32,
     /// The width of such a channel. Zero where the driver's figures do not give the bandwidth, as on an APU.
-    pub(crate) channel_bits: u32,
+    pub channel_bits: u32,
     /// Pipes of the command processor, as rocprof-compute counts them. Zero is unknown, here and below.
     pub(crate) pipes: u32,
     pub(crate) lds_banks: u32,
@@ -221,7 +221,7 @@ impl Product {
     }
 
     /// The product that the driver or a recording describes. A partition is none, as it has only a share of the memory.
-    pub(crate) fn described(name: &str, arch: &str, topology: &Topology) -> Option<&'static Self> {
+    pub fn described(name: &str, arch: &str, topology: &Topology) -> Option<&'static Self> {
         let name = without_brand(name);
         let fits = |product: &&Self| {
             product.arch == arch

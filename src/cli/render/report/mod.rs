@@ -11,7 +11,7 @@ pub mod traffic;
 
 use std::collections::HashMap;
 
-use rocpmc_core::report::names;
+use rocpmc_analysis::report::names;
 
 use super::{arch_label, count, joined};
 use crate::api::v1;

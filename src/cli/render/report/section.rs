@@ -1,7 +1,7 @@
 //! A kernel's metrics as people read them: in tables, with the empty rows folded and each common note said once.
 
 use indexmap::{IndexMap, IndexSet};
-use rocpmc_core::report::is_percent;
+use rocpmc_analysis::report::is_percent;
 
 use super::diagnosis::labelled;
 use super::{marks, number, or_dash};

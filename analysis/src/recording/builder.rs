@@ -1,0 +1,382 @@
+//! Gathers what one file holds into the runs of each kernel of each process. Every format feeds it.
+//!
+//! A reader names a kernel and the counters, and then for each dispatch calls [`Builder::begin`], and
+//! [`Builder::add`] for each counter. Dispatches may come in any order, and one may be begun again.
+//!
+//! Dispatches that have different counters become different runs of one pass: their groups took turns. If a dispatch
+//! comes again with other times, it was replayed, and each group is a pass.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::filter::{Filter, Regions};
+use super::process::{Found, Process};
+use super::run::{Launch, Run};
+use rocpmc_core::metrics::LAUNCH_FIELDS;
+
+const MAX_KERNELS: usize = 100_000;
+const MAX_COUNTERS: usize = 16_384;
+const MAX_VALUES: usize = 500_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("a file may have {MAX_KERNELS} kernels, and {MAX_VALUES} values; record fewer kernels")]
+    TooLarge,
+    #[error("a file may have {MAX_COUNTERS} counters; keep each pass in its own folder")]
+    TooManyCounters,
+    #[error("dispatch {0} is there twice with the same counters; keep each run in its own file")]
+    Repeated(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct CounterKey(u16);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct KernelKey(usize);
+
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch {
+    pub kernel: KernelKey,
+    /// It rises in the order of launch.
+    pub id: u64,
+    /// The id of the region or the call that launched it.
+    pub correlation: Option<u64>,
+    /// As [`Builder::time`] gives them. NaN stands for unknown, here and in `launch`.
+    pub start: f64,
+    pub end: f64,
+    pub launch: [f64; LAUNCH_FIELDS.len()],
+}
+
+/// What is known of a dispatch that was counted in place of several.
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    /// Its place among all the dispatches of its kernel, from 1.
+    pub number: u32,
+    /// How many it stands for, itself included.
+    pub weight: f64,
+}
+
+pub(super) struct Builder<'a> {
+    filter: &'a Filter,
+    regions: Regions,
+    counters: IndexSet<Arc<str>>,
+    /// By process, GPU and name, which are joined so that a look-up allocates nothing.
+    kernels: IndexMap<Vec<u8>, Gathered>,
+    joined_key: Vec<u8>,
+    current: usize,
+    values: usize,
+    /// Times are kept from here on, since a float cannot hold a whole timestamp.
+    origin: Option<u64>,
+}
+
+/// The values of one kernel, in the order in which they came.
+#[derive(Default)]
+struct Gathered {
+    process: u64,
+    gpu: String,
+    name: String,
+    launches: IndexSet<Launch>,
+    stretches: Vec<Stretch>,
+    /// Says what each dispatch stands for, by its id, in a format that does not have them all.
+    samples: HashMap<u64, Sample>,
+    counters: Vec<CounterKey>,
+    values: Vec<f64>,
+}
+
+/// Values of one dispatch that came one after another.
+struct Stretch {
+    id: u64,
+    start: f64,
+    end: f64,
+    launch: u32,
+    is_in_region: bool,
+    /// Positions in [`Gathered::values`].
+    cells: Range<u32>,
+}
+
+/// The sets of counters that a file's dispatches have.
+#[derive(Default)]
+struct Groups {
+    /// Maps each sorted set of counters to their names.
+    sets: IndexMap<Vec<CounterKey>, Arc<IndexSet<Arc<str>>>>,
+    /// By the counters of a dispatch, in the order in which they came.
+    layouts: IndexMap<Vec<CounterKey>, Layout>,
+}
+
+/// Where the values of a dispatch go.
+struct Layout {
+    group: usize,
+    /// For each value, its counter's place in the group.
+    columns: Vec<usize>,
+    /// For each column, how many values it has. Replays that cannot be told apart are averaged.
+    repeats: Vec<u32>,
+}
+
+/// A whole dispatch.
+struct Row<'a> {
+    stretches: &'a [Stretch],
+    layout: usize,
+    number: u32,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(filter: &'a Filter) -> Self {
+        let (regions, counters, kernels, joined_key) = Default::default();
+        Self { filter, regions, counters, kernels, joined_key, current: 0, values: 0, origin: None }
+    }
+
+    pub(super) fn filter(&self) -> &'a Filter {
+        self.filter
+    }
+
+    /// The regions of the dispatches that follow. They matter only if the filter names one.
+    pub(super) fn set_regions(&mut self, regions: Regions) {
+        self.regions = regions;
+    }
+
+    pub(super) fn time(&mut self, nanoseconds: u64) -> f64 {
+        let origin = *self.origin.get_or_insert(nanoseconds);
+        (i128::from(nanoseconds) - i128::from(origin)) as f64
+    }
+
+    pub(super) fn counter(&mut self, name: &str) -> Result<CounterKey, Fault> {
+        let position = self.counters.get_index_of(name).unwrap_or_else(|| self.counters.insert_full(name.into()).0);
+        if position >= MAX_COUNTERS {
+            return Err(Fault::TooManyCounters);
+        }
+        Ok(CounterKey(position as u16))
+    }
+
+    pub(super) fn kernel(&mut self, process: u64, gpu: &[u8], name: &[u8]) -> Result<KernelKey, Fault> {
+        self.joined_key.clear();
+        for piece in [&process.to_le_bytes()[..], gpu, b"\0", name] {
+            self.joined_key.extend_from_slice(piece);
+        }
+        if let Some(position) = self.kernels.get_index_of(&self.joined_key) {
+            return Ok(KernelKey(position));
+        }
+        if self.kernels.len() == MAX_KERNELS {
+            return Err(Fault::TooLarge);
+        }
+        let [gpu, name] = [gpu, name].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        let gathered = Gathered { process, gpu, name, ..Gathered::default() };
+        Ok(KernelKey(self.kernels.insert_full(self.joined_key.clone(), gathered).0))
+    }
+
+    pub(super) fn begin(&mut self, dispatch: &Dispatch) -> Result<(), Fault> {
+        if self.values > MAX_VALUES {
+            return Err(Fault::TooLarge);
+        }
+        let Dispatch { kernel, id, correlation, start, end, launch } = *dispatch;
+        self.current = kernel.0;
+        let kernel = &mut self.kernels[kernel.0];
+        if kernel.stretches.last().is_some_and(|last| last.key() == (id, start.to_bits())) {
+            return Ok(());
+        }
+        let launch = launch.map(f64::to_bits);
+        let launch = match kernel.stretches.last() {
+            Some(last) if kernel.launches[last.launch as usize] == launch => last.launch,
+            _ => kernel.launches.insert_full(launch).0 as u32,
+        };
+        // No kernel takes no time: such timestamps were not measured.
+        let end = if end > start { end } else { f64::NAN };
+        let is_in_region = self.filter.region.is_none() || self.regions.hold(correlation, start);
+        let first = kernel.values.len() as u32;
+        kernel.stretches.push(Stretch { id, start, end, launch, is_in_region, cells: first..first });
+        // A dispatch takes memory even if it has no values.
+        self.values += 1;
+        Ok(())
+    }
+
+    /// Takes the place of [`Self::begin`] in a format that does not have every dispatch.
+    pub(super) fn begin_sample(&mut self, dispatch: &Dispatch, sample: Sample) -> Result<(), Fault> {
+        self.kernels[dispatch.kernel.0].samples.insert(dispatch.id, sample);
+        self.begin(dispatch)
+    }
+
+    /// Records a counter of the dispatch that was begun last.
+    #[inline]
+    pub(super) fn add(&mut self, counter: CounterKey, value: f64) {
+        self.values += 1;
+        if self.values <= MAX_VALUES {
+            let kernel = &mut self.kernels[self.current];
+            kernel.counters.push(counter);
+            kernel.values.push(value);
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Result<Vec<Process>, Fault> {
+        if self.values > MAX_VALUES {
+            return Err(Fault::TooLarge);
+        }
+        let mut kernels: Vec<Gathered> = std::mem::take(&mut self.kernels).into_values().collect();
+        for kernel in &mut kernels {
+            kernel.sort();
+        }
+        let is_replayed = kernels.iter().any(Gathered::is_replayed);
+        let mut groups = Groups::default();
+        let mut processes: BTreeMap<(u64, Option<usize>), Process> = BTreeMap::new();
+        let lifetimes = self.lifetimes(&kernels);
+        for kernel in kernels {
+            let launches: Arc<[Launch]> = kernel.launches.iter().copied().collect();
+            let mut runs_by_replay: BTreeMap<Option<usize>, Vec<Run>> = BTreeMap::new();
+            for (group, rows) in self.rows_by_group(&kernel, &mut groups, is_replayed)? {
+                let replay = if is_replayed { Some(group + 1) } else { None };
+                let process = processes.entry((kernel.process, replay)).or_default();
+                let run = kernel.run(&rows, &groups, launches.clone());
+                let has_repeats = |row: &Row| groups.layouts[row.layout].columns.len() > groups.sets[group].len();
+                process.has_merged_replays |= rows.iter().any(has_repeats);
+                process.note(&run);
+                runs_by_replay.entry(replay).or_default().push(run);
+            }
+            for (replay, mut runs) in runs_by_replay {
+                runs.shrink_to_fit();
+                let process = processes.entry((kernel.process, replay)).or_default();
+                process.kernels.push(Found { name: kernel.name.clone(), gpu: kernel.gpu.clone(), facts: None, runs });
+            }
+        }
+        processes.retain(|_, process| !process.counters.is_empty());
+        let complete =
+            |((id, replay), process)| Process { id, replay, lifetime: lifetimes.get(&id).cloned(), ..process };
+        Ok(processes.into_iter().map(complete).collect())
+    }
+
+    /// Finds when each process that has a timed dispatch began and ended its work.
+    fn lifetimes(&self, kernels: &[Gathered]) -> HashMap<u64, RangeInclusive<u64>> {
+        let mut lifetimes = HashMap::new();
+        for kernel in kernels {
+            let timed = || kernel.stretches.iter().filter(|stretch| !stretch.end.is_nan());
+            let first = timed().map(|stretch| stretch.start).reduce(f64::min);
+            let last = timed().map(|stretch| stretch.end).reduce(f64::max);
+            if let (Some(origin), Some(first), Some(last)) = (self.origin, first, last) {
+                let [first, last] = [first, last].map(|time| origin.saturating_add_signed(time as i64));
+                let known = lifetimes.entry(kernel.process).or_insert(first..=last);
+                *known = first.min(*known.start())..=last.max(*known.end());
+            }
+        }
+        lifetimes
+    }
+
+    /// The dispatches that the filter wants, by their group of counters.
+    fn rows_by_group<'k>(
+        &self,
+        kernel: &'k Gathered,
+        groups: &mut Groups,
+        is_replayed: bool,
+    ) -> Result<BTreeMap<usize, Vec<Row<'k>>>, Fault> {
+        let mut rows: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
+        let mut last_id_by_group: HashMap<usize, u64> = HashMap::new();
+        let mut count_by_pass: BTreeMap<usize, u32> = BTreeMap::new();
+        let (mut counters, mut layout) = (Vec::new(), 0);
+        for stretches in kernel.stretches.chunk_by(|a, b| a.key() == b.key()) {
+            counters.clear();
+            for stretch in stretches {
+                counters.extend_from_slice(&kernel.counters[stretch.positions()]);
+            }
+            // A dispatch with no value still took place, and is like one that another group had. A replay is no more
+            // than its values.
+            if counters.is_empty() && is_replayed {
+                continue;
+            }
+            if groups.layouts.get_index(layout).is_none_or(|(last, _)| *last != counters) {
+                layout = groups.layout_of(&counters, &self.counters);
+            }
+            let (group, first) = (groups.layouts[layout].group, &stretches[0]);
+            if is_replayed && last_id_by_group.insert(group, first.id) == Some(first.id) {
+                return Err(Fault::Repeated(first.id));
+            }
+            let number = count_by_pass.entry(if is_replayed { group } else { 0 }).or_default();
+            *number = kernel.samples.get(&first.id).map_or(*number + 1, |sample| sample.number);
+            if first.is_in_region && self.filter.wants_number(*number) {
+                rows.entry(group).or_default().push(Row { stretches, layout, number: *number });
+            }
+        }
+        Ok(rows)
+    }
+}
+
+impl Gathered {
+    /// Ends each stretch where the next began, and puts them in the order of launch.
+    fn sort(&mut self) {
+        let mut end = self.values.len() as u32;
+        for stretch in self.stretches.iter_mut().rev() {
+            stretch.cells.end = end;
+            end = stretch.cells.start;
+        }
+        self.stretches.sort_by(|a, b| a.id.cmp(&b.id).then(a.start.total_cmp(&b.start)));
+    }
+
+    fn run(&self, rows: &[Row], groups: &Groups, launches: Arc<[Launch]>) -> Run {
+        let mut counters = groups.sets[groups.layouts[rows[0].layout].group].clone();
+        let mut values = vec![0.0; counters.len() * rows.len()];
+        for (position, row) in rows.iter().enumerate() {
+            let layout = &groups.layouts[row.layout];
+            let recorded = row.stretches.iter().flat_map(|stretch| &self.values[stretch.positions()]);
+            for (value, column) in recorded.zip(&layout.columns) {
+                values[column * rows.len() + position] += value / f64::from(layout.repeats[*column]);
+            }
+        }
+        // A wide table has a column for a counter even where a kernel has no value in it.
+        let is_recorded = |column: &[f64]| column.iter().any(|value| !value.is_nan());
+        if !values.chunks(rows.len()).all(is_recorded) {
+            let kept = || counters.iter().zip(values.chunks(rows.len())).filter(|(_, column)| is_recorded(column));
+            let names = kept().map(|(name, _)| name.clone()).collect();
+            values = kept().flat_map(|(_, column)| column).copied().collect();
+            counters = Arc::new(names);
+        }
+        let samples = rows.iter().filter_map(|row| self.samples.get(&row.stretches[0].id));
+        let mut weights: Vec<f64> = samples.map(|sample| sample.weight).collect();
+        if weights.iter().all(|weight| *weight == 1.0) {
+            weights = Vec::new();
+        }
+        Run {
+            pass: 0,
+            weights,
+            numbers: rows.iter().map(|row| row.number).collect(),
+            starts: rows.iter().map(|row| row.stretches[0].start).collect(),
+            ends: rows.iter().map(|row| row.stretches[0].end).collect(),
+            launch_of: rows.iter().map(|row| row.stretches[0].launch).collect(),
+            launches,
+            counters,
+            values,
+        }
+    }
+
+    fn is_replayed(&self) -> bool {
+        self.stretches.windows(2).any(|pair| pair[0].id == pair[1].id && pair[0].key() != pair[1].key())
+    }
+}
+
+impl Stretch {
+    /// Stretches with the same id and start are of one execution of a dispatch.
+    fn key(&self) -> (u64, u64) {
+        (self.id, self.start.to_bits())
+    }
+
+    fn positions(&self) -> Range<usize> {
+        self.cells.start as usize..self.cells.end as usize
+    }
+}
+
+impl Groups {
+    fn layout_of(&mut self, counters: &[CounterKey], names: &IndexSet<Arc<str>>) -> usize {
+        if let Some(known) = self.layouts.get_index_of(counters) {
+            return known;
+        }
+        let mut set = counters.to_vec();
+        set.sort_unstable();
+        set.dedup();
+        let columns: Vec<usize> = counters.iter().map(|key| set.partition_point(|other| other < key)).collect();
+        let mut repeats = vec![0; set.len()];
+        for column in &columns {
+            repeats[*column] += 1;
+        }
+        let entry = self.sets.entry(set);
+        let layout = Layout { group: entry.index(), columns, repeats };
+        entry.or_insert_with_key(|set| Arc::new(set.iter().map(|key| names[usize::from(key.0)].clone()).collect()));
+        self.layouts.insert_full(counters.to_vec(), layout).0
+    }
+}

@@ -1,0 +1,188 @@
+//! Reads what a profiler recorded, whichever one it was: for each kernel, its dispatches in each pass.
+//!
+//! `reading` finds the files. Each format has a module, which feeds a file's dispatches to the `builder` and gets its
+//! processes back. `passes` then tells which of those ran together, and `pairing` finds each again in the other passes.
+
+mod builder;
+mod copies;
+mod csv_file;
+mod filter;
+mod folder;
+pub mod manifest;
+mod once;
+mod pairing;
+mod passes;
+mod process;
+mod reading;
+mod repeats;
+mod rocpd;
+mod rocprof_v1;
+mod rocprofv3;
+mod run;
+mod spelling;
+mod sysinfo;
+mod table;
+mod warning;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use filter::Filter;
+use indexmap::{IndexMap, IndexSet};
+use manifest::Manifest;
+pub use reading::{has_counters, is_part_of_recording};
+pub(crate) use run::{Launch, Run, Shape};
+pub(crate) use warning::{Warning, and_more};
+
+use rocpmc_core::catalog::{Gpu, Release};
+
+/// A recording holds the counts of every kernel in every pass, in one form whichever profiler wrote them.
+#[derive(Debug, Default)]
+pub struct Recording {
+    pub(crate) path: PathBuf,
+    pub(crate) manifest: Option<Manifest>,
+    /// rocprof-compute made it, so panels chose its counters, and no person did.
+    pub(crate) is_workload: bool,
+    /// All its processes are known to be of one run of the program.
+    pub(crate) is_one_run: bool,
+    /// The ROCm that made it, if it says.
+    pub(crate) release: Option<Release>,
+    /// The oldest that can have made it, if the format of its files shows that.
+    pub(crate) oldest_release: Option<Release>,
+    pub(crate) passes: Vec<Pass>,
+    pub(crate) kernels: IndexMap<KernelId, Kernel>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub name: String,
+    /// Set if it is really several passes merged: the counters of each, as far as they are known.
+    pub merged_from: Option<Vec<HashSet<String>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct KernelId {
+    pub name: String,
+    /// As the profiler calls it, such as `Agent 2`.
+    pub gpu: String,
+    /// From 1, among the processes that used this GPU. Process ids change from pass to pass, and their order need not.
+    pub process: u32,
+}
+
+/// One kernel, as one process ran it on one GPU.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Kernel {
+    pub gpu: Option<Arc<Gpu>>,
+    pub origin: Arc<Origin>,
+    /// In the order of their passes. A pass has several if its groups of counters took turns.
+    pub runs: Vec<Run>,
+}
+
+/// Says which process ran a kernel.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub rank: Option<u32>,
+    /// It ran here in the first pass that has it. The name is empty if it is not known.
+    pub host: String,
+    /// Passes whose processes cannot be paired are in different cohorts, each of which holds the whole program.
+    pub cohort: usize,
+}
+
+impl Recording {
+    /// Returns what was planned, if `rocpmc run` made the recording.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        self.manifest.as_ref()
+    }
+
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.kernels.values().flat_map(|kernel| &kernel.runs)
+    }
+
+    /// The counters of the passes that `is_wanted` accepts, in the order in which they were recorded.
+    pub(crate) fn counters(&self, is_wanted: impl Fn(usize) -> bool) -> IndexSet<&Arc<str>> {
+        let mut seen = HashSet::new();
+        let mut counters = IndexSet::new();
+        for run in self.runs() {
+            if is_wanted(run.pass) && seen.insert(Arc::as_ptr(&run.counters)) {
+                counters.extend(run.counters.iter());
+            }
+        }
+        counters
+    }
+}
+
+impl Kernel {
+    pub(crate) fn by_pass(&self) -> impl Iterator<Item = &[Run]> {
+        self.runs.chunk_by(|a, b| a.pass == b.pass)
+    }
+
+    /// Counts its dispatches in the pass that has the most.
+    pub(crate) fn dispatches(&self) -> usize {
+        self.by_pass().map(dispatches).max().unwrap_or(0)
+    }
+
+    /// Returns its time in the first pass that timed all its dispatches, if any did.
+    pub(crate) fn exact_seconds(&self) -> Option<f64> {
+        let seconds = self.timing_runs().iter().map(|run| run.total(run.nanoseconds())).sum::<f64>() / 1e9;
+        if seconds.is_nan() { None } else { Some(seconds) }
+    }
+
+    /// Returns the runs that give its time: of the passes with all its dispatches, those of the first that timed most.
+    pub(crate) fn timing_runs(&self) -> &[Run] {
+        let most = self.dispatches();
+        let fullest = || self.by_pass().filter(|runs| dispatches(runs) == most);
+        let untimed = |runs: &&[Run]| runs.iter().flat_map(Run::nanoseconds).filter(|time| time.is_nan()).count();
+        fullest().find(|runs| untimed(runs) == 0).or_else(|| fullest().min_by_key(untimed)).unwrap_or_default()
+    }
+
+    pub(crate) fn shapes(&self) -> BTreeSet<Shape> {
+        let mut shapes = BTreeSet::new();
+        for shape in self.runs.iter().flat_map(Run::shapes) {
+            shapes.insert(shape);
+        }
+        shapes
+    }
+
+    pub(crate) fn by_shape(&self) -> BTreeMap<Shape, Self> {
+        let mut kernels = BTreeMap::new();
+        for (shape, run) in self.runs.iter().flat_map(Run::by_shape) {
+            kernels.entry(shape).or_insert_with(|| self.with_runs(Vec::new())).runs.push(run);
+        }
+        kernels
+    }
+
+    /// The dispatch that has this number, in each pass that has it.
+    pub(crate) fn only_dispatch(&self, number: u32) -> Self {
+        let only =
+            |run: &Run| Some(Run { weights: Vec::new(), ..run.only(&[run.numbers.binary_search(&number).ok()?]) });
+        self.with_runs(self.runs.iter().filter_map(only).collect())
+    }
+
+    /// One of `batches` that its dispatches are dealt into, shape by shape, so that all have the same mix. A shape with
+    /// too few dispatches to go round is in none.
+    pub(crate) fn batch(&self, batch: usize, batches: usize) -> Self {
+        let mut runs = Vec::new();
+        for run in &self.runs {
+            let mut rows = Vec::new();
+            for alike in run.rows_by_shape().into_values().filter(|alike| alike.len() >= batches) {
+                rows.extend(alike.into_iter().skip(batch).step_by(batches));
+            }
+            rows.sort_unstable();
+            if !rows.is_empty() {
+                runs.push(run.only(&rows));
+            }
+        }
+        self.with_runs(runs)
+    }
+
+    pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Self {
+        Self { gpu: self.gpu.clone(), origin: self.origin.clone(), runs }
+    }
+}
+
+pub(crate) fn dispatches(runs: &[Run]) -> usize {
+    runs.iter().map(Run::stands_for).sum::<f64>().round() as usize
+}

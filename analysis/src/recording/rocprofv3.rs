@@ -1,0 +1,105 @@
+//! rocprofv3's CSV output: for each process, a long table of counters, with a table of agents beside it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::builder::Builder;
+use super::csv_file::CsvFile;
+use super::filter::Filter;
+use super::folder::name_of;
+use super::process::Process;
+use super::table::{self, Headings};
+use rocpmc_core::catalog::{Gpu, Topology};
+use rocpmc_core::files::Error;
+
+pub(super) const COUNTERS_SUFFIX: &str = "counter_collection.csv";
+/// What later releases of `rocpd convert` call the same file.
+const CONVERTED_SUFFIX: &str = "counter_collection_trace.csv";
+const AGENTS_SUFFIX: &str = "agent_info.csv";
+pub(super) const MARKERS_SUFFIX: &str = "marker_api_trace.csv";
+
+const HEADINGS: Headings = Headings {
+    dispatch: "Dispatch_Id",
+    kernel: "Kernel_Name",
+    gpu: "Agent_Id",
+    process: Some("Process_Id"),
+    launch: [
+        "Grid_Size",
+        "Workgroup_Size",
+        "LDS_Block_Size",
+        "Scratch_Size",
+        "VGPR_Count",
+        "Accum_VGPR_Count",
+        "SGPR_Count",
+    ],
+    start: "Start_Timestamp",
+    end: "End_Timestamp",
+};
+
+pub(super) fn read(path: &Path, filter: &Filter) -> Result<Vec<Process>, Error> {
+    let mut builder = Builder::new(filter);
+    table::read_regions(beside(path, MARKERS_SUFFIX).as_deref(), &mut builder)?;
+    let file = CsvFile::open_with_unescaped(path, HEADINGS.kernel)?;
+    let mut processes = table::read_long(file, &HEADINGS, builder, |name| name)?;
+    let gpus = read_agents(path)?;
+    for process in &mut processes {
+        process.describe_gpus(|label| gpus.get(label).cloned());
+    }
+    Ok(processes)
+}
+
+pub(super) fn writes(path: &Path) -> bool {
+    prefix_of(path).is_some() || [AGENTS_SUFFIX, MARKERS_SUFFIX].iter().any(|suffix| name_of(path).ends_with(suffix))
+}
+
+/// For a file of counters, the start of its name, which the other files of its process share.
+pub(super) fn prefix_of(path: &Path) -> Option<&str> {
+    let name = name_of(path);
+    name.strip_suffix(COUNTERS_SUFFIX).or_else(|| name.strip_suffix(CONVERTED_SUFFIX))
+}
+
+/// Another file of the process that wrote `counters`, if it exists.
+fn beside(counters: &Path, suffix: &str) -> Option<PathBuf> {
+    let prefix = prefix_of(counters)?;
+    let paths = ["", ".gz"].map(|packed| counters.with_file_name(format!("{prefix}{suffix}{packed}")));
+    paths.into_iter().find(|path| path.exists())
+}
+
+/// The GPUs that the file beside `counters` describes, by each label that `--agent-index` may give them.
+fn read_agents(counters: &Path) -> Result<HashMap<String, Arc<Gpu>>, Error> {
+    let Some(path) = beside(counters, AGENTS_SUFFIX) else { return Ok(HashMap::new()) };
+    let mut file = CsvFile::open(&path)?;
+    let (kind, node, logical_node) =
+        (file.require("Agent_Type")?, file.require("Node_Id")?, file.require("Logical_Node_Id")?);
+    let (mut gpus, mut count) = (HashMap::new(), 0);
+    while file.advance()? {
+        if file.bytes(kind) == b"GPU" {
+            let gpu = Arc::new(gpu_of(&file)?);
+            let (node, logical_node) = (file.id(node)?, file.id(logical_node)?);
+            for label in [format!("Agent {node}"), node.to_string(), format!("GPU {count}")] {
+                gpus.entry(label).or_insert_with(|| gpu.clone());
+            }
+            // The default, so it wins where the two numberings differ.
+            gpus.insert(format!("Agent {logical_node}"), gpu);
+            count += 1;
+        }
+    }
+    Ok(gpus)
+}
+
+fn gpu_of(file: &CsvFile) -> Result<Gpu, Error> {
+    let number = |heading| Ok::<_, Error>(file.find(heading)?.map_or(Ok(0.0), |column| file.number(column))? as u32);
+    let topology = Topology {
+        compute_units: number("Cu_Count")?,
+        xccs: number("Num_Xcc")?,
+        shader_engines: number("Num_Shader_Banks")?,
+        arrays_per_engine: number("Simd_Arrays_Per_Engine")?,
+        simds_per_cu: number("Simd_Per_Cu")?,
+        wave_size: number("Wave_Front_Size")?,
+        waves_per_simd: number("Max_Waves_Per_Simd")?,
+        max_clock_mhz: number("Max_Engine_Clk_Fcompute")?,
+    };
+    let product = file.find("Product_Name")?.map(|column| file.text(column)).unwrap_or_default();
+    Ok(Gpu::new(&file.text(file.require("Name")?), &product, topology))
+}

@@ -1,0 +1,176 @@
+//! Sorts a recording's kernels into the entries of a report: over ranks, by shape, or by dispatch.
+
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::iter;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::gpus::Placed;
+use super::{By, Diagnosis, KernelReport, Location, Ranks, Spread, launches, passes, turns};
+use crate::recording::{Kernel, KernelId, Origin, Recording, Shape};
+use rocpmc_core::catalog::Gpu;
+
+/// Launches whose grids differ by this factor are hardly the same work.
+const DIFFERING_GRIDS: f64 = 10.0;
+
+/// What one line of the list of kernels stands for.
+pub(crate) struct Entry<'a> {
+    /// One for each process and GPU.
+    pub members: Vec<Member<'a>>,
+    pub seconds: Option<f64>,
+}
+
+/// Dispatches of one kernel in one process on one GPU.
+pub(crate) struct Member<'a> {
+    pub id: &'a KernelId,
+    pub gpu: Arc<Gpu>,
+    /// The number of its kind of GPU.
+    pub kind: usize,
+    kernel: Cow<'a, Kernel>,
+    /// Only this one of the kernel's dispatches. It is copied out when it is needed, as there may be millions.
+    dispatch: Option<u32>,
+    /// How the kernel's dispatches differ from pass to pass, if they do.
+    difference: Option<Arc<str>>,
+}
+
+/// What the members of an entry have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    name: &'a str,
+    kind: usize,
+    cohort: usize,
+    shape: Option<Shape>,
+}
+
+/// The time of all the kernels of each cohort, but for those of which no dispatch was timed.
+pub(crate) struct TotalSeconds(HashMap<usize, f64>);
+
+/// Groups `kernels` into entries as `by` says, and puts those that took the most time first.
+pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording: &Recording) -> Vec<Entry<'a>> {
+    kernels.sort_by_key(|placed| placed.id);
+    let mut apart = Vec::new();
+    let mut together: IndexMap<Key, Vec<Member>> = IndexMap::new();
+    for Placed { id, kernel: whole, gpu, kind } in kernels {
+        let member = |kernel: Cow<'a, Kernel>| {
+            let difference = passes::difference(&kernel, &recording.passes).map(Into::into);
+            Member { id, gpu: gpu.clone(), kind, kernel, dispatch: None, difference }
+        };
+        let key = |shape| Key { name: &id.name, kind, cohort: whole.origin.cohort, shape };
+        match by {
+            By::Kernel => together.entry(key(None)).or_default().push(member(Cow::Borrowed(whole))),
+            By::Shape => {
+                for (shape, kernel) in whole.by_shape() {
+                    together.entry(key(Some(shape))).or_default().push(member(Cow::Owned(kernel)));
+                }
+            }
+            By::Rank => apart.push(vec![member(Cow::Borrowed(whole))]),
+            By::Dispatch => {
+                let Member { difference, .. } = member(Cow::Borrowed(whole));
+                let numbers: BTreeSet<u32> = whole.runs.iter().flat_map(|run| run.numbers.iter().copied()).collect();
+                for number in numbers {
+                    let (gpu, kernel, difference) = (gpu.clone(), Cow::Borrowed(whole), difference.clone());
+                    apart.push(vec![Member { id, gpu, kind, kernel, dispatch: Some(number), difference }]);
+                }
+            }
+        }
+    }
+    let timed = |members: Vec<Member<'a>>| {
+        let kernels: Vec<Cow<Kernel>> = members.iter().map(Member::kernel).collect();
+        let seconds = launches::seconds(kernels.iter().map(AsRef::as_ref));
+        Entry { members, seconds }
+    };
+    let mut entries: Vec<Entry> = apart.into_iter().chain(together.into_values()).map(timed).collect();
+    entries.sort_by(|a, b| b.seconds.unwrap_or(0.0).total_cmp(&a.seconds.unwrap_or(0.0)));
+    entries
+}
+
+impl TotalSeconds {
+    pub(crate) fn of(recording: &Recording) -> Self {
+        let mut by_name: IndexMap<(usize, &str), Vec<&Kernel>> = IndexMap::new();
+        for (id, kernel) in &recording.kernels {
+            by_name.entry((kernel.origin.cohort, &id.name)).or_default().push(kernel);
+        }
+        let mut totals = HashMap::new();
+        for ((cohort, _), kernels) in by_name {
+            *totals.entry(cohort).or_default() += launches::seconds(kernels.into_iter()).unwrap_or(0.0);
+        }
+        Self(totals)
+    }
+}
+
+impl Member<'_> {
+    pub(crate) fn kernel(&self) -> Cow<'_, Kernel> {
+        match self.dispatch {
+            Some(number) => Cow::Owned(self.kernel.only_dispatch(number)),
+            None => Cow::Borrowed(&self.kernel),
+        }
+    }
+
+    /// If the passes differ, the dispatches that have one number in each need not be the same one.
+    pub(crate) fn may_pair_passes(&self) -> bool {
+        self.dispatch.is_none() || self.difference.is_none()
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        let (KernelId { gpu, process, .. }, origin) = (self.id, &self.kernel.origin);
+        Location { gpu: gpu.clone(), process: *process, rank: origin.rank, host: origin.host.clone() }
+    }
+}
+
+impl Entry<'_> {
+    pub(crate) fn kernels(&self) -> Vec<Cow<'_, Kernel>> {
+        self.members.iter().map(Member::kernel).collect()
+    }
+
+    /// All that can be said without a counter. `usual` is the GPU that the report describes.
+    pub(crate) fn outline(&self, totals: &TotalSeconds, usual: &Gpu) -> KernelReport {
+        let first = &self.members[0];
+        let kernels = self.kernels();
+        let shapes: BTreeSet<Shape> = kernels.iter().flat_map(|kernel| kernel.shapes()).collect();
+        let grids = Spread::of(shapes.iter().filter_map(|shape| shape.grid()).collect());
+        let only_shape = if shapes.len() == 1 { shapes.first() } else { None };
+        let mut facts = first.gpu.facts.clone();
+        facts.retain(|fact, value| {
+            usual.fact(fact) != Some(*value) && self.members.iter().all(|member| member.gpu.fact(fact) == Some(*value))
+        });
+        KernelReport {
+            name: first.id.name.clone(),
+            ranks: self.ranks(&kernels),
+            dispatches: kernels.iter().map(|kernel| kernel.dispatches()).sum(),
+            dispatch: first.dispatch,
+            seconds: self.seconds,
+            seconds_error: self
+                .seconds
+                .and(turns::error_of_seconds(&Vec::from_iter(kernels.iter().map(AsRef::as_ref)))),
+            share: self.seconds.map(|own| own / totals.0[&first.kernel.origin.cohort]),
+            grid_size: only_shape.and_then(|shape| shape.grid()),
+            workgroup_size: only_shape.and_then(|shape| shape.workgroup()),
+            differing_grids: grids.filter(|grids| grids.most >= DIFFERING_GRIDS * grids.least.max(1.0)),
+            difference: self.members.iter().find_map(|member| Some(member.difference.as_ref()?.to_string())),
+            facts,
+            metrics: Vec::new(),
+            roofline: Vec::new(),
+            diagnosis: Diagnosis::default(),
+        }
+    }
+
+    fn ranks(&self, kernels: &[Cow<Kernel>]) -> Ranks {
+        if let [only] = &self.members[..] {
+            return Ranks::One(only.location());
+        }
+        let time_of = |kernel: &Cow<Kernel>| launches::seconds(iter::once(&**kernel));
+        let times: Vec<f64> = kernels.iter().map(time_of).collect::<Option<_>>().unwrap_or_default();
+        // A process has one origin, however many GPUs it used.
+        let processes: HashSet<*const Origin> = kernels.iter().map(|kernel| Arc::as_ptr(&kernel.origin)).collect();
+        let seconds = Spread::of(times.clone());
+        let slowest = seconds.and_then(|seconds| times.iter().position(|time| *time == seconds.most));
+        Ranks::Several {
+            count: kernels.len(),
+            processes: processes.len(),
+            seconds,
+            slowest: slowest.map(|slowest| self.members[slowest].location()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The rules, applied to the counters of some dispatches: those of one portion, or all of an entry's.
+
+use std::cell::OnceCell;
+
+use super::Figure;
+use super::portions::Time;
+use super::rulebook::{BoundRule, Rulebook};
+use crate::report::evaluator::Evaluator;
+use crate::report::values::{field_value, over_ranks};
+use crate::report::{FieldValue, MetricReport};
+use rocpmc_core::catalog::{Fact, Gpu};
+use rocpmc_core::measure::{Cause, Gap, Known, Statement, Truth, Value};
+use rocpmc_core::metrics::TYPICAL_SECONDS;
+
+pub(crate) struct Case<'a> {
+    book: &'a Rulebook,
+    /// One for each rank.
+    evaluators: &'a [Evaluator<'a>],
+    /// The metrics that the report shows for the same dispatches, if they have been worked out already.
+    shown: &'a [MetricReport],
+    /// By row. Each is worked out when a rule first asks for it.
+    values: Vec<OnceCell<FieldValue>>,
+}
+
+/// What one rule says of one portion.
+pub(crate) enum Ruling {
+    /// `gain` and `stake` are shares of the portion's time.
+    Holds {
+        evidence: Vec<Figure>,
+        gain: Option<f64>,
+        stake: f64,
+    },
+    Open,
+    Fails,
+}
+
+/// All that a rule may ask about a portion.
+struct Circumstances<'a> {
+    case: &'a Case<'a>,
+    time: Time,
+    gpu: &'a Gpu,
+}
+
+impl<'a> Case<'a> {
+    pub(crate) fn new(book: &'a Rulebook, evaluators: &'a [Evaluator<'a>], shown: &'a [MetricReport]) -> Self {
+        Self { book, evaluators, shown, values: vec![OnceCell::new(); book.rows.len()] }
+    }
+
+    /// Applies each rule of the book, in order, to dispatches that took `time`.
+    pub(crate) fn rulings(&self, time: Time, gpu: &Gpu) -> Vec<Ruling> {
+        let circumstances = Circumstances { case: self, time, gpu };
+        self.book.rules.iter().map(|rule| circumstances.judge(rule)).collect()
+    }
+
+    /// Works out the metrics that come with every diagnosis.
+    pub(crate) fn figures(&self) -> Vec<Figure> {
+        self.book.figures.iter().map(|row| self.figure(*row)).collect()
+    }
+
+    fn value(&self, position: usize) -> &FieldValue {
+        let row = &self.book.rows[position];
+        if let Some(shown) = self.book.shown_at[position].and_then(|shown| self.shown.get(shown)) {
+            return shown.for_one_dispatch();
+        }
+        self.values[position].get_or_init(|| {
+            if row.measure.is_ok() && !row.is_recorded() {
+                return field_value("", Gap::from(Cause::NotCollected).into());
+            }
+            over_ranks(row, self.evaluators).for_one_dispatch().clone()
+        })
+    }
+
+    fn figure(&self, position: usize) -> Figure {
+        let (row, value) = (&self.book.rows[position], self.value(position).clone());
+        Figure { id: row.id.clone(), name: row.name.clone(), unit: row.unit.clone(), value }
+    }
+}
+
+impl Circumstances<'_> {
+    fn judge(&self, rule: &BoundRule) -> Ruling {
+        let truth = rule.when.truth(self);
+        if truth == Truth::No || rule.unless.as_ref().is_some_and(|unless| unless.truth(self) == Truth::Yes) {
+            return Ruling::Fails;
+        }
+        if truth == Truth::Open {
+            return Ruling::Open;
+        }
+        let share = |percent: &Option<Statement>| Some(percent.as_ref()?.number(self)?.clamp(0.0, 100.0) / 100.0);
+        let gain = share(&rule.gain);
+        let mut evidence: Vec<Figure> = rule.evidence.iter().map(|row| self.case.figure(*row)).collect();
+        evidence.retain(|figure| figure.value.value.number.is_ok());
+        Ruling::Holds { evidence, gain, stake: gain.or_else(|| share(&rule.stake)).unwrap_or(0.0) }
+    }
+}
+
+impl Known for Circumstances<'_> {
+    fn metric(&self, position: usize) -> &Value {
+        &self.case.value(position).value
+    }
+
+    fn fact(&self, fact: &Fact) -> Option<f64> {
+        match fact {
+            Fact::Other(name) if &**name == TYPICAL_SECONDS => self.time.typical,
+            _ => self.gpu.fact(fact),
+        }
+    }
+
+    fn seconds(&self) -> Option<f64> {
+        self.time.mean
+    }
+}

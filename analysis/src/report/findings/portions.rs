@@ -1,0 +1,101 @@
+//! Splits a kernel into the portions that are judged apart, since the mean of unlike launches says nothing about any.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::recording::{Kernel, Launch, Run};
+use rocpmc_core::catalog::{Fact, Gpu};
+use rocpmc_core::metrics::{GRID_SIZE, WORKGROUP_SIZE};
+
+/// Dispatches of one rank that were launched much alike.
+pub(crate) struct Portion<'a> {
+    /// The position of its rank among the entry's members.
+    pub member: usize,
+    pub kernel: Cow<'a, Kernel>,
+    pub time: Time,
+}
+
+/// Sums up how long a portion's dispatches took, in the pass that gives the kernel's time.
+#[derive(Clone, Copy)]
+pub(crate) struct Time {
+    pub dispatches: f64,
+    /// Of one dispatch, in seconds. Both are absent if none was timed.
+    pub mean: Option<f64>,
+    /// Half of the time is in dispatches that take no longer than this.
+    pub typical: Option<f64>,
+}
+
+pub(crate) fn of<'a>(member: usize, kernel: &'a Kernel, gpu: &Gpu) -> Vec<Portion<'a>> {
+    let compute_units = gpu.fact(&Fact::ComputeUnits).unwrap_or(1.0);
+    let class_of = |launch: &Launch| class_of(launch, compute_units);
+    let mut times: BTreeMap<Launch, Vec<Timed>> = BTreeMap::new();
+    for run in kernel.timing_runs() {
+        let timed: Vec<Timed> = run.nanoseconds().zip(run.weights()).map(Timed::new).collect();
+        for (class, rows) in run.rows_by(class_of) {
+            times.entry(class).or_default().extend(rows.into_iter().map(|row| timed[row]));
+        }
+    }
+    let mut runs: BTreeMap<Launch, Vec<Run>> = BTreeMap::new();
+    let is_split = times.len() > 1;
+    if is_split {
+        for run in &kernel.runs {
+            for (class, rows) in run.rows_by(class_of) {
+                runs.entry(class).or_default().push(run.only(&rows));
+            }
+        }
+    }
+    let mut portions = Vec::new();
+    for (class, times) in times {
+        let own = runs.remove(&class).map_or(Cow::Borrowed(kernel), |runs| Cow::Owned(kernel.with_runs(runs)));
+        portions.push(Portion { member, kernel: own, time: Time::of(times) });
+    }
+    portions
+}
+
+/// A launch, with a grid that fills the GPU rounded down to a power of two times its compute units. A kernel that never
+/// repeats a grid then has few portions, and each has had a turn of every group of counters.
+fn class_of(launch: &Launch, compute_units: f64) -> Launch {
+    let full_grid = f64::from_bits(launch[WORKGROUP_SIZE]) * compute_units;
+    let fillings = f64::from_bits(launch[GRID_SIZE]) / full_grid;
+    let mut class = *launch;
+    if fillings >= 1.0 {
+        class[GRID_SIZE] = (full_grid * fillings.log2().floor().exp2()).to_bits();
+    }
+    class
+}
+
+/// One recorded dispatch.
+#[derive(Clone, Copy)]
+struct Timed {
+    seconds: f64,
+    stands_for: f64,
+}
+
+impl Timed {
+    fn new((nanoseconds, stands_for): (f64, f64)) -> Self {
+        Self { seconds: nanoseconds / 1e9, stands_for }
+    }
+}
+
+impl Time {
+    fn of(mut all: Vec<Timed>) -> Self {
+        let dispatches = all.iter().map(|one| one.stands_for).sum();
+        all.retain(|one| !one.seconds.is_nan());
+        all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let timed: f64 = all.iter().map(|one| one.stands_for).sum();
+        let total: f64 = all.iter().map(|one| one.seconds * one.stands_for).sum();
+        let mut so_far = 0.0;
+        for one in all {
+            so_far += one.seconds * one.stands_for;
+            if so_far > total / 2.0 {
+                return Self { dispatches, mean: Some(total / timed), typical: Some(one.seconds) };
+            }
+        }
+        Self { dispatches, mean: None, typical: None }
+    }
+
+    /// Returns the seconds of all its dispatches, or zero if they were not timed.
+    pub(crate) fn total(self) -> f64 {
+        self.dispatches * self.mean.unwrap_or(0.0)
+    }
+}

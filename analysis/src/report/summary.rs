@@ -1,0 +1,302 @@
+//! Puts a report together: the entries that are asked for, hottest first, their metrics, and the warnings.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+use super::choice::{self, Choice};
+use super::entries::{self, Entry, Member, TotalSeconds};
+use super::evaluator::{Evaluator, Subject};
+use super::findings::portions::{self, Portion};
+use super::findings::{Case, Rulebook, Ruling, weighing};
+use super::roofline::{Placement, Roofline, Roofs};
+use super::rows::{Context, Rows};
+use super::turns::Turns;
+use super::values::over_ranks;
+use super::zeros::Silent;
+use super::{Diagnosis, Error, KernelReport, MetricReport, Query, Report, gpus, release, warnings};
+use crate::recording::{Kernel, Recording};
+use rocpmc_core::catalog::{Catalog, Catalogs, Gpu};
+use rocpmc_core::metrics::{Library, Per};
+
+/// Rows are shared out to threads in runs of this many.
+const ROWS_PER_TASK: usize = 32;
+
+/// Works out the metrics of a report's entries, one entry at a time. All of them together may not fit in memory.
+pub struct Reporter<'a> {
+    pub(crate) recording: &'a Recording,
+    per: Per,
+    /// The keys are the numbers in [`Member::kind`].
+    kinds: BTreeMap<usize, Kind>,
+    pub(crate) entries: Vec<Entry<'a>>,
+    silent: Silent<'a>,
+}
+
+/// The metrics, made ready for one kind of GPU.
+struct Kind {
+    gpu: Gpu,
+    as_recorded: Arc<Catalog>,
+    catalog: Arc<Catalog>,
+    /// Rows that the report does not show are left out.
+    rows: Rows,
+    roofline: Roofline,
+    rulebook: Rulebook,
+}
+
+/// Works out the whole report at once. For one that may not fit in memory, use a [`Reporter`].
+pub fn report(recording: &Recording, query: &Query, library: &Library, catalogs: &Catalogs) -> Result<Report, Error> {
+    let (reporter, mut report) = Reporter::new(recording, query, library, catalogs)?;
+    report
+        .kernels
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(position, kernel)| (kernel.metrics, kernel.diagnosis) = reporter.metrics_and_diagnosis(position));
+    Ok(report)
+}
+
+impl<'a> Reporter<'a> {
+    /// Chooses the entries and the metrics. The report that it returns has everything but the entries' metrics and
+    /// diagnoses.
+    pub fn new(
+        recording: &'a Recording,
+        query: &Query,
+        library: &Library,
+        catalogs: &Catalogs,
+    ) -> Result<(Self, Report), Error> {
+        let manifest = recording.manifest.as_ref();
+        let mut notices = Vec::new();
+        let kernels = gpus::place(recording, query, catalogs, &mut notices)?;
+        let mut entries = entries::hottest_first(kernels, query.by, recording);
+        let more_kernels = entries.drain(query.top.unwrap_or(usize::MAX).clamp(1, entries.len())..).count();
+        let hottest = &entries[0].members[0];
+
+        // Both parse YAML, which is most of the time that a small report takes.
+        let catalog_of = |gpu: &Gpu| gpus::catalog_of(gpu, manifest, catalogs, release::of(recording, query));
+        let (catalog, choice) =
+            rayon::join(|| catalog_of(&hottest.gpu), || choice::choose(recording, query, library, &hottest.gpu.arch));
+        let choice = choice?;
+        notices.extend(release::doubt(recording, query, &catalog));
+        choice::check_counters(&query.counters, recording, &catalog, library)?;
+        let per = query.per.or(manifest.map(|manifest| manifest.per)).unwrap_or_default();
+        let mut kinds = BTreeMap::new();
+        for Member { gpu, kind, .. } in entries.iter().map(|entry| &entry.members[0]) {
+            if !kinds.contains_key(kind) {
+                kinds.insert(*kind, Kind::new(gpu, catalog_of(gpu), recording, &choice, per, library, &query.figures)?);
+            }
+        }
+        let gpu = kinds[&hottest.kind].gpu.clone();
+        let next_passes = kinds[&hottest.kind].rulebook.next_passes(&catalog);
+        let silent = Silent::find(recording, &gpu.arch);
+        let reporter = Self { recording, per, kinds, entries, silent };
+        let (kernels, roofs) = reporter.outlines(&gpu, query);
+
+        let mut warnings: IndexSet<String> = recording.warnings.iter().map(ToString::to_string).collect();
+        if let Some(manifest) = manifest {
+            warnings.extend(warnings::shortfalls(recording, manifest));
+        }
+        warnings.extend(choice.selected.warnings.iter().map(ToString::to_string));
+        warnings.extend(reporter.doubts());
+        warnings.extend(warnings::of_differences(&kernels));
+        warnings.extend(warnings::of_durations(recording));
+        notices.extend(warnings::of_shapes(&kernels));
+        let report = Report {
+            gpu,
+            mock: manifest.is_some_and(|manifest| manifest.mock),
+            command: manifest.map(|manifest| manifest.command.clone()).unwrap_or_default(),
+            per,
+            by: query.by,
+            passes: recording.passes.iter().map(|pass| pass.name.clone()).collect(),
+            kernels,
+            more_kernels,
+            roofs,
+            next_passes,
+            warnings: warnings.into_iter().collect(),
+            notices,
+        };
+        Ok((reporter, report))
+    }
+
+    /// Works out the metrics of the entry at `position` in [`Report::kernels`].
+    pub fn metrics(&self, position: usize) -> Vec<MetricReport> {
+        let entry = &self.entries[position];
+        self.with_evaluators(entry, &entry.kernels(), |evaluators| self.all_metrics(entry, evaluators))
+    }
+
+    /// Applies the rules to the entry at `position` in [`Report::kernels`].
+    pub fn diagnosis(&self, position: usize) -> Diagnosis {
+        let entry = &self.entries[position];
+        let kernels = entry.kernels();
+        self.with_evaluators(entry, &kernels, |evaluators| self.diagnose(entry, &kernels, evaluators, &[]))
+    }
+
+    /// Works out both, which is faster than each on its own, since the rules read many of the metrics.
+    pub fn metrics_and_diagnosis(&self, position: usize) -> (Vec<MetricReport>, Diagnosis) {
+        let entry = &self.entries[position];
+        let kernels = entry.kernels();
+        self.with_evaluators(entry, &kernels, |evaluators| {
+            let metrics = self.all_metrics(entry, evaluators);
+            let diagnosis = self.diagnose(entry, &kernels, evaluators, &metrics);
+            (metrics, diagnosis)
+        })
+    }
+
+    /// The shown metric `id`, over `kernels`, which stand in for the entry's members.
+    pub(crate) fn metric_over(&self, position: usize, id: &str, kernels: &[Cow<Kernel>]) -> Option<MetricReport> {
+        let entry = &self.entries[position];
+        let row = self.kind_of(entry).rows.rows.iter().find(|row| row.id == id)?;
+        Some(self.with_evaluators(entry, kernels, |evaluators| over_ranks(row, evaluators)))
+    }
+
+    /// Does what [`Self::metric_over`] does, for all shown metrics.
+    pub(crate) fn metrics_over(&self, position: usize, kernels: &[Cow<Kernel>]) -> Vec<MetricReport> {
+        let entry = &self.entries[position];
+        self.with_evaluators(entry, kernels, |evaluators| self.all_metrics(entry, evaluators))
+    }
+
+    /// Whether the entry's GPU has the rule `id`.
+    pub(crate) fn has_rule(&self, position: usize, id: &str) -> bool {
+        self.kind_of(&self.entries[position]).rulebook.rules.iter().any(|bound| bound.rule.id == id)
+    }
+
+    fn all_metrics(&self, entry: &Entry, evaluators: &[Evaluator]) -> Vec<MetricReport> {
+        let rows = &self.kind_of(entry).rows.rows;
+        rows.par_iter().with_min_len(ROWS_PER_TASK).map(|row| over_ranks(row, evaluators)).collect()
+    }
+
+    fn diagnose(
+        &self,
+        entry: &Entry<'a>,
+        kernels: &[Cow<Kernel>],
+        ranks: &[Evaluator],
+        shown: &[MetricReport],
+    ) -> Diagnosis {
+        let book = &self.kind_of(entry).rulebook;
+        let whole = Case::new(book, ranks, shown);
+        let mut all = Vec::new();
+        for (position, (member, kernel)) in entry.members.iter().zip(kernels).enumerate() {
+            all.extend(portions::of(position, kernel, &member.gpu));
+        }
+        let judged = match &all[..] {
+            [only] => vec![(only, whole.rulings(only.time, &entry.members[only.member].gpu))],
+            _ => all.par_iter().map(|portion| (portion, self.judge(entry, portion))).collect(),
+        };
+        Diagnosis { figures: whole.figures(), ..weighing::diagnosis(book, judged, &entry.members) }
+    }
+
+    fn judge(&self, entry: &Entry<'a>, portion: &Portion) -> Vec<Ruling> {
+        let (kind, member) = (self.kind_of(entry), &entry.members[portion.member]);
+        self.with_evaluators_of(kind, slice::from_ref(member), slice::from_ref(&portion.kernel), |evaluators| {
+            Case::new(&kind.rulebook, evaluators, &[]).rulings(portion.time, &member.gpu)
+        })
+    }
+
+    /// Returns the most values that one entry has.
+    pub fn values_in_entry(&self) -> usize {
+        let values = |kind: &Kind| kind.rows.rows.iter().map(|row| row.fields.len()).sum();
+        self.kinds.values().map(values).max().unwrap_or(0)
+    }
+
+    fn kind_of(&self, entry: &Entry) -> &Kind {
+        &self.kinds[&entry.members[0].kind]
+    }
+
+    /// Calls `work` with an evaluator for each of the entry's members, whose dispatches are in `kernels`.
+    fn with_evaluators<T>(
+        &self,
+        entry: &Entry<'a>,
+        kernels: &[Cow<Kernel>],
+        work: impl FnOnce(&[Evaluator]) -> T,
+    ) -> T {
+        self.with_evaluators_of(self.kind_of(entry), &entry.members, kernels, work)
+    }
+
+    fn with_evaluators_of<T>(
+        &self,
+        kind: &Kind,
+        members: &[Member<'a>],
+        kernels: &[Cow<Kernel>],
+        work: impl FnOnce(&[Evaluator]) -> T,
+    ) -> T {
+        let Kind { gpu, as_recorded, catalog, rows, .. } = kind;
+        let context = Context { recording: self.recording, as_recorded, catalog, gpu, per: self.per };
+        let turns: Vec<Turns> = kernels.iter().map(|kernel| Turns::of(kernel)).collect();
+        let mut evaluators = Vec::new();
+        for ((member, kernel), turns) in members.iter().zip(kernels).zip(&turns) {
+            if kernel.runs.is_empty() {
+                continue;
+            }
+            let (silent, may_pair_passes) = (self.silent.of(member.id), member.may_pair_passes());
+            let subject = Subject { kernel, turns, gpu: &member.gpu, silent, may_pair_passes };
+            evaluators.push(Evaluator::new(rows, &context, subject));
+        }
+        work(&evaluators)
+    }
+
+    fn outlines(&self, gpu: &Gpu, query: &Query) -> (Vec<KernelReport>, Roofs) {
+        let totals = TotalSeconds::of(self.recording);
+        let outline = |entry: &Entry<'a>| {
+            let roofline = &self.kind_of(entry).roofline;
+            let mut placement = Placement::default();
+            if !query.skips_roofline && roofline.can_place() {
+                let place = |evaluators: &[Evaluator]| roofline.place(evaluators, &entry.members[0].gpu);
+                placement = self.with_evaluators(entry, &entry.kernels(), place);
+            }
+            (KernelReport { roofline: placement.points, ..entry.outline(&totals, gpu) }, placement.roofs)
+        };
+        let (kernels, of_entries): (_, Vec<Roofs>) = self.entries.par_iter().map(outline).unzip();
+        let mut roofs = Roofs::of(gpu);
+        for of_entry in of_entries {
+            roofs.raise_to(of_entry);
+        }
+        (kernels, roofs)
+    }
+
+    /// What is wrong with the counters that the shown metrics read.
+    fn doubts(&self) -> Vec<String> {
+        let mut doubts = Vec::new();
+        let mut silent = BTreeSet::new();
+        for member in self.entries.iter().flat_map(|entry| &entry.members) {
+            silent.extend(self.silent.of(member.id).into_iter().flatten().map(|name| &***name));
+        }
+        let mut withheld = BTreeSet::new();
+        for Rows { rows, recorded } in self.kinds.values().map(|kind| &kind.rows) {
+            for row in rows {
+                if let Some(defect) = &row.known_defect {
+                    doubts.push(format!("known defect: {defect}"));
+                }
+                let names = row.sources.iter().flatten().flatten().map(|name| &*recorded[*name]);
+                withheld.extend(names.filter(|name| silent.contains(name)));
+            }
+        }
+        doubts.extend(warnings::of_zeros(withheld));
+        doubts
+    }
+}
+
+impl Kind {
+    fn new(
+        gpu: &Gpu,
+        as_recorded: Arc<Catalog>,
+        recording: &Recording,
+        choice: &Choice,
+        per: Per,
+        library: &Library,
+        figures: &[String],
+    ) -> Result<Self, Error> {
+        let catalog = as_recorded.mended();
+        let gpu = gpu.clone().completed_from(&catalog);
+        let context = Context { recording, as_recorded: &as_recorded, catalog: &catalog, gpu: &gpu, per };
+        let metrics = [choice.selected.metrics.clone(), choice::of_counters(&choice.counters, &catalog)?].concat();
+        let ((mut rows, roofline), mut rulebook) = rayon::join(
+            || (Rows::new(&metrics, &context), Roofline::new(library, &context)),
+            || Rulebook::new(library, figures, &context),
+        );
+        rows.rows.retain(|row| !row.is_part && !row.fields.is_empty() && (!choice.is_offer || row.is_recorded()));
+        rulebook.share_with(&metrics, &rows.rows);
+        Ok(Self { gpu, as_recorded, catalog, rows, roofline: roofline?, rulebook })
+    }
+}

@@ -1,0 +1,173 @@
+//! Groups of counters that took turns within a pass, so that each saw only some of a kernel's dispatches.
+//!
+//! Every dispatch has a size, such as its waves or its duration. What a group missed is taken to have counted at the
+//! same rate per size as what it saw. A dispatch that stands for others is a unit of their size together.
+
+use super::launches::{self, Alike};
+use crate::recording::{Kernel, Run};
+use rocpmc_core::measure::{RatioEstimator, Sizes, Variance};
+use rocpmc_core::metrics::GRID_SIZE;
+
+/// With fewer dispatches, a size may fit their counts by chance.
+const ENOUGH_TO_COMPARE: usize = 4;
+/// Until [`ENOUGH_TO_COMPARE`] more than one are seen, a ratio is taken to vary by up to this share of itself.
+const PRESUMED_SCATTER_OF_RATIO: f64 = 1.0 / 3.0;
+/// The times of dispatches that do the same work are mostly within this factor of each other.
+const JITTER: f64 = 1.2;
+const BUSY_CYCLES: &str = "GRBM_GUI_ACTIVE";
+
+pub(crate) struct Turns {
+    /// For each pass in which groups took turns: all its dispatches, with the counters that every group has.
+    pub wholes: Vec<Run>,
+}
+
+/// A measure of how much work a dispatch was.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    Counter(&'static str),
+    WorkItems,
+    Duration,
+}
+
+/// The most trusted measure of size comes first.
+const SIZES: [Size; 4] = [Size::Counter("SQ_WAVES"), Size::WorkItems, Size::Duration, Size::Counter(BUSY_CYCLES)];
+
+/// How the dispatches of a run stand for all those of its pass, by one measure of size.
+pub(crate) struct Scaling<'a> {
+    run: &'a Run,
+    /// Each of the run's dispatches has one.
+    sizes: Vec<f64>,
+    all: Sizes,
+    /// The variance of the sum of `all`, if not every dispatch of the pass was counted.
+    doubt_of_all: Variance,
+    /// What the run's weighted sums are multiplied by.
+    pub of_totals: f64,
+    /// The mean size of all dispatches, over that of the run's.
+    pub of_means: f64,
+}
+
+impl Turns {
+    pub(crate) fn of(kernel: &Kernel) -> Self {
+        Self { wholes: kernel.by_pass().filter(|runs| runs.len() > 1).map(Run::joined).collect() }
+    }
+
+    /// All the dispatches of the pass of `run`. It is `run` itself unless that had only some turns.
+    pub(crate) fn whole_of<'a>(&'a self, run: &'a Run) -> &'a Run {
+        self.wholes.iter().find(|whole| whole.pass == run.pass).unwrap_or(run)
+    }
+
+    /// One for each size that is worth trying, the most trusted first. Empty if `run` saw every dispatch.
+    pub(crate) fn scalings<'a>(&'a self, run: &'a Run) -> Vec<Scaling<'a>> {
+        let whole = self.whole_of(run);
+        if whole.len() == run.len() && run.weights.is_empty() {
+            return Vec::new();
+        }
+        let varies = |sizes: &[f64]| sizes.iter().any(|size| *size != sizes[0]);
+        let mut scalings = Vec::new();
+        for size in SIZES {
+            if let (Some(own), Some(all)) = (size.of(run), size.of(whole))
+                && varies(&all)
+                && (run.len() >= ENOUGH_TO_COMPARE || !size.is_time() || is_more_than_jitter(&all))
+            {
+                scalings.push(Scaling::new(run, own, whole, &all));
+            }
+        }
+        scalings.push(Scaling::new(run, vec![1.0; run.len()], whole, &vec![1.0; whole.len()]));
+        if run.len() < ENOUGH_TO_COMPARE {
+            scalings.truncate(1);
+        }
+        scalings
+    }
+}
+
+/// Times differ even for the same work, and a first dispatch may be far slower, so the quartiles have to be apart.
+fn is_more_than_jitter(times: &[f64]) -> bool {
+    let mut times = times.to_vec();
+    times.sort_by(f64::total_cmp);
+    let quarter = times.len() / 4;
+    quarter > 0 && times[times.len() - 1 - quarter] > JITTER * times[quarter]
+}
+
+impl Size {
+    fn is_time(self) -> bool {
+        matches!(self, Self::Duration | Self::Counter(BUSY_CYCLES))
+    }
+
+    /// `None` unless every dispatch has one.
+    fn of(self, run: &Run) -> Option<Vec<f64>> {
+        let sizes: Vec<f64> = match self {
+            Self::Counter(wanted) => run.columns().find(|(name, _)| &***name == wanted)?.1.into(),
+            Self::WorkItems => run.launch_field(GRID_SIZE).collect(),
+            Self::Duration => run.nanoseconds().collect(),
+        };
+        if sizes.iter().all(|size| *size > 0.0) { Some(sizes) } else { None }
+    }
+}
+
+impl<'a> Scaling<'a> {
+    fn new(run: &'a Run, sizes: Vec<f64>, whole: &Run, sizes_in_whole: &[f64]) -> Self {
+        let mut all = Sizes::default();
+        for (size, weight) in sizes_in_whole.iter().zip(whole.weights()) {
+            all.add(size * weight);
+        }
+        let doubt_of_all = doubt_of_total(whole, sizes_in_whole);
+        let of_totals = all.sum / run.total(sizes.iter().copied());
+        let of_means = of_totals * run.stands_for() / whole.stands_for();
+        Self { run, sizes, all, doubt_of_all, of_totals, of_means }
+    }
+
+    /// How badly the sizes foretell these counts, as the squared share by which their total may be off.
+    pub(crate) fn misfit(&self, counts: &[f64]) -> f64 {
+        let seen = estimator(self.run, &self.sizes, counts);
+        let misfit = seen.scatter(&[1.0]).value / seen.rate(&[1.0]).powi(2);
+        if misfit.is_finite() { misfit } else { 0.0 }
+    }
+
+    /// The variance of a `value` to which each of the run's dispatches, as part of a total, adds its `effect`.
+    pub(crate) fn variance(&self, effects: &[f64], value: f64) -> Variance {
+        let seen = estimator(self.run, &self.sizes, effects);
+        let leverage = seen.sizes().leverage(self.all) + leverage_within_turns(self.run, &self.sizes);
+        let of_rate = seen.scatter(&[1.0]);
+        // The effects of a ratio add up to nothing, so a single dispatch would seem to give it exactly.
+        let unproven = (1.0 - (seen.sizes().effective_count() - 1.0) / ENOUGH_TO_COMPARE as f64).max(0.0);
+        let presumed = (value * PRESUMED_SCATTER_OF_RATIO * unproven / self.all.sum).powi(2);
+        let of_rate = Variance { value: of_rate.value.max(presumed), ..of_rate };
+        [of_rate.times(leverage), self.doubt_of_all.times(seen.rate(&[1.0]).powi(2))].into_iter().sum()
+    }
+}
+
+fn estimator(run: &Run, sizes: &[f64], counts: &[f64]) -> RatioEstimator {
+    let mut estimator = RatioEstimator::new(1);
+    for ((size, count), weight) in sizes.iter().zip(counts).zip(run.weights()) {
+        estimator.add(size * weight, &[count * weight]);
+    }
+    estimator
+}
+
+/// Like [`Sizes::leverage`], for the dispatches that the run's own were picked from.
+fn leverage_within_turns(run: &Run, sizes: &[f64]) -> f64 {
+    sizes.iter().zip(run.weights()).map(|(size, weight)| size * size * weight * (weight - 1.0).max(0.0)).sum()
+}
+
+/// Half the width of a 95% interval around the time of these kernels together, unless every dispatch was timed.
+pub(crate) fn error_of_seconds(kernels: &[&Kernel]) -> Option<f64> {
+    let mut variances = Vec::new();
+    for kernel in kernels.iter().filter(|kernel| kernel.runs.iter().any(|run| !run.weights.is_empty())) {
+        let whole = Run::joined(&kernel.runs);
+        let timed: Vec<usize> = (0..whole.len()).filter(|row| !whole.ends[*row].is_nan()).collect();
+        if !timed.is_empty() {
+            let timed = whole.only(&timed);
+            variances.push(doubt_of_total(&timed, &Size::Duration.of(&timed)?));
+        }
+    }
+    if kernels.iter().any(|kernel| kernel.exact_seconds().is_none()) {
+        variances.extend(launches::of(kernels.iter().copied()).iter().map(Alike::doubt_of_untimed));
+    }
+    if variances.is_empty() { None } else { Some(variances.into_iter().sum::<Variance>().error() / 1e9) }
+}
+
+/// The tallies give the work items of the dispatches that were not counted, but no other size.
+fn doubt_of_total(whole: &Run, sizes: &[f64]) -> Variance {
+    let items = Size::WorkItems.of(whole).unwrap_or_else(|| vec![1.0; whole.len()]);
+    estimator(whole, &items, sizes).scatter(&[1.0]).times(leverage_within_turns(whole, &items))
+}
