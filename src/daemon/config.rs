@@ -16,8 +16,7 @@ use super::{Address, DEFAULT_SOCKET};
 use crate::device::DEFAULT_SDK_TIMEOUT;
 use crate::sampler::Wanted;
 use crate::service::{Gpus, Sources};
-use crate::tenancy::Settings;
-use crate::tenancy::monitor::{Duty, MonitorSettings};
+use crate::tenancy::{Duty, MonitorSettings, Settings};
 
 pub const DEFAULT_CONFIG: &str = "/etc/rocpmc/rocpmc.toml";
 const DEFAULT_STATE_DIR: &str = "/var/lib/rocpmc";

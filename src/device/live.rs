@@ -12,8 +12,9 @@ use rocpmc_core::files::{self, Text};
 use rocpmc_sys::Version;
 
 use super::live_session::LiveSession;
+use super::topology_view::{self, is_readable};
 use super::worker::{Confirm, Failure, GetVersion, Gpu, ListGpus, Spare, Survey, Surveyed, Worker};
-use super::{Backend, Counted, Error, Session, system, topology_view};
+use super::{Backend, Counted, Error, Session, system};
 
 /// The real SDK's slowest listing call takes half a second.
 pub const DEFAULT_SDK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -204,11 +205,6 @@ impl Live {
     }
 }
 
-/// Whether the GPU's render node could be opened, whether or not it has counters.
-pub(super) fn is_readable(agent: &Agent) -> bool {
-    !matches!(agent.catalog, Err(Unsupported::RenderNode(_)))
-}
-
 /// The GPU that answers for all that are built like it.
 fn first_of_kind<'a>(agents: &'a [Agent], arch: &str, topology: Topology) -> Option<&'a Agent> {
     agents.iter().find(|agent| is_readable(agent) && agent.arch == arch && agent.topology == topology)
@@ -247,7 +243,7 @@ impl Backend for Live {
         let agents = self.agents()?;
         let view = topology_view::without_unreadable(&self.gpus.lock().unwrap_or_else(PoisonError::into_inner))
             .map_err(|error| Failure::Spawn(error.to_string()))?;
-        Ok(Box::new(LiveSession::open(self, &agents, gpus, view)?))
+        Ok(Box::new(LiveSession::open(&agents, gpus, view, |environment| self.worker(environment))?))
     }
 
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error> {

@@ -9,12 +9,10 @@ use rocpmc_core::catalog::{Agent, Catalog, Dimension, Register, Source};
 use rocpmc_core::expr::Mode;
 use tempfile::TempDir;
 
-use super::live::is_readable;
 use super::queues::{self, Queue, Queues};
+use super::topology_view::{self, is_readable};
 use super::worker::{ExtraCounter, Failure, GetUsage, GpuToOpen, Hurry, NextPass, Open, Read, TakeTurns, Worker};
-use super::{
-    Counted, Counts, Doubt, Error, Live, Program, Session, Turn, Turned, Usage, Window, system, topology_view,
-};
+use super::{Counted, Counts, Doubt, Error, Program, Session, Turn, Turned, Usage, Window, system};
 
 /// A turn takes the SDK about a millisecond, and its first one a tenth of a second.
 const TURN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -77,7 +75,12 @@ fn visible_devices(all: &[Agent], counted: &[Counted]) -> String {
 }
 
 impl LiveSession {
-    pub fn open(live: &Live, all: &[Agent], counted: &[Counted], topology: Option<TempDir>) -> Result<Self, Error> {
+    pub fn open(
+        all: &[Agent],
+        counted: &[Counted],
+        topology: Option<TempDir>,
+        spawn_worker: impl FnOnce(&[(&str, &str)]) -> Result<Worker, Error>,
+    ) -> Result<Self, Error> {
         let catalogs = counted.iter().filter_map(|gpu| Some((gpu.agent.catalog.as_deref().ok()?, &gpu.uses)));
         let extras: BTreeSet<ExtraCounter> =
             catalogs.flat_map(|(catalog, uses)| uses.iter().flat_map(|used| extras_for(catalog, *used))).collect();
@@ -87,7 +90,7 @@ impl LiveSession {
         if let Some(folder) = topology.as_ref().and_then(|folder| folder.path().to_str()) {
             environment.push((topology_view::VARIABLE, folder));
         }
-        let worker = live.worker(&environment)?;
+        let worker = spawn_worker(&environment)?;
         let to_open = |Counted { agent, .. }: &Counted| GpuToOpen {
             index: agent.index,
             render_minor: agent.render_minor,

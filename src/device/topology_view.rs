@@ -7,12 +7,18 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
+use rocpmc_core::catalog::{Agent, Unsupported};
 use tempfile::TempDir;
 
 use super::worker::Gpu;
 
 pub const VARIABLE: &str = "ROCPROFILER_KFD_TOPOLOGY";
 const DRIVERS_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+
+/// Whether the GPU's render node could be opened, whether or not it has counters.
+pub fn is_readable(agent: &Agent) -> bool {
+    !matches!(agent.catalog, Err(Unsupported::RenderNode(_)))
+}
 
 /// A folder of links to the driver's nodes, or `None` if no GPU needs hiding.
 pub fn without_unreadable(gpus: &[Gpu]) -> io::Result<Option<TempDir>> {

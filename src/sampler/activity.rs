@@ -6,6 +6,8 @@ use rocpmc_core::measure::{RatioEstimator, Sizes, Variance};
 
 /// One interval has too few windows to show how much a rate scatters, so this many earlier ones have a say.
 pub const REMEMBERED_WINDOWS: f64 = 40.0;
+/// Busy for less of the time than this, a GPU may have run nothing but the commands that start and read the counters.
+pub const IDLE_SHARE: f64 = 0.002;
 
 /// Work is in seconds at the top clock.
 pub struct Activity {

@@ -9,7 +9,6 @@ use rocpmc_core::measure::{Binder, Gap, Input, Measure, Unbound};
 use rocpmc_core::metrics::{self, Library, Metric, Per, Selected, Selection, unit_label};
 use rocpmc_core::request::{self, Item, Request};
 
-use super::Label;
 use super::recipe::{Groups, Recipe, unsupported};
 
 /// The most values in one sample: every channel of 32 counters of an MI300X.
@@ -71,6 +70,15 @@ pub(super) struct Output {
     pub device: Option<u32>,
     /// Or why it cannot be sampled.
     pub recipe: Result<Arc<Recipe>, Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    /// A counter's name or a metric's id.
+    pub name: String,
+    pub unit: String,
+    /// It grows with the interval, unlike a ratio or a rate.
+    pub is_count: bool,
 }
 
 impl Wanted {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Gap;
-use super::tally::Slot;
+use super::window::Slot;
 
 /// A change of clock or a slow call costs fewer windows than this, or less time than that.
 const FEWEST_WINDOWS: u32 = 5;

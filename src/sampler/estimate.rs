@@ -8,17 +8,26 @@ use rocpmc_core::expr::{Numbers, Reduction};
 use rocpmc_core::measure::{self, Cause, Counted, Counts, Flag, Form, Gap, Scope};
 use rocpmc_core::metrics::DispatchField;
 
+use super::CompiledWatch;
 use super::activity::Activity;
 use super::recipe::Recipe;
 use super::scaling::{self, Scaling};
 use super::tally::Tally;
-use super::{CompiledWatch, Part};
 
 /// A count that was running for this share of the interval is called measured. Changing windows takes the rest.
 const FULL_COVERAGE: f64 = 0.99;
 pub const DIVIDES_BY_ZERO: &str = "it divides by zero: nothing of its kind happened";
 pub const MISSED_ALL_WORK: &str =
     "the GPU worked only while other passes had their turn; ask for fewer counters, or for a longer interval";
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// By the names of the dimensions.
+    pub position: Vec<(String, u32)>,
+    pub number: Option<f64>,
+    /// The same share of it as the error of the whole value.
+    pub error: Option<f64>,
+}
 
 /// An interval, seen as one dispatch. Every register is scaled to the whole of it.
 #[derive(Clone, Copy)]

@@ -8,6 +8,7 @@ mod compiled_watch;
 mod dropped_windows;
 mod engine;
 mod estimate;
+mod health;
 mod lock_files;
 mod outlet;
 mod recipe;
@@ -21,18 +22,23 @@ mod stream;
 mod tally;
 mod thread;
 mod totals;
+mod window;
 mod witness;
 
-pub use compiled_watch::{CompiledWatch, CompiledWatches, Unwatchable, Wanted};
-pub use engine::{Engine, GpuHealth, Health, Sink, Subscriber, TooShort};
+pub use compiled_watch::{CompiledWatch, CompiledWatches, Label, Unwatchable, Wanted};
+pub use engine::{Engine, Subscriber, TooShort};
+pub use estimate::Part;
 pub(crate) use estimate::{DIVIDES_BY_ZERO, MISSED_ALL_WORK};
+pub use health::{GpuHealth, Health};
 pub use lock_files::LockFiles;
+pub use outlet::Sink;
 pub use rocpmc_core::measure::{Cause, Gap};
 pub use running_total::RunningTotal;
-pub use sample::{Label, Part, Sample, Value};
+pub use sample::{Sample, Value};
+pub use scaling::Work;
 pub use thread::Subscription;
 pub(crate) use thread::{Holder, Sampler, Yielding};
-pub use totals::{Totals, Work, Workings};
+pub use totals::{Totals, Workings};
 
 /// A lock whose holder panicked still guards usable data here, and one call's panic must not end the others.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,6 +1,11 @@
 //! Where a stream's samples go. Subscribers that want the same share a stream, and each has an outlet on it.
 
-use super::{Sample, Sink};
+use std::sync::Arc;
+
+use super::Sample;
+
+/// Called on the sampler's thread, so it must not wait.
+pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
 
 pub struct Outlet {
     pub subscriber: u64,

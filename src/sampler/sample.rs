@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use rocpmc_core::catalog::Agent;
 use rocpmc_core::measure::{self, Gap};
 
-use super::Workings;
+use super::{Label, Part, Workings};
 
 #[derive(Clone, Debug)]
 pub struct Sample {
@@ -23,15 +23,6 @@ pub struct Sample {
     pub encoded: Arc<OnceLock<Vec<u8>>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Label {
-    /// A counter's name or a metric's id.
-    pub name: String,
-    pub unit: String,
-    /// It grows with the interval, unlike a ratio or a rate.
-    pub is_count: bool,
-}
-
 #[derive(Clone, Debug)]
 pub struct Value {
     pub label: Arc<Label>,
@@ -43,13 +34,4 @@ pub struct Value {
     pub parts: Vec<Part>,
     /// Only for a subscriber that asked for them.
     pub workings: Option<Box<Workings>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Part {
-    /// By the names of the dimensions.
-    pub position: Vec<(String, u32)>,
-    pub number: Option<f64>,
-    /// The same share of it as the error of the whole value.
-    pub error: Option<f64>,
 }

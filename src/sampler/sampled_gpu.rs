@@ -9,7 +9,7 @@ use rocpmc_core::catalog::{Agent, Catalog, Register};
 use super::restarts::Backoff;
 use super::rotation::{self, Groups, Order};
 use super::stream::Stream;
-use super::tally::Slot;
+use super::window::Slot;
 use super::witness::Witness;
 use super::{Cause, CompiledWatch, Gap, GpuHealth};
 use crate::device::{Doubt, Program, Window};

@@ -2,13 +2,10 @@
 
 use rocpmc_core::measure::{RatioEstimator, Sizes, Slope, Variance};
 
-use super::activity::Activity;
+use super::activity::{Activity, IDLE_SHARE};
 use super::recipe::Recipe;
 use super::tally::Tally;
-use super::totals::Work;
 
-/// Busy for less of the time than this, a GPU may have run nothing but the commands that start and read the counters.
-pub const IDLE_SHARE: f64 = 0.002;
 /// A pass that saw this many times less work than the others may have seen another kind of it.
 const UNTYPICAL: f64 = 2.0;
 /// The share by which the ends of windows are unsure at best.
@@ -18,6 +15,15 @@ const LEAST_ERROR: f64 = 0.001;
 pub enum Basis {
     Work,
     Time,
+}
+
+/// The work of one sample, in seconds at the top clock, and whether the passes of a value saw any of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    /// None that is known of.
+    Idle,
+    Seen(f64),
+    Missed(f64),
 }
 
 /// One group in one interval.

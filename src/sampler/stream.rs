@@ -12,7 +12,8 @@ use super::activity::Activity;
 use super::compiled_watch::Output;
 use super::estimate::Interval;
 use super::outlet::Outlet;
-use super::tally::{Slot, Tally};
+use super::tally::Tally;
+use super::window::Slot;
 use super::{Cause, CompiledWatch, Gap, Sample, Value, Workings};
 
 pub struct Stream {

@@ -6,24 +6,14 @@ use std::time::Duration;
 use rocpmc_core::catalog::{Catalog, Dimension, Register};
 use rocpmc_core::measure::{RatioEstimator, Sizes};
 
-use super::activity::REMEMBERED_WINDOWS;
-use super::scaling::IDLE_SHARE;
-use super::witness::Sound;
+use super::activity::{IDLE_SHARE, REMEMBERED_WINDOWS};
+use super::window::{Slot, Sound, place};
 use super::{Cause, Gap};
 use crate::device::{Counts, Doubt};
 
 /// A counter that has more than this share of its counts in idle windows does not follow the work, whatever its name.
 /// Copies by the DMA engines and by other GPUs are such counts.
 const MOST_COUNTS_WHEN_IDLE: f64 = 0.25;
-
-/// A pass's turn on a GPU, and what came of it.
-pub struct Slot<'a> {
-    pub program: &'a [Register],
-    pub start: Duration,
-    pub end: Duration,
-    pub outcome: Result<Sound<'a>, &'a Gap>,
-    pub doubts: &'a [Doubt],
-}
 
 pub struct Tally {
     pub registers: Vec<Sum>,
@@ -54,11 +44,6 @@ pub struct Sum {
     pub shape: Arc<[Dimension]>,
     /// Empty unless they are kept.
     pub instances: Vec<f64>,
-}
-
-/// Where `program` has the event of `used`, under whichever name.
-pub fn place(program: &[Register], used: &Register) -> Option<usize> {
-    program.iter().position(|programmed| (programmed.event, programmed.mode) == (used.event, used.mode))
 }
 
 impl Tally {

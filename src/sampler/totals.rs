@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::CompiledWatch;
 use super::estimate::{Interval, as_one_dispatch};
 use super::recipe::Recipe;
-use super::scaling::Basis;
+use super::scaling::{Basis, Work};
 
 /// It is a part of the stored report of a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,15 +39,6 @@ struct Total {
     counts_of_work: Vec<f64>,
     /// The work that `counts` leaves out.
     missed_work: f64,
-}
-
-/// The work of one sample, in seconds at the top clock, and whether the passes of a value saw any of it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Work {
-    /// None that is known of.
-    Idle,
-    Seen(f64),
-    Missed(f64),
 }
 
 impl Total {

@@ -8,7 +8,7 @@ use rocpmc_core::catalog::{Catalog, CounterId};
 
 use super::clock_history::{ClockHistory, Cycles};
 use super::dropped_windows::DroppedWindows;
-use super::tally::place;
+use super::window::{Sound, place};
 use super::{Cause, Gap};
 use crate::device::{Program, Window};
 
@@ -39,16 +39,6 @@ const DISTURBED: &str = "GRBM_COUNT does not fit the length of its window: anoth
 /// Those of the two that a GPU has.
 pub fn counters(catalog: &Catalog) -> impl Iterator<Item = CounterId> {
     NAMES.into_iter().filter_map(|name| catalog.id(name)).filter(|id| catalog.counters[*id].uses().len() == 1)
-}
-
-/// What is known of a window that can be trusted.
-#[derive(Clone, Copy)]
-pub struct Sound<'a> {
-    pub window: &'a Window,
-    /// Its busy cycles, as seconds at the top clock. `None` if its pass had no register left for them.
-    pub work: Option<f64>,
-    /// The seconds by which it may have been longer.
-    pub slack: f64,
 }
 
 /// Judges the windows of one GPU, in the order in which they were counted. It outlives the GPU's subscribers.

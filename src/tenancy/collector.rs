@@ -4,83 +4,19 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
-use rocpmc_core::metrics::Library;
-
-use super::Warning;
 use super::holds::{Hold, Holds};
 use super::jobs::{Job, JobStart, Jobs};
-use super::monitor::{Monitor, MonitorSettings};
+use super::monitor::Monitor;
+use super::shared::Shared;
 use super::store::Store;
-use crate::device::{self, Backend, monotonic_now};
-use crate::sampler::{
-    Cause, Engine, Health, LockFiles, Sampler, Subscriber, Subscription, TooShort, Unwatchable, Wanted, lock,
-};
+use super::{Error, Settings, Warning};
+use crate::device::{Backend, monotonic_now};
+use crate::sampler::{Cause, Engine, Health, LockFiles, Sampler, Subscriber, Subscription, TooShort, lock};
 
 /// How soon the end of a hold's or a job's process is noticed.
 const TIDY_EVERY: Duration = Duration::from_millis(200);
 /// How often to try again to start the monitor or a job's sampling, and to save running jobs.
 const TIDIES_PER_SAVE: u32 = 25;
-
-/// What a reload may change.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub library: Arc<Library>,
-    pub max_worker_bytes: u64,
-    pub monitor: Option<MonitorSettings>,
-    /// What to sample for a job, and whether to unless it says otherwise.
-    pub for_jobs: Wanted,
-    pub sample_jobs: bool,
-    pub kept_reports: usize,
-    pub longest_job: Duration,
-    pub longest_hold: Duration,
-}
-
-impl Settings {
-    /// Nothing is sampled unless someone asks.
-    pub fn new(library: Arc<Library>) -> Self {
-        Self {
-            library,
-            // The real SDK is reported to take 130 MB for one GPU.
-            max_worker_bytes: 1 << 30,
-            monitor: None,
-            for_jobs: Wanted { with_parts: true, ..Wanted::default() },
-            sample_jobs: false,
-            kept_reports: 1000,
-            longest_job: Duration::from_secs(30 * 86_400),
-            longest_hold: Duration::from_secs(86_400),
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Device(#[from] device::Error),
-    #[error("{0}")]
-    Unwatchable(#[from] Unwatchable),
-    #[error("the worker is stuck in the driver and still has the device lock; see `dmesg`, and try again")]
-    StillLocked,
-    #[error("there are too many {0} already; let some end")]
-    TooMany(&'static str),
-    #[error("job {0} is not known here")]
-    NoSuchJob(String),
-    #[error("job {id} has no such run here; it has {earlier_runs} before its latest")]
-    NoSuchRun { id: String, earlier_runs: usize },
-}
-
-/// What the holds, the jobs and the monitor all use. Each of them keeps its own state.
-pub(super) struct Shared {
-    pub backend: Arc<dyn Backend>,
-    pub sampler: Sampler,
-    pub store: Store,
-    settings: Mutex<Arc<Settings>>,
-}
-
-impl Shared {
-    pub fn settings(&self) -> Arc<Settings> {
-        lock(&self.settings).clone()
-    }
-}
 
 pub struct Collector {
     shared: Arc<Shared>,

@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Warning;
-use super::collector::{Error, Shared};
 use super::jobs::Assignment;
 use super::process::{Process, boot_clock, boot_clock_at};
+use super::shared::Shared;
+use super::{Error, Warning};
 use crate::device::lock_file;
 use crate::device::queues::{self, Queues};
 use crate::sampler::{Holder, Yielding, lock};

@@ -1,12 +1,17 @@
 //! Who has a GPU: the holds of profilers, batch jobs, and the monitor.
 
 mod collector;
+mod error;
 pub mod holds;
 pub mod jobs;
 pub mod monitor;
 pub mod process;
+mod settings;
+mod shared;
 pub mod store;
 mod warning;
 
-pub use collector::{Collector, Error, Settings};
+pub use collector::Collector;
+pub use error::Error;
+pub use settings::{Duty, MonitorSettings, Settings};
 pub use warning::Warning;

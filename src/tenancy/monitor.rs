@@ -7,26 +7,10 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use rocpmc_core::catalog::Agent;
 
-use super::collector::{Error, Settings, Shared};
 use super::process::{boot_clock, boot_clock_at};
+use super::shared::Shared;
+use super::{Error, MonitorSettings, Settings};
 use crate::sampler::{Cause, GpuHealth, Label, RunningTotal, Sample, Subscriber, Subscription, Wanted, lock};
-
-#[derive(Clone, Debug)]
-pub struct MonitorSettings {
-    pub wanted: Wanted,
-    pub interval: Duration,
-    /// It covers all GPUs if none is named.
-    pub devices: Vec<u32>,
-    /// Without one it counts all the time.
-    pub duty: Option<Duty>,
-}
-
-/// Counting for a part of each period, since even idle profiling queues are reported to slow jobs.
-#[derive(Clone, Copy, Debug)]
-pub struct Duty {
-    pub count_for: Duration,
-    pub period: Duration,
-}
 
 pub struct Monitor {
     shared: Arc<Shared>,

@@ -6,6 +6,7 @@
 mod call_times;
 mod child;
 mod counting;
+mod failure;
 mod layout;
 mod log;
 mod messages;
@@ -15,6 +16,7 @@ mod spare;
 mod survey;
 
 pub use child::serve;
+pub use failure::{Failure, Hurry};
 pub use messages::*;
-pub use parent::{Failure, Hurry, Worker};
+pub use parent::Worker;
 pub use spare::Spare;

@@ -9,25 +9,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rocpmc_core::catalog::Agent;
-
 use super::outlet::Outlet;
 use super::restarts::{Backoff, RestartBudget};
 use super::sampled_gpu::{Planner, SampledGpu};
 use super::stream::Stream;
 use super::witness::Witness;
-use super::{Cause, CompiledWatches, Gap, LockFiles, Sample, rotation};
-use crate::device::profilers::{Profiler, Scanner};
+use super::{Cause, CompiledWatches, Gap, Health, LockFiles, Sink, rotation};
+use crate::device::profilers::Scanner;
 use crate::device::worker::{Failure, Hurry};
-use crate::device::{Backend, Clock, Doubt, ScriptedHolds, Session, Turn, Usage};
+use crate::device::{Backend, Clock, Doubt, ScriptedHolds, Session, Turn};
 
 /// How often to look whether a GPU that cannot be sampled now can.
 const RETRY: Duration = Duration::from_millis(100);
 /// The wait before asking again for a device lock that a profiler has, from this long up to that.
 const LOCK_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
-
-/// Called on the sampler's thread, so it must not wait.
-pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
 
 pub struct Subscriber {
     pub gpus: CompiledWatches,
@@ -46,29 +41,6 @@ pub struct Subscriber {
 pub struct TooShort {
     pub passes: usize,
     pub shortest: Duration,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Health {
-    pub worker: Option<Usage>,
-    /// Of all workers so far.
-    pub worker_cpu: Duration,
-    pub starts: u64,
-    pub failures: u64,
-    pub last_failure: Option<Arc<str>>,
-    pub gpus: Vec<GpuHealth>,
-    /// Those that use a GPU which is not held.
-    pub profilers: Vec<Profiler>,
-}
-
-#[derive(Clone, Debug)]
-pub struct GpuHealth {
-    pub agent: Arc<Agent>,
-    pub subscribers: usize,
-    pub passes: usize,
-    pub window: Duration,
-    pub gap: Option<Gap>,
-    pub doubts: Vec<Doubt>,
 }
 
 pub struct Engine {

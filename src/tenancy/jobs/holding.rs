@@ -4,25 +4,13 @@
 //! force only while the job really uses that card.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Assignment, Job, Jobs, Mode, NO_OWNER};
+use super::{Assignment, Job, JobHold, Jobs, Mode, NO_OWNER};
 use crate::device::queues::{self, Queues};
 use crate::sampler::{Holder, Yielding, lock};
 use crate::tenancy::Warning;
 use crate::tenancy::process::Process;
-
-/// The part of a job's hold that is in force.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct JobHold {
-    /// There is at least one.
-    pub cards: BTreeSet<String>,
-    #[serde(with = "humantime_serde")]
-    pub since: SystemTime,
-}
 
 impl Job {
     pub fn holds(&self, card: &str) -> bool {

@@ -14,18 +14,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use account::{Account, Entry};
-pub use holding::JobHold;
 pub use labels::{Labels, check_labels};
 use ledger::{Ledger, Run};
-pub use record::{Job, JobGpu, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
+pub use record::{Job, JobGpu, JobHold, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
 use record::{PREFIX, VERSION};
 use rocpmc_core::catalog::{Agent, card_of};
 pub use sole_use::SoleUse;
 
-use super::Warning;
-use super::collector::{Error, Shared};
 use super::process::Process;
+use super::shared::Shared;
 use super::store::Store;
+use super::{Error, Warning};
 use crate::sampler::{Subscription, lock};
 
 const MAX_RUNNING: usize = 1024;

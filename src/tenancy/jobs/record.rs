@@ -2,6 +2,7 @@
 //!
 //! Only its start is read from the wall clock. Every later time is that plus what the boot clock has counted since.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +10,6 @@ use rocpmc_core::catalog::Agent;
 use serde::{Deserialize, Serialize};
 
 use super::account::Account;
-use super::holding::JobHold;
 use super::labels::Labels;
 use crate::sampler::Sample;
 use crate::tenancy::process::{BOOT_ID, Process, boot_clock, boot_clock_at};
@@ -58,6 +58,16 @@ pub struct Job {
     #[serde(with = "humantime_serde")]
     pub time_limit: Option<Duration>,
     pub gpus: Vec<JobGpu>,
+}
+
+/// The part of a job's hold that is in force.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JobHold {
+    /// There is at least one.
+    pub cards: BTreeSet<String>,
+    #[serde(with = "humantime_serde")]
+    pub since: SystemTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::ledger::Run;
 use super::{Job, Jobs, Mode};
 use crate::sampler::{CompiledWatches, Subscriber, Wanted, lock};
-use crate::tenancy::collector::Error;
+use crate::tenancy::Error;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

@@ -1,0 +1,56 @@
+//! The settings of the holds, the jobs and the monitor.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rocpmc_core::metrics::Library;
+
+use crate::sampler::Wanted;
+
+/// What a reload may change.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub library: Arc<Library>,
+    pub max_worker_bytes: u64,
+    pub monitor: Option<MonitorSettings>,
+    /// What to sample for a job, and whether to unless it says otherwise.
+    pub for_jobs: Wanted,
+    pub sample_jobs: bool,
+    pub kept_reports: usize,
+    pub longest_job: Duration,
+    pub longest_hold: Duration,
+}
+
+impl Settings {
+    /// Nothing is sampled unless someone asks.
+    pub fn new(library: Arc<Library>) -> Self {
+        Self {
+            library,
+            // The real SDK is reported to take 130 MB for one GPU.
+            max_worker_bytes: 1 << 30,
+            monitor: None,
+            for_jobs: Wanted { with_parts: true, ..Wanted::default() },
+            sample_jobs: false,
+            kept_reports: 1000,
+            longest_job: Duration::from_secs(30 * 86_400),
+            longest_hold: Duration::from_secs(86_400),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct MonitorSettings {
+    pub wanted: Wanted,
+    pub interval: Duration,
+    /// It covers all GPUs if none is named.
+    pub devices: Vec<u32>,
+    /// Without one it counts all the time.
+    pub duty: Option<Duty>,
+}
+
+/// Counting for a part of each period, since even idle profiling queues are reported to slow jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct Duty {
+    pub count_for: Duration,
+    pub period: Duration,
+}
