@@ -53,9 +53,9 @@ pub fn run(live: &Live, has_daemon: bool) -> Vec<Finding> {
         match &definitions {
             Ok(file) => Finding::ok("definitions", file.path.display()),
             Err(_) if version.is_err() => {
-                Finding::failure("definitions", "only the library knows which it reads", "mend the library first")
+                Finding::failure("definitions", "only the library knows which it reads", "fix the library first")
             }
-            Err(error) => Finding::failure("definitions", error, "install the rocprofiler-sdk package whole"),
+            Err(error) => Finding::failure("definitions", error, "reinstall the rocprofiler-sdk package"),
         },
         driver(),
         match (system::has_capability(), has_daemon) {
@@ -78,7 +78,7 @@ pub fn run(live: &Live, has_daemon: bool) -> Vec<Finding> {
         Err(_) => findings.push(Finding::failure(
             "GPUs",
             "none can be listed",
-            "mend what failed above; `rocpmc agents` gives the SDK's own error",
+            "fix what failed above; `rocpmc agents` gives the SDK's own error",
         )),
     }
     findings
@@ -132,7 +132,7 @@ fn driver() -> Finding {
             "/dev/kfd is missing",
             "load the amdgpu driver; in a container, pass /dev/kfd and /dev/dri in",
         ),
-        Err(_) if system::is_shut_out_of_driver() => Finding::failure("devices", system::SHUT_OUT, "do as it says"),
+        Err(_) if system::is_shut_out_of_driver() => Finding::failure("devices", system::SHUT_OUT, "fix the cause that is named"),
         Err(error) => Finding::failure(
             "devices",
             format!("cannot use /dev/kfd: {error}"),
@@ -156,16 +156,16 @@ fn gpus(agents: &[Agent]) -> Finding {
     match unable.len() {
         0 => Finding::ok("GPUs", format!("all {} have counters", agents.len())),
         some if some < agents.len() => {
-            Finding::warning("GPUs", unable.join("; "), "do as it says, or use the other GPUs")
+            Finding::warning("GPUs", unable.join("; "), "fix the cause that is named, or use the other GPUs")
         }
-        _ => Finding::failure("GPUs", unable.join("; "), "do as it says"),
+        _ => Finding::failure("GPUs", unable.join("; "), "fix the cause that is named"),
     }
 }
 
 fn power(agents: &[Agent]) -> Finding {
     match agents.iter().filter(|agent| agent.catalog.is_ok()).find_map(system::power_doubt) {
         Some(doubt) => Finding::failure("power state", doubt, "set it yourself while you measure; rocpmc never does"),
-        None => Finding::ok("power state", "stable, or of no concern on these GPUs"),
+        None => Finding::ok("power state", "stable, or not needed on these GPUs"),
     }
 }
 

@@ -32,14 +32,14 @@ pub struct Live {
     program: PathBuf,
     timeout: Duration,
     listing: Mutex<Option<Listing>>,
-    /// By architecture and sorted names.
+    /// Whether the SDK accepts a pass, by architecture and sorted names.
     verdicts: Mutex<HashMap<(String, Vec<String>), bool>>,
     /// Held while a worker checks passes, so that requests cannot start them without limit.
     checking: Mutex<()>,
     spare: Spare,
-    /// As the SDK last listed them.
+    /// The GPUs as the SDK last listed them.
     gpus: Mutex<Vec<Gpu>>,
-    /// As the latest worker to be asked gave it.
+    /// The SDK's version, as a worker last reported it.
     version: Mutex<Option<Version>>,
     /// When a worker was last started only to learn the version.
     version_asked_at: Mutex<Option<Instant>>,
@@ -47,7 +47,7 @@ pub struct Live {
 
 struct Listing {
     agents: Result<Arc<[Agent]>, Error>,
-    /// When to ask again, if something was wrong that an operator may mend.
+    /// When to ask again, if something was wrong that an operator may fix.
     stale_at: Option<Instant>,
 }
 
@@ -205,7 +205,7 @@ impl Live {
     }
 }
 
-/// The GPU that answers for all that are built like it.
+/// The first GPU of a kind, whose answers hold for the others of that kind.
 fn first_of_kind<'a>(agents: &'a [Agent], arch: &str, topology: Topology) -> Option<&'a Agent> {
     agents.iter().find(|agent| is_readable(agent) && agent.arch == arch && agent.topology == topology)
 }

@@ -29,9 +29,9 @@ pub struct LiveSession {
     /// The queues that other processes had when the locks were taken. A card's lock makes those of just one partition
     /// count, and all that are made later.
     older_queues: Vec<Queue>,
-    /// Until it has begun.
+    /// The request that `begin` sends to the worker.
     to_open: Option<Open>,
-    /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once it has told.
+    /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once the worker has sent them.
     passes: IndexMap<(u32, Program), Vec<Arc<[Dimension]>>>,
 }
 

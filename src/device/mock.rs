@@ -21,7 +21,7 @@ const STAND_IN_SHAPE: &str = "rx9070xt";
 pub struct Mock {
     agents: Arc<[Agent]>,
     clock: Clock,
-    /// For all GPUs. Without it, each has its own, seeded by its index.
+    /// The load of all GPUs. Without one, each GPU has its own, seeded by its index.
     load: Option<Arc<MockLoad>>,
     /// When the load began, which is when a GPU was first wanted.
     origin: OnceLock<Duration>,
@@ -48,7 +48,7 @@ pub enum MockError {
 struct Model {
     arch: String,
     product: String,
-    /// Of each partition.
+    /// The topology of each partition.
     topology: Topology,
     partitions: u32,
 }
@@ -74,7 +74,7 @@ impl Model {
         Some(Self { arch, product, topology, partitions })
     }
 
-    /// Without definitions it is a GPU that cannot count, as it would be on a real host.
+    /// A model with no counter definitions cannot count, as it would be on a real host.
     fn catalog(
         &self,
         catalogs: &Catalogs,
@@ -142,7 +142,7 @@ impl Mock {
         Self { load: Some(Arc::new(workload.into())), clock, origin: Duration::ZERO.into(), ..self }
     }
 
-    /// With the load that a file scripts.
+    /// Runs the load that a file scripts.
     pub fn scripted(self, script: &Text) -> Result<Self, MockError> {
         Ok(Self { load: Some(Arc::new(MockLoad::parse(script, self.agents.len())?)), ..self })
     }

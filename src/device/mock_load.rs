@@ -91,7 +91,7 @@ impl WrittenPhase {
     }
 }
 
-/// Its times count from the start of its first phase.
+/// A workload with its faults. Times count from the start of the first phase.
 pub struct MockLoad {
     pub workload: Workload,
     faults: Vec<ScheduledFault>,
@@ -100,9 +100,9 @@ pub struct MockLoad {
 
 struct ScheduledFault {
     fault: Fault,
-    /// Within a period.
+    /// The fault's time within a period.
     during: Range<Duration>,
-    /// With none, it strikes all.
+    /// The GPUs that have the fault, or none for all.
     devices: Vec<u32>,
 }
 
@@ -143,7 +143,7 @@ impl MockLoad {
                 Some(fault) => load.faults.push(ScheduledFault { fault, during: start..start + length, devices }),
                 None if devices.is_empty() => {}
                 None => {
-                    return refuse(format!("phase {number}: `devices` says whom a `fault` strikes, and it has none"));
+                    return refuse(format!("phase {number}: `devices` says which GPUs have the `fault`, and the phase has no `fault`"));
                 }
             }
             start += length;

@@ -14,7 +14,7 @@ pub struct MockSession {
     pub clock: Clock,
     /// When the loads began, by that clock.
     pub origin: Duration,
-    /// Until when it is known not to have crashed, by the loads' time.
+    /// The time of the load up to which crashes have been looked for.
     pub alive_until: Duration,
     pub gpus: BTreeMap<u32, MockGpu>,
 }

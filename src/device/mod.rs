@@ -30,7 +30,7 @@ use rocpmc_sys::Version;
 
 /// Calls block, and so belong on a thread that may.
 pub trait Backend: Send + Sync {
-    /// By index. Those that cannot count are listed too.
+    /// The agents by index, including any that cannot count.
     fn agents(&self) -> Result<Arc<[Agent]>, Error>;
 
     /// Whether the SDK accepts each pass of names that it knows. `None` if there is no SDK to ask.
@@ -39,7 +39,7 @@ pub trait Backend: Send + Sync {
     /// Touches no GPU yet. The session dies with the thread that opens it.
     fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error>;
 
-    /// `None` if there is no SDK, or it cannot be loaded. It comes soon even if the SDK hangs.
+    /// `None` if there is no SDK, or it cannot be loaded. The answer comes soon even if the SDK hangs.
     fn sdk_version(&self) -> Option<Version> {
         None
     }
@@ -49,7 +49,7 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// Only mock GPUs have any.
+    /// The holds that a mock load scripts.
     fn scripted_holds(&self) -> ScriptedHolds {
         ScriptedHolds::default()
     }

@@ -1,4 +1,4 @@
-//! Finds profilers that took no hold. They take no device lock either, so only the libraries in them give them away.
+//! Finds profilers that took no hold. Such profilers take no device lock either, so only their libraries reveal them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::queues::{self, Queues};
 use super::system;
 
-/// Those of rocprofv3, rocprof-compute and rocpmc. The SDK's own library proves nothing, since PyTorch loads it.
+/// The libraries of rocprofv3, rocprof-compute and rocpmc. The SDK's own library proves nothing, since PyTorch loads it.
 const TOOL_LIBRARIES: [&str; 3] =
     ["librocprofiler-sdk-tool.so", "librocprofiler-compute-tool.so", rocpmc_tool::LIBRARY_NAME];
 /// The longest that one scan waits for memory maps. A process can make reading its own take any time.
@@ -33,7 +33,7 @@ pub struct Profiler {
     pub uid: Option<u32>,
     /// The name of its program, which the user chose.
     pub name: String,
-    /// Those on which it has had a queue. It may make a new one there at any time.
+    /// The cards on which the profiler has had a queue, and may make a new one at any time.
     pub cards: BTreeSet<String>,
 }
 
@@ -46,7 +46,7 @@ pub struct Scanner {
 /// What earlier scans have learnt of a process.
 #[derive(Default)]
 struct Known {
-    /// The size of its libraries when its maps were last read. They are read again only when that changes, since
+    /// The size of its libraries when its maps were last read. The maps are read again only when that changes, since
     /// reading them holds the process up.
     library_kib: Option<u64>,
     /// The answer to whether it has a tool's library, while that is awaited.
@@ -79,7 +79,7 @@ impl Scanner {
         unsure
     }
 
-    /// As of the last scan.
+    /// The profilers that the last scan found.
     pub fn profilers(&self) -> impl Iterator<Item = &Profiler> {
         self.known.values().filter_map(|known| known.profiler.as_ref()).filter(|profiler| !profiler.cards.is_empty())
     }

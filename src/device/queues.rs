@@ -25,9 +25,9 @@ pub struct Queues {
 }
 
 pub struct Queue {
-    /// It is there for as long as the queue is.
+    /// The queue's folder in sysfs, which exists for as long as the queue does.
     pub folder: PathBuf,
-    /// That of its GPU, or of its partition.
+    /// The address of the queue's GPU or partition.
     pub pci_address: String,
 }
 

@@ -12,7 +12,7 @@ use super::worker::{Failure, Hurry};
 /// The time on a clock that never jumps. Tests put a simulated one in its place.
 pub type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
 
-/// Unlike an `Instant`, it means the same in the worker.
+/// The monotonic clock, which unlike an `Instant` means the same in the worker.
 pub fn monotonic_now() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
 }
@@ -45,7 +45,7 @@ pub struct Turned<W = Window> {
 pub struct Window {
     pub start: Duration,
     pub end: Duration,
-    /// Slow calls may have let it count for this much longer.
+    /// Slow calls may have let the pass count for this much longer.
     pub slack: Duration,
     /// One for each register of the pass.
     pub counts: Vec<Counts>,
@@ -55,7 +55,7 @@ pub struct Window {
 pub struct Counts {
     pub shape: Arc<[Dimension]>,
     pub values: Vec<u64>,
-    /// Worked out once, for all subscribers.
+    /// The sum of the values, worked out once for all subscribers.
     pub total: f64,
     pub highest: u64,
 }
@@ -90,7 +90,7 @@ pub enum Doubt {
          gives a stable one, but pins the clocks"
     )]
     PowerState { gpu: u32, level: String },
-    /// The sampler finds this one itself.
+    /// The sampler reports this problem; the device reports the others.
     #[error("every window is being dropped: {0}")]
     WindowsDropped(Arc<str>),
 }
@@ -124,7 +124,7 @@ impl Usage {
 
 /// Counting on a fixed set of GPUs, whose device locks it has until it ends. After an error it can only be ended.
 pub trait Session: Send {
-    /// From now on a slow call fails with [`Failure::Interrupted`] while someone is in a hurry.
+    /// From now on a slow call fails with [`Failure::Interrupted`] while a hold is waiting for its GPUs.
     fn heed(&mut self, _hurry: Hurry) {}
 
     /// Takes the device locks, and starts no pass.
@@ -136,12 +136,12 @@ pub trait Session: Send {
     /// Whether `gpu` can be asked to count `used`, or a new session is needed.
     fn can_count(&self, gpu: u32, used: Register) -> bool;
 
-    /// As of now.
+    /// The problems that `gpu` has now.
     fn doubts(&self, gpu: u32) -> Vec<Doubt>;
 
-    /// Of the worker process, if there is one.
+    /// The usage of the worker process, if there is one.
     fn usage(&mut self) -> Result<Option<Usage>, Failure>;
 
-    /// False if the locks are not free yet, because the worker is stuck in the driver. It may be called again.
+    /// False if the locks are not free yet, because the worker is stuck in the driver. The call may be repeated.
     fn end(&mut self) -> bool;
 }

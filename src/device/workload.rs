@@ -85,7 +85,7 @@ impl Workload {
 
 struct Event<'a> {
     block: &'a str,
-    /// Without its prefix, so that the generations share their rules.
+    /// The name without its prefix, so that the generations share their rules.
     name: &'a str,
     accumulated: bool,
     ticks_when_idle: bool,
@@ -112,7 +112,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// Over the whole GPU.
+    /// The events in one cycle, over the whole GPU.
     fn per_cycle(&self, phase: &Phase, topology: &Topology, instances: f64) -> f64 {
         let compute_units = f64::from(topology.compute_units);
         match (self.block, self.name) {

@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use rocpmc_core::measure::{RatioEstimator, Sizes, Variance};
 
-/// One interval has too few windows to show how much a rate scatters, so this many earlier ones have a say.
+/// One interval has too few windows to show how much a rate scatters, so this many earlier ones are used too.
 pub const REMEMBERED_WINDOWS: f64 = 40.0;
-/// Busy for less of the time than this, a GPU may have run nothing but the commands that start and read the counters.
+/// A GPU that is busy for less of the time than this may have run nothing but the commands that start and read the counters.
 pub const IDLE_SHARE: f64 = 0.002;
 
-/// Work is in seconds at the top clock.
+/// The work of a GPU in one interval, in seconds at the top clock.
 pub struct Activity {
-    /// Of the windows whose work is known.
+    /// The work and the lengths of the windows whose work is known.
     work: Sizes,
     seconds: Sizes,
-    /// The other windows, and the changes between passes.
+    /// The lengths of the other windows, and of the changes between passes.
     unknown_seconds: Sizes,
-    /// What the last was when the latest sample ended, since a cumulative stream goes on adding to it.
+    /// A copy of `unknown_seconds` from the end of the latest sample, to which a cumulative stream returns after a gap.
     unknown_until_sample: Sizes,
     work_by_time: RatioEstimator,
 }
@@ -69,7 +69,7 @@ impl Activity {
         self.work.plus(self.unknown_seconds.times(self.busy_share()))
     }
 
-    /// Of the sum of [`Self::all_work`].
+    /// The variance of the sum of [`Self::all_work`].
     pub fn variance(&self) -> Variance {
         self.work_by_time.scatter(&[1.0]).times(self.seconds.leverage(self.all_seconds()))
     }

@@ -20,14 +20,14 @@ pub struct Wanted {
     pub selection: Selection,
     /// Metrics from the client's own files.
     pub definitions: Vec<Metric>,
-    /// The same for the GPUs of one architecture. For those they stand in for `selection` as well.
+    /// The client's metrics for the GPUs of one architecture, which replace `selection` on those GPUs.
     pub by_arch: HashMap<String, Vec<Metric>>,
     /// The dimensions to give separate values along, by the SDK's names.
     pub dimensions: Vec<String>,
     /// Also give the metrics that those refer to, and the counters that they read. Neither takes more registers.
     pub with_parts: bool,
     pub with_inputs: bool,
-    /// Give each value its workings, so that samples can be added up.
+    /// Give each value the counts behind it, so that samples can be added up.
     pub with_workings: bool,
 }
 
@@ -35,7 +35,7 @@ pub struct Wanted {
 pub enum Unwatchable {
     #[error("{0}")]
     Metrics(#[from] metrics::Error),
-    /// Each by its position among the counters.
+    /// Each problem, with the position of its counter.
     #[error("{}", .0.iter().map(|(_, problem)| problem.to_string()).collect::<Vec<_>>().join("\n"))]
     Counters(Vec<(usize, request::Problem)>),
     #[error("a sample may have at most {MAX_OUTPUTS} values; ask for fewer")]
@@ -44,13 +44,13 @@ pub enum Unwatchable {
     Nothing(String),
 }
 
-/// Alike GPUs share one.
+/// The compiled watch of each GPU. GPUs of one kind share the same watch.
 pub type CompiledWatches = Vec<(Arc<Agent>, Arc<CompiledWatch>)>;
 
 #[derive(Debug)]
 pub struct CompiledWatch {
     pub catalog: Arc<Catalog>,
-    /// Registers to count in the same windows, each with counters that take just those.
+    /// Registers to count in the same windows, each with the counters that use exactly those registers.
     pub groups: Vec<(Vec<Register>, Vec<Item>)>,
     pub warnings: Vec<metrics::Warning>,
     /// The names of the values that cannot be given along any dimension.
@@ -66,9 +66,9 @@ pub struct CompiledWatch {
 #[derive(Debug, PartialEq)]
 pub(super) struct Output {
     pub label: Arc<Label>,
-    /// It is for this GPU alone.
+    /// The one GPU that the value is for, or `None` for all.
     pub device: Option<u32>,
-    /// Or why it cannot be sampled.
+    /// How to compute the value, or why it cannot be sampled.
     pub recipe: Result<Arc<Recipe>, Gap>,
 }
 
@@ -77,17 +77,17 @@ pub struct Label {
     /// A counter's name or a metric's id.
     pub name: String,
     pub unit: String,
-    /// It grows with the interval, unlike a ratio or a rate.
+    /// The value grows with the interval, unlike a ratio or a rate.
     pub is_count: bool,
 }
 
 impl Wanted {
-    /// Nothing is named, which means the `overview` set.
+    /// Whether nothing is named, which means the `overview` set.
     pub fn is_default(&self) -> bool {
         self.counters.is_empty() && self.selection.is_empty() && self.definitions.is_empty() && self.by_arch.is_empty()
     }
 
-    /// One for each of `agents` that can give any of it. A counter need only exist on one of them.
+    /// Compiles a watch for each of `agents` that can give any of the values. A counter need only exist on one of them.
     pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<CompiledWatches, Unwatchable> {
         let mut by_catalog: HashMap<(*const Catalog, &str), Arc<CompiledWatch>> = HashMap::new();
         let mut watches = Vec::new();
@@ -241,7 +241,7 @@ impl Outputs<'_> {
 }
 
 impl CompiledWatch {
-    /// Whether one GPU's samples for `other` would do for this too. Those with workings are a job's or the monitor's own.
+    /// Whether one GPU's samples for `other` would serve this watch too. A job or the monitor shares with nobody.
     pub(super) fn gives_same_as(&self, other: &Self) -> bool {
         !self.with_workings
             && !other.with_workings

@@ -18,14 +18,14 @@ use super::tally::Tally;
 const FULL_COVERAGE: f64 = 0.99;
 pub const DIVIDES_BY_ZERO: &str = "it divides by zero: nothing of its kind happened";
 pub const MISSED_ALL_WORK: &str =
-    "the GPU worked only while other passes had their turn; ask for fewer counters, or for a longer interval";
+    "the GPU was busy only while other passes were counting; ask for fewer counters, or for a longer interval";
 
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// By the names of the dimensions.
+    /// The name of each dimension, and the position along it.
     pub position: Vec<(String, u32)>,
     pub number: Option<f64>,
-    /// The same share of it as the error of the whole value.
+    /// The part's error, which is taken to be the same percentage as that of the whole value.
     pub error: Option<f64>,
 }
 
@@ -34,7 +34,7 @@ pub struct Part {
 pub struct Interval<'a> {
     pub watch: &'a CompiledWatch,
     pub recipe: &'a Arc<Recipe>,
-    /// By group.
+    /// The sums of each group.
     pub tallies: &'a [Option<Tally>],
     pub activity: &'a Activity,
     /// For how much of `length` the GPU was being sampled.
@@ -64,7 +64,7 @@ impl Interval<'_> {
         if let Some(number) = value.number()
             && value.coverage < FULL_COVERAGE
         {
-            // Such a ratio is exact for its own windows. It still has an error, since the others may have differed.
+            // Such a ratio is exact for its own windows, but still has an error, since the others may have differed.
             if !self.is_ratio_as_counted() {
                 value.flags.insert(Flag::Scaled);
             }
@@ -83,7 +83,7 @@ impl Interval<'_> {
             && groups.iter().all(|group| self.scaling(*group).is_ok_and(|scaling| scaling.has_one_factor()))
     }
 
-    /// The value at each position along the dimensions that the subscriber asked for. `whole` is that over all of them.
+    /// The value at each position along the dimensions that the subscriber asked for. `whole` is the value over all positions.
     pub fn parts(&self, whole: &measure::Value) -> Vec<Part> {
         let Some(total) = whole.number() else { return Vec::new() };
         if !self.recipe.has_instance_values || self.watch.dimensions.is_empty() {
@@ -118,7 +118,7 @@ impl Interval<'_> {
                 Ok(Scaling { tally, activity: self.activity })
             }
             Some(Tally { trouble: Some(gap), .. }) => Err(gap.clone()),
-            _ => Err(Gap::new(Cause::NotScheduled, "its pass did not come round in this interval")),
+            _ => Err(Gap::new(Cause::NotScheduled, "its pass was not scheduled in this interval")),
         }
     }
 

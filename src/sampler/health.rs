@@ -12,13 +12,13 @@ use crate::device::{Doubt, Usage};
 #[derive(Clone, Debug, Default)]
 pub struct Health {
     pub worker: Option<Usage>,
-    /// Of all workers so far.
+    /// The processor time of all workers so far.
     pub worker_cpu: Duration,
     pub starts: u64,
     pub failures: u64,
     pub last_failure: Option<Arc<str>>,
     pub gpus: Vec<GpuHealth>,
-    /// Those that use a GPU which is not held.
+    /// The profilers that use a GPU which is not held.
     pub profilers: Vec<Profiler>,
 }
 

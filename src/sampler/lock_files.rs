@@ -1,4 +1,4 @@
-//! The GPUs' lock files, as a sampler takes and heeds them.
+//! The GPUs' lock files, which keep two samplers, or a sampler and a hold, off the same card.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -17,8 +17,8 @@ pub struct LockFiles {
 }
 
 impl LockFiles {
-    /// Anyone can lock a file, so that must not be a way round the daemon's rules for holds. Its sampler heeds no
-    /// lock. Those from before its start become holds, to which the rules apply.
+    /// Anyone can lock a file, so that must not be a way round the daemon's rules for holds. The daemon's sampler ignores
+    /// locks. Locks from before its start become holds, to which the rules apply.
     pub fn of_daemon() -> Self {
         Self { is_daemons: true, ..Self::default() }
     }
@@ -38,7 +38,7 @@ impl LockFiles {
                 self.refused.entry(card.into()).or_insert_with(|| blame(&path));
                 return false;
             }
-            // The device lock still tells of a rival, so sampling need not stop for this.
+            // The device lock still reveals another sampler, so sampling need not stop for this.
             Err(error) => {
                 tracing::debug!("{error}");
                 None

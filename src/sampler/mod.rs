@@ -1,6 +1,6 @@
 //! Continuous sampling: passes that rotate, and the subscribers that share them.
 //!
-//! One thread owns the [`Engine`] and so the worker. It never waits for a subscriber or a disk.
+//! One thread owns the [`Engine`] and so the worker. That thread never waits for a subscriber or a disk.
 
 mod activity;
 mod clock_history;

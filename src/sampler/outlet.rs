@@ -1,10 +1,10 @@
-//! Where a stream's samples go. Subscribers that want the same share a stream, and each has an outlet on it.
+//! Where a stream's samples go. Subscribers with the same request share a stream, and each is a recipient of it.
 
 use std::sync::Arc;
 
 use super::Sample;
 
-/// Called on the sampler's thread, so it must not wait.
+/// Receives samples. A sink is called on the sampler's thread, so it must not wait.
 pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
 
 pub struct Outlet {

@@ -7,23 +7,23 @@ use rocpmc_core::metrics::{DispatchField, LAUNCH_FIELDS};
 use rocpmc_core::plan::verify;
 use rocpmc_core::request::{Item, MetricNeed};
 
-/// Registers to count in the same windows, each with counters that take just those.
+/// Registers to count in the same windows, each with the counters that use exactly those registers.
 pub type Groups = IndexMap<Vec<Register>, Vec<Item>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
     pub measure: Measure,
-    /// Its passes are positions among the groups.
+    /// How the measure is split into parts. A part's `pass` is a position among the groups.
     pub reading: Reading,
-    /// By input.
+    /// The register of each input.
     pub registers: Vec<Register>,
     pub groups: Vec<usize>,
-    /// It means something for each instance of its block.
+    /// The formula has a meaning for each instance of its block.
     pub has_instance_values: bool,
 }
 
 impl Recipe {
-    /// Adds what it needs to `groups`. A counter that is known to read wrongly is not sampled at all.
+    /// Adds the recipe's groups to `groups`. A counter that is known to read wrongly is not sampled at all.
     pub fn new(catalog: &Catalog, gpu: &Gpu, measure: Measure, groups: &mut Groups) -> Result<Self, Gap> {
         let measure = MetricNeed::new(catalog, measure, false).map_err(unsupported)?.measure;
         if let Some(defect) = measure.known_defect(catalog) {

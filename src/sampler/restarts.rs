@@ -34,7 +34,7 @@ impl Backoff {
 /// A few starts at once, and then one in each `SPACING`.
 #[derive(Default)]
 pub struct RestartBudget {
-    /// When all past starts will have been paid for.
+    /// When the whole budget is available again.
     settled: Duration,
 }
 

@@ -17,14 +17,14 @@ const MIN_WINDOW: Duration = Duration::from_millis(10);
 const WINDOW_PER_GPU: Duration = Duration::from_micros(750);
 /// Many short windows follow a bursty load better than a few long ones.
 const MAX_WINDOW: Duration = Duration::from_millis(50);
-/// Also with one pass, since the open window is lost to a subscriber that comes or goes, and when the worker ends.
+/// The longest rotation. The limit applies to a single pass too, since the open window is lost to a subscriber that comes or goes, and when the worker ends.
 const MAX_ROTATION: Duration = Duration::from_millis(100);
 /// A 32-bit SQ_WAVE_CYCLES is reported to saturate after 34 ms at the earliest.
 const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
 /// The sampler waits for the plan, so it gets about ten milliseconds.
 const PLANNING_STEPS: u64 = 2_000_000;
 
-/// Groups of registers, each with counters that take just those.
+/// Groups of registers, each with the counters that use exactly those registers.
 pub type Groups = BTreeMap<Vec<Register>, Vec<Item>>;
 
 /// The fewest passes in which each group is whole, and has the witnesses that its own GRBM counters leave room for.

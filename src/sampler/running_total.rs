@@ -2,7 +2,7 @@
 
 use super::Workings;
 
-/// Work that a pass missed is taken to have counted as the last that it saw, or else as the first that it will see.
+/// Work that a pass missed is estimated from the last work that the pass saw, or else from the next.
 #[derive(Clone, Default)]
 pub struct RunningTotal {
     total: f64,

@@ -11,9 +11,9 @@ use super::{Label, Part, Workings};
 #[derive(Clone, Debug)]
 pub struct Sample {
     pub agent: Arc<Agent>,
-    /// Counted from 1, for each subscriber and GPU.
+    /// The sample's number, from 1 for each subscriber and GPU.
     pub sequence: u64,
-    /// By the wall clock, but `length` is by one that never jumps.
+    /// The end is read from the wall clock, and `length` from a clock that never jumps.
     pub end: SystemTime,
     pub length: Duration,
     /// Why the GPU was not sampled. No sample covers both a gap and counting, unless it is cumulative.
@@ -30,8 +30,8 @@ pub struct Value {
     /// How long the GPU was being sampled, and how much of that went to this value's scarcest counter.
     pub enabled: Duration,
     pub running: Duration,
-    /// Along the dimensions that were asked for.
+    /// The value at each position along the dimensions that were asked for.
     pub parts: Vec<Part>,
-    /// Only for a subscriber that asked for them.
+    /// The counts behind the value, if the subscriber asked for them.
     pub workings: Option<Box<Workings>>,
 }

@@ -14,7 +14,7 @@ use super::witness::Witness;
 use super::{Cause, CompiledWatch, Gap, GpuHealth};
 use crate::device::{Doubt, Program, Window};
 
-/// A pass that fails once is tried in its next turn. After that it waits, from this long up to that.
+/// A pass that fails once is tried in its next turn. Further failures make it wait between these two times.
 const PASS_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
 
 pub struct SampledGpu {
@@ -27,7 +27,7 @@ pub struct SampledGpu {
     pub is_served: bool,
     /// Keeps the whole GPU out of the worker for a while.
     pub aside: Backoff,
-    /// It may be why the worker cannot start, and is tried alone before it joins the others.
+    /// The GPU may be why the worker cannot start, and is tried alone before it joins the others.
     pub is_suspect: bool,
     pub gap: Option<Gap>,
     pub doubts: Vec<Doubt>,
@@ -35,7 +35,7 @@ pub struct SampledGpu {
     catalog: Arc<Catalog>,
     groups: Groups,
     order: Order,
-    /// Of the grid on which windows end. The next turn sets it if there is none.
+    /// The origin of the grid on which windows end. The next turn sets it if there is none.
     origin: Option<Duration>,
     open: Option<Open>,
     failing: HashMap<Program, Backoff>,
@@ -45,7 +45,7 @@ pub struct SampledGpu {
 struct Open {
     program: Program,
     since: Duration,
-    /// It did not start, and its turn passes empty.
+    /// Why the pass did not start. Its turn then counts nothing.
     failure: Option<Gap>,
     begins_rotation: bool,
     ends_rotation: bool,
@@ -135,14 +135,14 @@ impl SampledGpu {
         self.next_turn = rotation::end_of_window(now, self.window, *self.origin.get_or_insert(now));
     }
 
-    /// A watch of this GPU that gives the same as `watch`, or else that itself.
+    /// An existing watch of this GPU that gives the same samples as `watch`, or else `watch` itself.
     pub fn shared_watch(&self, watch: Arc<CompiledWatch>) -> Arc<CompiledWatch> {
         let same = self.streams.iter().find(|stream| stream.watch.gives_same_as(&watch));
         same.map_or(watch, |stream| stream.watch.clone())
     }
 
     /// Joins the streams that give the same samples from now on, so that each sample is worked out once. The newest is
-    /// kept, since the errors of an older one tell of work from before the newer subscriber came.
+    /// kept, since the errors of an older one reveal work from before the newer subscriber came.
     fn join_streams(&mut self) {
         let mut newest_of_kind = HashMap::new();
         for position in (0..self.streams.len()).rev() {
@@ -229,7 +229,7 @@ impl SampledGpu {
         }
     }
 
-    /// A doubt at either end of the window counts against it.
+    /// Ends the open window. A problem at either end of the window applies to all of it.
     pub fn close(&mut self, ended: Option<Result<Window, String>>, doubts: Vec<Doubt>, now: Duration) {
         let mut either = std::mem::replace(&mut self.doubts, doubts);
         let Some(Open { program, since, failure, begins_rotation, ends_rotation }) = self.open.take() else { return };
@@ -290,7 +290,7 @@ impl SampledGpu {
         }
     }
 
-    /// The worker has gone or must not touch this GPU, and the open window with it.
+    /// Forgets the open window, because the worker has ended or must not touch this GPU.
     pub fn unserve(&mut self) {
         self.is_served = false;
         self.open = None;

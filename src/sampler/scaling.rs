@@ -8,7 +8,7 @@ use super::tally::Tally;
 
 /// A pass that saw this many times less work than the others may have seen another kind of it.
 const UNTYPICAL: f64 = 2.0;
-/// The share by which the ends of windows are unsure at best.
+/// The smallest relative error, since the ends of a window are never known exactly.
 const LEAST_ERROR: f64 = 0.001;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Basis {
 /// The work of one sample, in seconds at the top clock, and whether the passes of a value saw any of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
-    /// None that is known of.
+    /// No work is known.
     Idle,
     Seen(f64),
     Missed(f64),
@@ -59,11 +59,11 @@ impl Scaling<'_> {
             && self.tally.registers.iter().any(|register| !register.ticks_when_idle)
     }
 
-    /// How the interval's work stands to these windows.
+    /// The interval's work, and whether these windows saw or missed it.
     pub fn work(&self) -> Work {
         let all = self.activity.all_work().sum;
         if self.missed_all_work() {
-            // What they did see is in their counts, which go by time.
+            // The little work that the windows saw is in their counts already, which are scaled by time.
             Work::Missed(all - self.tally.work.sum * self.factor(Basis::Time))
         } else if self.tally.saw_work {
             Work::Seen(all)
@@ -72,7 +72,7 @@ impl Scaling<'_> {
         }
     }
 
-    /// Of a ratio that too few windows have given to show its scatter, as a share of its square.
+    /// The relative variance that is presumed of a ratio, while too few windows show its scatter.
     fn presumed_variance_of_ratio(&self) -> f64 {
         let basis = self.basis(0);
         let all = self.all(basis);
@@ -106,14 +106,14 @@ impl Scaling<'_> {
         weights.iter().zip(totals).map(|(weight, total)| weight * total).sum::<f64>() / self.seen(basis).sum
     }
 
-    /// Of a weighted sum of the scaled registers, all of which have this basis.
+    /// The variance of a weighted sum of the scaled registers, all of which have this basis.
     fn variance(&self, basis: Basis, weights: &[f64]) -> Variance {
         let recent = self.recent(basis);
         let variance = recent.scatter(weights).times(self.seen(basis).leverage(self.all(basis)));
         if self.factor(basis) <= UNTYPICAL * self.factor(Basis::Time) {
             return variance;
         }
-        // The work that it missed may well have been like that of earlier intervals, so the error reaches that far.
+        // The work that the pass missed may well have been like that of earlier intervals, so the error reaches that far.
         let missed = self.all(basis).sum - self.seen(basis).sum;
         let deviation = (recent.rate(weights) - self.rate(basis, weights)) * missed / 2.0;
         [variance, Variance::known(deviation * deviation)].into_iter().sum()

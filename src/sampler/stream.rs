@@ -45,7 +45,7 @@ enum State {
     Paused(Gap),
 }
 
-/// What has come of the windows since the last sample.
+/// The outcome of the windows since the last sample.
 enum Windows {
     None,
     AllDropped(Gap),
@@ -83,7 +83,7 @@ impl Stream {
         }
     }
 
-    /// Whether a window that opened at `start` is this stream's, or else it knows why it has none.
+    /// Whether a window is counting for this stream, or else the stream knows why none is.
     pub fn is_underway(&self, open_since: Option<Duration>) -> bool {
         !matches!(self.state, State::Starting) || open_since.is_some_and(|start| start >= self.reported_until)
     }
@@ -116,7 +116,7 @@ impl Stream {
     }
 
     pub fn add(&mut self, slot: &Slot) {
-        // It shows what ran before the subscriber came, which may be another user's job.
+        // Such a window shows what ran before the subscriber came, which may be another user's job.
         if slot.start < self.reported_until {
             return;
         }
@@ -147,7 +147,7 @@ impl Stream {
         }
     }
 
-    /// A sample ends with the rotation that ends nearest to its time, so that every pass is in it. It does not wait
+    /// A sample ends with the rotation that ends nearest to its time, so that every pass is in it. A sample does not wait
     /// if other subscribers have made the rotation longer than its interval.
     pub fn emit_if_due(&mut self, rotation: Duration, ends_rotation: bool, now: Duration) {
         let is_complete =
@@ -167,7 +167,7 @@ impl Stream {
         }
     }
 
-    /// With `flush`, the subscriber is first given what it has not been yet.
+    /// With `flush`, the subscriber first gets a last sample, of the interval so far.
     pub fn remove(&mut self, subscriber: u64, flush: bool, now: Duration) {
         let Some(position) = self.outlets.iter().position(|outlet| outlet.subscriber == subscriber) else { return };
         if flush
@@ -229,7 +229,7 @@ impl Stream {
         }
     }
 
-    /// `None` if the time until `end` is not worth one.
+    /// The sample until `end`, or `None` if that time is too short for one.
     fn sample(&mut self, end: Duration, gap: Option<Gap>, now: Duration) -> Option<Sample> {
         let start = self.reported_until;
         let is_first = !self.outlets.iter().any(Outlet::has_given_any);

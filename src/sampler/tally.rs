@@ -23,16 +23,16 @@ pub struct Tally {
     /// The sizes of this interval's windows.
     pub seconds: Sizes,
     pub work: Sizes,
-    /// The pass of each of them counted busy cycles.
+    /// Every one of those windows counted busy cycles.
     pub knows_work: bool,
-    /// The GPU was at work in one of them.
+    /// The GPU was busy in at least one of the windows.
     pub saw_work: bool,
-    /// The seconds by which they may have been longer.
+    /// The seconds by which the windows may have been longer than measured.
     pub slack: f64,
-    /// Of this interval's windows, and of the latest before it.
+    /// The rates in this interval's windows, and in the latest windows before it.
     pub by_time: RatioEstimator,
     pub by_work: RatioEstimator,
-    /// Sorted.
+    /// The group's registers, sorted.
     uses: Vec<Register>,
     keeps_instances: bool,
 }
@@ -42,7 +42,7 @@ pub struct Sum {
     pub ticks_when_idle: bool,
     total_when_idle: f64,
     pub shape: Arc<[Dimension]>,
-    /// Empty unless they are kept.
+    /// The sum of each instance, if the group keeps them.
     pub instances: Vec<f64>,
 }
 
@@ -81,7 +81,7 @@ impl Tally {
         self.uses.partition_point(|other| *other < register)
     }
 
-    /// Whether work is the better basis for the registers that are not known to tick when idle. They all take the same,
+    /// Whether work is the better basis for the registers that are not known to tick when idle. All take the same basis,
     /// which keeps their ratios as they were counted.
     pub fn follows_work(&self) -> bool {
         let fits = |sum: &Sum| sum.ticks_when_idle || sum.total_when_idle <= MOST_COUNTS_WHEN_IDLE * sum.total;

@@ -17,14 +17,14 @@ const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 /// Long enough to stop the counters, and short of any service manager's patience.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Told the interval once counting has begun, or at once that it is refused.
+/// Called with the interval once counting has begun, or at once with a refusal.
 type OnReady = Box<dyn FnOnce(Result<Duration, TooShort>) + Send>;
 
 enum Command {
     Subscribe(u64, Subscriber, OnReady),
-    /// With someone to tell once the last sample is out, if that is wanted.
+    /// A sender asks for a last sample, and is dropped once that is out.
     Unsubscribe(u64, Option<Sender<()>>),
-    /// The reply says whether their device locks are free.
+    /// The reply says whether the cards' device locks are free.
     Hold(Holder, BTreeSet<String>, Sender<bool>),
     LimitMemory(u64),
     Stop(Sender<()>),
@@ -44,7 +44,7 @@ pub struct Yielding {
 }
 
 impl Yielding {
-    /// Whether their device locks are free. A worker that is slow to answer meanwhile is killed.
+    /// Returns whether the cards' device locks are free. A worker that is slow to answer meanwhile is killed.
     pub fn wait(self) -> bool {
         self.hurry.during(|| self.answer.recv()) == Ok(true)
     }
@@ -64,7 +64,7 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// Ends it with a last sample, of the interval so far.
+    /// Ends the subscription with a last sample, of the interval so far.
     pub fn finish(self) {
         let (done, flushed) = mpsc::channel();
         self.commands.send(Command::Unsubscribe(self.id, Some(done))).ok();

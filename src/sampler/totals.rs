@@ -18,7 +18,7 @@ use super::estimate::{Interval, as_one_dispatch};
 use super::recipe::Recipe;
 use super::scaling::{Basis, Work};
 
-/// It is a part of the stored report of a job.
+/// The counts behind one value. They are stored in a job's report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Totals {
@@ -32,7 +32,7 @@ struct Total {
     /// A counter that two parts of a metric read has a total for each.
     part: usize,
     counter: String,
-    /// One, unless the formula takes the instances apart.
+    /// One count, or one for each instance if the formula needs them apart.
     counts: Vec<f64>,
     /// The work of the samples in which its pass saw some, and the part of `counts` that went with it.
     seen_work: f64,
@@ -42,7 +42,7 @@ struct Total {
 }
 
 impl Total {
-    /// With the missed work, if any has been seen to scale it by.
+    /// The counts, with an estimate for the missed work if some work has been seen.
     fn estimate(&self) -> Vec<f64> {
         let missed_share = if self.seen_work > 0.0 { self.missed_work / self.seen_work } else { 0.0 };
         self.counts.iter().zip(&self.counts_of_work).map(|(count, of_work)| count + of_work * missed_share).collect()
@@ -84,7 +84,7 @@ impl Totals {
     }
 }
 
-/// One sample's totals for a value, and the way from such totals to the value.
+/// What one sample adds to the totals of a value, with the formula that turns totals into the value.
 #[derive(Clone, Debug)]
 pub struct Workings {
     pub totals: Totals,
@@ -104,7 +104,7 @@ struct Source {
 }
 
 impl Workings {
-    /// `None` if a counter was not counted. A value that divides by zero or missed the work has its workings.
+    /// `None` if a counter was not counted. A value that divides by zero or missed the work still contributes.
     pub(super) fn of(interval: &Interval, watch: &Arc<CompiledWatch>) -> Option<Self> {
         let recipe = interval.recipe;
         let (mut counters, mut sources) = (Vec::new(), Vec::new());
@@ -142,7 +142,7 @@ impl Workings {
         Some(Self { totals, weight_in_ratio, watch: watch.clone(), recipe: recipe.clone(), sources })
     }
 
-    /// It was missed if any of the value's counters missed it.
+    /// The sample's work, which counts as missed if any of the value's counters missed it.
     pub fn work(&self) -> Work {
         let counters = &self.totals.counters;
         if let Some(total) = counters.iter().find(|total| total.missed_work > 0.0) {

@@ -7,7 +7,7 @@ use rocpmc_core::catalog::Register;
 use super::Gap;
 use crate::device::{Doubt, Window};
 
-/// A pass's turn on a GPU, and what came of it.
+/// One turn of a pass on a GPU: its counts, or why it has none.
 pub struct Slot<'a> {
     pub program: &'a [Register],
     pub start: Duration,
@@ -16,13 +16,13 @@ pub struct Slot<'a> {
     pub doubts: &'a [Doubt],
 }
 
-/// What is known of a window that can be trusted.
+/// A window that has passed its check.
 #[derive(Clone, Copy)]
 pub struct Sound<'a> {
     pub window: &'a Window,
-    /// Its busy cycles, as seconds at the top clock. `None` if its pass had no register left for them.
+    /// The window's busy cycles, as seconds at the top clock. `None` if its pass had no register left for them.
     pub work: Option<f64>,
-    /// The seconds by which it may have been longer.
+    /// The seconds by which the window may have been longer than measured.
     pub slack: f64,
 }
 

@@ -67,7 +67,7 @@ impl Collector {
         self.monitor.restart();
     }
 
-    /// It counts as a problem until a reload succeeds, since the file no longer says what the daemon does.
+    /// A refused reload is a problem until one succeeds, since the file no longer says what the daemon does.
     pub fn note_refused_reload(&self, why: String) {
         *lock(&self.refused_reload) = Some(why);
     }
@@ -77,7 +77,7 @@ impl Collector {
         subscriber: Subscriber,
         on_ready: impl FnOnce(Result<Duration, TooShort>) + Send + 'static,
     ) -> Subscription {
-        // A script may watch right after its hold, before the next tidying.
+        // A script may watch right after its hold, before the next housekeeping.
         self.holds.forget_dead();
         self.shared.sampler.subscribe(subscriber, on_ready)
     }
@@ -98,7 +98,7 @@ impl Collector {
         self.shared.sampler.health()
     }
 
-    /// The GPUs that have subscribers, and those of a resting monitor as its last turn left them.
+    /// The GPUs that have subscribers, and the monitor's as they were when its duty cycle last paused.
     pub fn health_through_rests(&self) -> Health {
         let mut health = self.health();
         let (holds, jobs) = (self.holds.list(), self.jobs.running());
@@ -115,7 +115,7 @@ impl Collector {
         health
     }
 
-    /// Of a process or of a job. It is zero if there is none.
+    /// The age of the oldest hold of a process or a job, or zero if there is none.
     pub fn age_of_oldest_hold(&self) -> Duration {
         let of_processes = self.holds.list().iter().map(Hold::age).max();
         let of_jobs = self.jobs.running().iter().filter_map(Job::age_of_hold).max();

@@ -29,7 +29,7 @@ pub struct Hold {
     /// stays with none while its process lives, or a later daemon would take that one's lock files for a new hold.
     pub cards: BTreeSet<String>,
     pub uid: u32,
-    /// The hold lasts no longer than this does.
+    /// The hold lasts no longer than this process.
     pub process: Process,
     #[serde(with = "humantime_serde")]
     pub since: SystemTime,
@@ -91,7 +91,7 @@ impl fmt::Display for Hold {
 
 pub struct Holds {
     shared: Arc<Shared>,
-    /// It stays locked while the sampler is told of a change, so that changes reach it in order.
+    /// The list stays locked while the sampler is told of a change, so that changes reach it in order.
     holds: Mutex<Vec<Hold>>,
 }
 
@@ -126,7 +126,7 @@ impl Holds {
         self.tell_sampler(&holds);
     }
 
-    /// Those that are in force.
+    /// The holds that are in force.
     pub fn list(&self) -> Vec<Hold> {
         self.forget_dead();
         lock(&self.holds).iter().filter(|hold| !hold.cards.is_empty()).cloned().collect()

@@ -14,7 +14,7 @@ use crate::sampler::{Cause, GpuHealth, Label, RunningTotal, Sample, Subscriber, 
 
 pub struct Monitor {
     shared: Arc<Shared>,
-    /// The sampler locks it to add a sample, so nothing may wait while it has the lock.
+    /// The sampler takes this lock to add a sample, so nothing may wait while holding it.
     state: Arc<Mutex<State>>,
 }
 
@@ -27,7 +27,7 @@ struct State {
     covered: BTreeMap<u32, Duration>,
     /// When the next period begins, by the boot clock.
     next_period: Duration,
-    /// How its GPUs were when it last stopped to rest.
+    /// The health of the monitor's GPUs when its duty cycle last paused.
     last_turn: Vec<GpuHealth>,
 }
 
@@ -73,7 +73,7 @@ impl Monitor {
         let settings = self.shared.settings();
         let Some(MonitorSettings { duty: Some(duty), interval, .. }) = &settings.monitor else { return };
         let mut state = lock(&self.state);
-        // It ends on the nearest whole sample, since a part of one may lack some passes.
+        // Counting ends on the nearest whole sample, since a part of one may lack some passes.
         let is_done = state.covered.values().all(|covered| *covered + *interval / 2 >= duty.count_for);
         if is_done && state.subscription.is_some() {
             let mut gpus = self.shared.sampler.health().gpus;
@@ -132,7 +132,7 @@ impl Monitor {
     }
 }
 
-/// The latest of each GPU, by index.
+/// The latest values of each GPU, by index.
 #[derive(Clone, Default)]
 pub struct Readings(pub BTreeMap<u32, GpuReadings>);
 
@@ -140,7 +140,7 @@ pub struct Readings(pub BTreeMap<u32, GpuReadings>);
 pub struct GpuReadings {
     pub agent: Arc<Agent>,
     pub series: IndexMap<String, Series>,
-    /// When a sampler that hangs has made them too old to show.
+    /// When the values become too old to show, should the sampler hang.
     pub stale_at: Instant,
     /// When the last interval began, by the boot clock.
     pub began: Duration,
@@ -151,9 +151,9 @@ pub struct Series {
     pub label: Arc<Label>,
     /// The total so far of a count, which never falls; or else the last value.
     pub number: f64,
-    /// How long it has really been counted.
+    /// How long the value's counters have really been counting.
     pub counted: Duration,
-    /// The time that a count's total stands for. It leaves out holds, failures and rests.
+    /// The time that a count's total stands for, without holds, failures and the pauses of a duty cycle.
     pub sampled: Duration,
     /// The last interval gave a value, or it is a total whose pass only had no turn.
     pub is_current: bool,
@@ -180,7 +180,7 @@ impl Readings {
                 total: RunningTotal::default(),
             };
             let series = gpu.series.entry(label.name.clone()).or_insert(new.clone());
-            // A reload has redefined it.
+            // A reload has redefined the value.
             if series.label != label {
                 *series = new;
             }

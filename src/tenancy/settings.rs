@@ -42,9 +42,9 @@ impl Settings {
 pub struct MonitorSettings {
     pub wanted: Wanted,
     pub interval: Duration,
-    /// It covers all GPUs if none is named.
+    /// The GPUs to monitor, or none for all.
     pub devices: Vec<u32>,
-    /// Without one it counts all the time.
+    /// With no duty cycle, the monitor counts all the time.
     pub duty: Option<Duty>,
 }
 

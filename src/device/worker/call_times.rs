@@ -5,7 +5,7 @@ use std::time::Duration;
 /// What a call is allowed until it has been timed once.
 const FIRST_ALLOWANCE: Duration = Duration::from_millis(1);
 
-/// Of one kind of call. What it needs differs a hundredfold between releases, so the quickest so far stands for that.
+/// The times of one kind of call. Releases differ a hundredfold, so the quickest call so far is taken as normal.
 pub struct CallTimes {
     quickest: Option<Duration>,
     /// No call needs longer, even if all take longer.
@@ -23,7 +23,7 @@ impl CallTimes {
         Self { quickest: None, most_needed: Duration::from_millis(2) }
     }
 
-    /// Notes a call that took this long.
+    /// Notes a call, and returns how much longer than normal it took.
     pub fn excess(&mut self, took: Duration) -> Duration {
         let needed = self.quickest.unwrap_or(FIRST_ALLOWANCE).min(self.most_needed);
         self.quickest = Some(self.quickest.map_or(took, |quickest| quickest.min(took)));

@@ -46,7 +46,7 @@ struct Pass<'sdk> {
     reads: CallTimes,
 }
 
-/// As JSON, which is YAML too. Releases before ROCm 7.0 read another shape, and add it to the text of their file.
+/// The extra counters as JSON, which is YAML too. Releases before ROCm 7.0 read another shape, and add it to the text of their file.
 fn definitions(sdk: &Sdk, extras: &[ExtraCounter]) -> String {
     let source = |extra: &ExtraCounter| match &extra.expression {
         Some(expression) => json!({ "expression": expression }),

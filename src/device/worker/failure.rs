@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-/// How long a worker may take to answer or to leave while someone is in a hurry.
+/// How long a worker may take to answer or to leave while a hold is waiting for its GPUs.
 pub(super) const HURRIED_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,7 +18,7 @@ pub enum Failure {
          fault, or allow the SDK more time"
     )]
     Hung { activity: &'static str, timeout: Duration },
-    /// This is no fault of the worker's, which may only have been starting.
+    /// The worker is not at fault, and may only have been starting.
     #[error("rocprofiler-sdk was busy when a hold needed its GPUs, and was ended")]
     Interrupted,
     /// The worker lives on.

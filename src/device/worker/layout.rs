@@ -3,13 +3,13 @@
 use rocpmc_core::catalog::Dimension;
 use rocpmc_sys::{CounterId, DimensionInfo, Record, Sdk};
 
-/// Far more instances than any counter has. It keeps a stray record from sizing an array.
+/// Far more instances than any counter has. The limit keeps a stray record from sizing an array.
 const MAX_INSTANCES: usize = 1 << 16;
 
 pub struct Layout {
-    /// By counter. Sized by the records, since the advertised sizes may be another GPU's.
+    /// The shape of each counter, sized by the records, since the advertised sizes may be another GPU's.
     pub shapes: Vec<Vec<Dimension>>,
-    /// By record: its id, and its place among all values, counter after counter.
+    /// For each record: its id, and its place among all values, counter after counter.
     places: Vec<(u64, usize)>,
 }
 

@@ -10,7 +10,7 @@ const MAX_LINE_BYTES: usize = 1024;
 const READ_BYTES: u64 = 64 << 10;
 
 pub struct Log {
-    /// Does not block. `None` once it has closed.
+    /// A pipe that does not block, or `None` once it has closed.
     pub pipe: Option<ChildStderr>,
     unfinished: Vec<u8>,
     pub last_words: LastWords,

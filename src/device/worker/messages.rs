@@ -98,7 +98,7 @@ pub struct TakeTurns(pub Vec<(u32, Option<NextPass>)>);
 #[derive(Serialize, Deserialize)]
 pub struct NextPass {
     pub id: usize,
-    /// Given until the pass has been read once.
+    /// The names, which are sent until the pass has been read once.
     pub counters: Vec<String>,
 }
 
@@ -109,9 +109,9 @@ pub struct Read {
     pub start: Duration,
     pub end: Duration,
     pub slack: Duration,
-    /// Of each counter; given the first time.
+    /// The shape of each counter, sent with the first read only.
     pub shapes: Vec<Vec<Dimension>>,
-    /// Counter after counter.
+    /// The values of all instances, counter after counter.
     pub values: Vec<u64>,
 }
 
@@ -143,7 +143,7 @@ pub struct Gpu {
     pub is_readable: bool,
     pub topology: Topology,
     pub render_minor: u32,
-    /// Its number in the driver's topology.
+    /// The GPU's number in the driver's topology.
     pub node: u32,
     pub firmware: u32,
 }

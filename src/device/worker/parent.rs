@@ -57,7 +57,7 @@ impl Worker {
             for name in rocpmc_sys::UNSAFE_ENVIRONMENT.iter().chain(&["NOTIFY_SOCKET"]) {
                 command.env_remove(name);
             }
-            // Its own group, so that Ctrl-C reaches only the parent, which decides.
+            // The worker has its own group, so that Ctrl-C reaches only the parent, which decides.
             let mut child = command.envs(environment.iter().copied()).process_group(0).spawn()?;
             let worker = Self {
                 log: Log::new(child.stderr.take()),
@@ -161,7 +161,7 @@ impl Worker {
             .is_some()
     }
 
-    /// It is waited for only once.
+    /// Kills the worker. Only the first call waits for its death.
     fn kill(&mut self) -> Option<ExitStatus> {
         self.child.as_mut()?.kill().ok();
         let patience = if std::mem::replace(&mut self.is_killed, true) { Duration::ZERO } else { DEATH_TIMEOUT };
@@ -171,7 +171,7 @@ impl Worker {
     fn await_death(&mut self, timeout: Duration) -> Option<ExitStatus> {
         let began = Instant::now();
         loop {
-            // Only the farewell can be cut short, since the locks are not free before the worker is dead.
+            // Only the wait for a clean exit can be cut short, since the locks are not free before the worker is dead.
             let is_hurried = !self.is_killed && self.hurry.is_overdue(began);
             match self.child.as_mut()?.try_wait().ok()? {
                 None if began.elapsed() < timeout && !is_hurried => thread::sleep(Duration::from_millis(1)),

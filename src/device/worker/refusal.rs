@@ -1,4 +1,4 @@
-//! Why the worker cannot answer a question. It reaches the parent as text.
+//! Why the worker cannot answer a question. The error reaches the parent as text.
 
 use std::path::PathBuf;
 

@@ -37,7 +37,7 @@ pub fn describe(gpu: &AgentInfo) -> Gpu {
     }
 }
 
-/// Newer SDKs name a GPU whose render node they cannot open, and call its product unknown. They say the same of a
+/// Newer SDKs name a GPU whose render node they cannot open, and call its product unknown. Those SDKs say the same of a
 /// product that is newer than libdrm, so only the node itself tells the two apart.
 fn is_readable(gpu: &AgentInfo) -> bool {
     if gpu.product_name == "unknown" {

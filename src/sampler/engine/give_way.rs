@@ -1,4 +1,4 @@
-//! Leaving GPUs to profilers: those that took a hold, and those that a scan finds.
+//! Leaving GPUs to profilers, whether they took a hold or a scan found them.
 //!
 //! No window reaches a stream before a scan that began after its end. So whatever a profiler may have disturbed is
 //! dropped before it is added to anything, and nothing has to be taken back.
@@ -32,7 +32,7 @@ impl Engine {
     }
 
     pub(super) fn scan_if_due(&mut self) {
-        // A worker is never started on the word of an old scan.
+        // A worker is never started on the result of an old scan.
         if self.worker.is_none() || self.next_scan.is_none_or(|due| (self.clock)() >= due) {
             self.scan();
         }

@@ -1,6 +1,6 @@
 //! The sampler's state machine: it keeps one session open on just the GPUs that are wanted, and turns their passes.
 //!
-//! It never sleeps and reads only the clock that it is given, so tests can run hours of it at once.
+//! The engine never sleeps and reads only the clock that it is given, so tests can run hours of it at once.
 
 mod give_way;
 mod supervise;
@@ -21,7 +21,7 @@ use crate::device::{Backend, Clock, Doubt, ScriptedHolds, Session, Turn};
 
 /// How often to look whether a GPU that cannot be sampled now can.
 const RETRY: Duration = Duration::from_millis(100);
-/// The wait before asking again for a device lock that a profiler has, from this long up to that.
+/// The wait before asking again for a device lock that a profiler has: the first, and the longest.
 const LOCK_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
 pub struct Subscriber {
@@ -50,14 +50,14 @@ pub struct Engine {
     pub max_worker_bytes: u64,
     /// The cards that holds and jobs keep from being sampled.
     held: BTreeSet<String>,
-    /// Another thread may use it to cut a worker's hang short.
+    /// Lets another thread cut a worker's hang short.
     pub(super) hurry: Hurry,
     scanner: Scanner,
     scripted: ScriptedHolds,
     /// `None` while no real GPU has a subscriber.
     next_scan: Option<Duration>,
     sampled_gpus: BTreeMap<u32, SampledGpu>,
-    /// Of the GPUs that have had subscribers, and have none now.
+    /// The checks of the GPUs that have had subscribers, and have none now.
     resting_witnesses: BTreeMap<u32, Witness>,
     planner: Planner,
     worker: Option<Running>,
@@ -73,7 +73,7 @@ pub struct Engine {
 
 struct Running {
     session: Box<dyn Session>,
-    /// With the card of each.
+    /// The index and the card of each GPU.
     gpus: BTreeMap<u32, String>,
     opened: Duration,
     next_check: Duration,
@@ -139,7 +139,7 @@ impl Engine {
         outcome
     }
 
-    /// With `flush`, the subscriber is first given what it has not been yet.
+    /// With `flush`, the subscriber first gets a last sample, of the interval so far.
     pub fn unsubscribe(&mut self, id: u64, flush: bool) {
         let now = (self.clock)();
         for sampled in self.sampled_gpus.values_mut() {

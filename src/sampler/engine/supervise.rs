@@ -11,11 +11,11 @@ use crate::sampler::restarts::Backoff;
 use crate::sampler::sampled_gpu::SampledGpu;
 use crate::sampler::{Cause, Gap};
 
-/// The wait after the worker fails, from this long up to that.
+/// The wait after the worker fails: the first, and the longest.
 const WORKER_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(60));
 /// The wait before trying again a GPU on which the worker cannot even start.
 const GPU_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(600));
-/// A worker that has lived this long makes up for earlier failures.
+/// Earlier failures are forgotten once a worker has lived this long.
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
 const CAREFUL_FOR: Duration = Duration::from_secs(10);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -96,7 +96,7 @@ impl Engine {
         Gap::new(Cause::NotScheduled, RESTARTING)
     }
 
-    /// A session that fails to begin may have taken device locks already, so it is seen to its end like any other.
+    /// A session that fails to begin may have taken device locks already, so it is ended like any other.
     fn open(&mut self, gpus: &[u32]) -> Result<Running, device::Error> {
         self.health.starts += 1;
         let counted = gpus

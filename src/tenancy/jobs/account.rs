@@ -13,7 +13,7 @@ const SHORTEST_FOR_A_PEAK: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Account {
-    /// For which the GPU was sampled.
+    /// The seconds for which the GPU was sampled.
     pub seconds: f64,
     pub entries: Vec<Entry>,
 }
@@ -24,15 +24,15 @@ pub struct Entry {
     pub name: String,
     pub unit: String,
     pub is_count: bool,
-    /// Those for which its counters were counted.
+    /// The seconds of the samples in which the value's counters were counted.
     pub seconds: f64,
     pub mixes_passes: bool,
     /// Why there is no value, or why some time is missing from it.
     pub reason: String,
     totals: Option<Totals>,
-    /// Its formula on the totals. It is stored, since the formula may have changed by the time that it is read.
+    /// The formula's value on the totals, which is stored because the formula may change before the report is read.
     value: Option<f64>,
-    /// Of a rate, the highest in one sample.
+    /// The highest value of a rate in one sample.
     peak: Option<f64>,
     errors: Option<Errors>,
     /// What version 1 kept in place of the last four: the total of a count, and for anything else the sum of each
@@ -85,7 +85,7 @@ impl Account {
 }
 
 impl Entry {
-    /// Over all its seconds.
+    /// The value over all the sampled seconds.
     pub fn value(&self) -> Option<f64> {
         match self.sum {
             None => self.value,

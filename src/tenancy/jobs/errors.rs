@@ -37,7 +37,7 @@ impl Errors {
             (Work::Missed(work), _) => self.missed.add(work),
             (Work::Seen(work), Some(number)) => self.seen.add(work, &[number * weight]),
             (Work::Idle, Some(_)) => {}
-            // It divides by zero, and so has no say in the job's value.
+            // The sample divides by zero, and so does not affect the job's value.
             (_, None) => return,
         }
         self.weights += weight;
@@ -49,7 +49,7 @@ impl Errors {
         let mut of_sum = self.squares.sqrt();
         if self.missed.sum > 0.0 {
             let seen = self.seen.sizes();
-            // Its parts saw work in different samples, which leaves no scatter to go by.
+            // The value's parts saw work in different samples, which leaves no scatter to go by.
             if seen.sum == 0.0 {
                 return Some(value.abs());
             }

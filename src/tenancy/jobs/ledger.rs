@@ -7,11 +7,11 @@ use crate::sampler::{Sample, Subscription};
 
 #[derive(Default)]
 pub struct Ledger {
-    /// Those that run, in the order of their starts, and closed ones that are not on disk, in that of their ends.
+    /// The running jobs in order of their starts, and the closed ones that are not on disk in order of their ends.
     pub runs: Vec<Run>,
     /// The closing serial and the file of each other closed job.
     pub archived: BTreeSet<(u64, String)>,
-    /// The highest of each kind so far.
+    /// The highest serial and closing serial so far.
     pub last_serial: u64,
     pub last_closing_serial: u64,
 }

@@ -55,13 +55,13 @@ impl Assignment {
 
 pub struct Jobs {
     shared: Arc<Shared>,
-    /// The sampler locks it to add a sample, so nothing may wait while it has the lock.
+    /// The sampler takes this lock to add a sample, so nothing may wait while holding it.
     ledger: Arc<Mutex<Ledger>>,
-    /// It is locked while a job's file is written, so that no older copy replaces a newer one.
+    /// This lock is held while a job's file is written, so that no older copy replaces a newer one.
     saving: Mutex<()>,
     /// Starts take turns, so that a client's retry is never taken for another run.
     starting: Mutex<()>,
-    /// It stays locked until the sampler is told which cards are held, so that changes reach it in order.
+    /// This lock is held until the sampler is told which cards are held, so that changes reach it in order.
     applying_holds: Mutex<()>,
 }
 
@@ -146,7 +146,7 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Asking again for the same only renews the time limit. With other options, the running job is closed first.
+    /// Starting a running job with the same options only renews the time limit. With other options, the running job is closed first.
     /// A job that cannot be saved or sampled starts all the same, with a warning: who may hold its GPUs depends on it.
     pub(super) fn start(&self, start: JobStart) -> Result<(Job, Vec<Warning>), Error> {
         let default_mode = if self.shared.settings().sample_jobs { Mode::Sampled } else { Mode::Recorded };

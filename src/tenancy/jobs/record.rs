@@ -31,10 +31,10 @@ const LAST_WINDOW: &str = "the job ended before its next window did, or while th
 pub struct Job {
     version: u32,
     pub id: String,
-    /// It is higher for each later run on this host, whatever the wall clock does.
+    /// The serial is higher for each later run on this host, whatever the wall clock does.
     #[serde(default)]
     pub(super) serial: u64,
-    /// The same for the order in which runs were closed. It is 0 while this one runs.
+    /// The order in which runs were closed, or 0 while this one runs.
     #[serde(default)]
     pub(super) closing_serial: u64,
     pub owner: u32,
@@ -53,7 +53,7 @@ pub struct Job {
     pub seen: SystemTime,
     pub state: State,
     boot_id: String,
-    /// The job is over when this is.
+    /// The job is over when this process is.
     pub process: Option<Process>,
     #[serde(with = "humantime_serde")]
     pub time_limit: Option<Duration>,
@@ -64,7 +64,7 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct JobHold {
-    /// There is at least one.
+    /// The held cards, of which there is at least one.
     pub cards: BTreeSet<String>,
     #[serde(with = "humantime_serde")]
     pub since: SystemTime,
@@ -76,7 +76,7 @@ pub enum Mode {
     /// Only its GPUs are noted, since sampling is reported to slow jobs.
     Recorded,
     Sampled,
-    /// It asks that nobody samples its GPUs.
+    /// The job asks that nobody samples its GPUs.
     Held,
 }
 
@@ -85,7 +85,7 @@ pub enum Mode {
 pub enum State {
     Running,
     Stopped,
-    /// Nobody stopped it; this is how it was found to be over.
+    /// Nobody stopped the job. The text says how it was found to be over.
     EndMissed(String),
 }
 
@@ -94,13 +94,13 @@ pub enum State {
 pub struct JobGpu {
     pub uuid: String,
     pub pci_address: String,
-    /// At the time. Indices shift, so they identify nothing.
+    /// The GPU's index at the time. Indices shift, so they identify nothing.
     pub index: u32,
     pub product: String,
     pub mock: bool,
-    /// While it was this job's alone.
+    /// The totals of the time in which the GPU was this job's alone.
     pub alone: Account,
-    /// That, and the time in which another job had it too.
+    /// The totals of all the time, including any in which another job had the GPU too.
     #[serde(default)]
     pub whole: Account,
     /// Version 1 kept the shared time apart, in place of the whole.
@@ -202,7 +202,7 @@ impl Job {
         self
     }
 
-    /// They sort by start. A job that is requeued gets a file for each run.
+    /// File names sort by start. A job that is requeued gets a file for each run.
     pub(super) fn file_name(&self) -> String {
         file_name(self.serial, &self.id)
     }

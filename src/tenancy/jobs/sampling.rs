@@ -43,7 +43,7 @@ impl Jobs {
                 obstacles.insert(left_out.pci_address.clone(), "this host no longer has the GPU".into());
                 continue;
             };
-            // Among others a GPU is passed over, and alone it gives its reason.
+            // Compiling for several GPUs skips one that cannot count, so the reason comes from compiling for it alone.
             if let Err(error) = wanted.compile(std::slice::from_ref(agent), &settings.library) {
                 obstacles.insert(left_out.pci_address.clone(), error.to_string());
             }

@@ -12,7 +12,7 @@ use crate::sampler::lock;
 pub struct SoleUse {
     serial: u64,
     pci_address: String,
-    /// It changes whenever another job leaves the GPU, however briefly that had it.
+    /// This time changes whenever another job leaves the GPU, however briefly that had it.
     shared_until: Option<SystemTime>,
 }
 
