@@ -12,7 +12,7 @@ use crate::device::checkup::{Finding, Verdict};
 use crate::device::profilers::Profiler;
 use crate::sampler::{GpuHealth, Sample, Value};
 use crate::tenancy::holds::Hold;
-use crate::tenancy::jobs::{Entry, Job, JobGpu, Mode, State};
+use crate::tenancy::jobs::{Job, JobGpu, JobValue, Mode, State};
 
 /// The fields that are the same for every subscriber that gets this sample.
 pub(super) fn shared_fields(sample: &Sample) -> v1::WatchResponse {
@@ -149,7 +149,7 @@ fn job_gpu(gpu: &JobGpu, with_shared: bool) -> v1::JobGpu {
     }
 }
 
-fn job_value(entry: &Entry) -> v1::JobValue {
+fn job_value(entry: &JobValue) -> v1::JobValue {
     let (total, mean) = if entry.is_count { (entry.value(), None) } else { (None, entry.value()) };
     v1::JobValue {
         name: entry.name.clone(),
@@ -179,7 +179,7 @@ impl From<GpuHealth> for v1::GpuStatus {
             passes: gpu.passes as u32,
             window_seconds: gpu.window.as_secs_f64(),
             gap: gpu.gap.map(|gap| gap.detail.to_string()).unwrap_or_default(),
-            doubts: gpu.doubts.iter().map(ToString::to_string).collect(),
+            doubts: gpu.problems.iter().map(ToString::to_string).collect(),
         }
     }
 }

@@ -14,9 +14,9 @@ use serde::Deserialize;
 use super::tls::Tls;
 use super::{Address, DEFAULT_SOCKET};
 use crate::device::DEFAULT_SDK_TIMEOUT;
-use crate::sampler::Wanted;
+use crate::sampler::WatchSpec;
 use crate::service::{Gpus, Sources};
-use crate::tenancy::{Duty, MonitorSettings, Settings};
+use crate::tenancy::{DutyCycle, MonitorSettings, Settings};
 
 pub const DEFAULT_CONFIG: &str = "/etc/rocpmc/rocpmc.toml";
 const DEFAULT_STATE_DIR: &str = "/var/lib/rocpmc";
@@ -68,7 +68,7 @@ struct Monitor {
 
 impl Monitor {
     fn settings(&self) -> MonitorSettings {
-        let mut wanted = Wanted { with_inputs: true, ..wanted(&self.sets, &self.metrics, &self.counters) };
+        let mut wanted = WatchSpec { with_inputs: true, ..wanted(&self.sets, &self.metrics, &self.counters) };
         if wanted.is_default() {
             wanted.selection.sets.push(DEFAULT_MONITOR_SET.into());
         }
@@ -76,7 +76,7 @@ impl Monitor {
             wanted,
             interval: self.interval.unwrap_or(DEFAULT_MONITOR_INTERVAL),
             devices: self.devices.clone(),
-            duty: self.count_for.zip(self.period).map(|(count_for, period)| Duty { count_for, period }),
+            duty: self.count_for.zip(self.period).map(|(count_for, period)| DutyCycle { count_for, period }),
         }
     }
 
@@ -118,9 +118,9 @@ pub struct Metrics {
     pub allow_unauthenticated: bool,
 }
 
-fn wanted(sets: &[String], metrics: &[String], counters: &[String]) -> Wanted {
+fn wanted(sets: &[String], metrics: &[String], counters: &[String]) -> WatchSpec {
     let selection = Selection { sets: sets.into(), metrics: metrics.into(), blocks: Vec::new() };
-    Wanted { counters: counters.into(), selection, with_parts: true, ..Wanted::default() }
+    WatchSpec { counters: counters.into(), selection, with_parts: true, ..WatchSpec::default() }
 }
 
 /// What the command line says, which wins over the file.

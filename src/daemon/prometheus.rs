@@ -164,7 +164,7 @@ impl Families {
             let labels = gpu_labels(gpu.agent.index, &gpu.agent.uuid, gpu.agent.mock);
             self.add(GPU_UP, labels.clone(), gpu.gap.is_none());
             self.add(GPU_HELD, labels.clone(), gpu.gap.as_ref().is_some_and(|gap| gap.cause == Cause::Held));
-            self.add(GPU_DOUBTS, labels, gpu.doubts.len() as f64);
+            self.add(GPU_DOUBTS, labels, gpu.problems.len() as f64);
         }
         let versions = vec![label("version", env!("CARGO_PKG_VERSION")), label("sdk_version", collector.sdk_version())];
         self.add(BUILD_INFO, versions, 1);

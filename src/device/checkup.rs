@@ -132,7 +132,9 @@ fn driver() -> Finding {
             "/dev/kfd is missing",
             "load the amdgpu driver; in a container, pass /dev/kfd and /dev/dri in",
         ),
-        Err(_) if system::is_shut_out_of_driver() => Finding::failure("devices", system::SHUT_OUT, "fix the cause that is named"),
+        Err(_) if system::is_shut_out_of_driver() => {
+            Finding::failure("devices", system::SHUT_OUT, "fix the cause that is named")
+        }
         Err(error) => Finding::failure(
             "devices",
             format!("cannot use /dev/kfd: {error}"),
@@ -163,8 +165,10 @@ fn gpus(agents: &[Agent]) -> Finding {
 }
 
 fn power(agents: &[Agent]) -> Finding {
-    match agents.iter().filter(|agent| agent.catalog.is_ok()).find_map(system::power_doubt) {
-        Some(doubt) => Finding::failure("power state", doubt, "set it yourself while you measure; rocpmc never does"),
+    match agents.iter().filter(|agent| agent.catalog.is_ok()).find_map(system::power_problem) {
+        Some(problem) => {
+            Finding::failure("power state", problem, "set it yourself while you measure; rocpmc never does")
+        }
         None => Finding::ok("power state", "stable, or not needed on these GPUs"),
     }
 }

@@ -13,8 +13,8 @@ use rocpmc_sys::Version;
 
 use super::live_session::LiveSession;
 use super::topology_view::{self, is_readable};
-use super::worker::{Confirm, Failure, GetVersion, Gpu, ListGpus, Spare, Survey, Surveyed, Worker};
-use super::{Backend, Counted, Error, Session, system};
+use super::worker::{Confirm, Failure, GetVersion, Gpu, IdleWorker, ListGpus, Survey, Surveyed, Worker};
+use super::{Backend, Error, GpuToCount, Session, system};
 
 /// The real SDK's slowest listing call takes half a second.
 pub const DEFAULT_SDK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -36,7 +36,7 @@ pub struct Live {
     verdicts: Mutex<HashMap<(String, Vec<String>), bool>>,
     /// Held while a worker checks passes, so that requests cannot start them without limit.
     checking: Mutex<()>,
-    spare: Spare,
+    idle_worker: IdleWorker,
     /// The GPUs as the SDK last listed them.
     gpus: Mutex<Vec<Gpu>>,
     /// The SDK's version, as a worker last reported it.
@@ -67,7 +67,7 @@ impl Live {
             listing: Mutex::default(),
             verdicts: Mutex::default(),
             checking: Mutex::default(),
-            spare: Spare::default(),
+            idle_worker: IdleWorker::default(),
             gpus: Mutex::default(),
             version: Mutex::default(),
             version_asked_at: Mutex::default(),
@@ -114,8 +114,8 @@ impl Live {
     /// Asks the worker that listed the GPUs if it is still there, and otherwise a new one.
     fn ask_to_confirm(&self, gpu: u32, passes: &[Vec<String>]) -> Result<Vec<bool>, Error> {
         let question = || Confirm { gpu, passes: passes.to_vec() };
-        if let Some(mut spare) = self.spare.take() {
-            match spare.ask(question()) {
+        if let Some(mut idle_worker) = self.idle_worker.take() {
+            match idle_worker.ask(question()) {
                 Err(Failure::Crashed { .. }) => {}
                 answer => return Ok(answer?),
             }
@@ -163,7 +163,7 @@ impl Live {
                 catalog,
             });
         }
-        self.spare.keep(worker);
+        self.idle_worker.keep(worker);
         *self.gpus.lock().unwrap_or_else(PoisonError::into_inner) = gpus;
         Ok(agents.into())
     }
@@ -239,7 +239,7 @@ impl Backend for Live {
         listing.insert(Listing { agents, stale_at }).agents.clone()
     }
 
-    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error> {
+    fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error> {
         let agents = self.agents()?;
         let view = topology_view::without_unreadable(&self.gpus.lock().unwrap_or_else(PoisonError::into_inner))
             .map_err(|error| Failure::Spawn(error.to_string()))?;

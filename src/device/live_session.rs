@@ -11,8 +11,10 @@ use tempfile::TempDir;
 
 use super::queues::{self, Queue, Queues};
 use super::topology_view::{self, is_readable};
-use super::worker::{ExtraCounter, Failure, GetUsage, GpuToOpen, Hurry, NextPass, Open, Read, TakeTurns, Worker};
-use super::{Counted, Counts, Doubt, Error, Program, Session, Turn, Turned, Usage, Window, system};
+use super::worker::{ExtraCounter, Failure, GetUsage, GpuToOpen, Interrupter, NextPass, Open, Read, TakeTurns, Worker};
+use super::{
+    Error, GpuProblem, GpuToCount, PassRegisters, RegisterCounts, Session, Turn, TurnResult, Usage, Window, system,
+};
 
 /// A turn takes the SDK about a millisecond, and its first one a tenth of a second.
 const TURN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,8 +33,9 @@ pub struct LiveSession {
     older_queues: Vec<Queue>,
     /// The request that `begin` sends to the worker.
     to_open: Option<Open>,
-    /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once the worker has sent them.
-    passes: IndexMap<(u32, Program), Vec<Arc<[Dimension]>>>,
+    /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once the worker has
+    /// sent them.
+    passes: IndexMap<(u32, PassRegisters), Vec<Arc<[Dimension]>>>,
 }
 
 /// The SDK's own name for a register, or else one that no release can have taken.
@@ -63,8 +66,8 @@ fn extras_for(catalog: &Catalog, used: Register) -> Vec<ExtraCounter> {
 }
 
 /// The value of `ROCR_VISIBLE_DEVICES` that keeps the runtime's queues off all other GPUs.
-fn visible_devices(all: &[Agent], counted: &[Counted]) -> String {
-    let name = |Counted { agent, .. }: &Counted| {
+fn visible_devices(all: &[Agent], counted: &[GpuToCount]) -> String {
+    let name = |GpuToCount { agent, .. }: &GpuToCount| {
         if !agent.uuid.is_empty() && all.iter().filter(|other| other.uuid == agent.uuid).count() == 1 {
             return agent.uuid.clone();
         }
@@ -77,7 +80,7 @@ fn visible_devices(all: &[Agent], counted: &[Counted]) -> String {
 impl LiveSession {
     pub fn open(
         all: &[Agent],
-        counted: &[Counted],
+        counted: &[GpuToCount],
         topology: Option<TempDir>,
         spawn_worker: impl FnOnce(&[(&str, &str)]) -> Result<Worker, Error>,
     ) -> Result<Self, Error> {
@@ -91,7 +94,7 @@ impl LiveSession {
             environment.push((topology_view::VARIABLE, folder));
         }
         let worker = spawn_worker(&environment)?;
-        let to_open = |Counted { agent, .. }: &Counted| GpuToOpen {
+        let to_open = |GpuToCount { agent, .. }: &GpuToCount| GpuToOpen {
             index: agent.index,
             render_minor: agent.render_minor,
             pci_address: agent.pci_address.clone(),
@@ -143,7 +146,7 @@ impl LiveSession {
         known.extend(shapes.into_iter().map(Arc::from));
         let mut values = values.into_iter();
         let counts = |shape: &Arc<[Dimension]>| {
-            Counts::new(
+            RegisterCounts::new(
                 shape.clone(),
                 values.by_ref().take(shape.iter().map(|dimension| dimension.size as usize).product()).collect(),
             )
@@ -153,8 +156,8 @@ impl LiveSession {
 }
 
 impl Session for LiveSession {
-    fn heed(&mut self, hurry: Hurry) {
-        self.worker.heed(hurry);
+    fn set_interrupter(&mut self, interrupter: Interrupter) {
+        self.worker.set_interrupter(interrupter);
     }
 
     fn begin(&mut self) -> Result<(), Failure> {
@@ -168,11 +171,11 @@ impl Session for LiveSession {
         Ok(())
     }
 
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
         let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, self.next_pass(turn))).collect());
         let answers = self.worker.ask(question)?.into_iter();
         Ok(answers
-            .map(|Turned { ended, refused }| Turned {
+            .map(|TurnResult { ended, refused }| TurnResult {
                 ended: ended.map(|read| read.map(|read| self.window(read))),
                 refused,
             })
@@ -185,20 +188,20 @@ impl Session for LiveSession {
             .is_some_and(|(name, is_extra)| !is_extra || self.defined.contains(&name))
     }
 
-    fn doubts(&self, gpu: u32) -> Vec<Doubt> {
+    fn problems(&self, gpu: u32) -> Vec<GpuProblem> {
         let Some(agent) = self.agents.get(&gpu) else { return Vec::new() };
         let mut partitions = self.agents.values().filter(|other| other.card() == agent.card());
         // The SDK's warning blames permissions whatever the cause, so the capability is checked here.
-        let mut doubts = Vec::new();
+        let mut problems = Vec::new();
         if !self.has_capability {
-            doubts.push(Doubt::NoCapability);
+            problems.push(GpuProblem::NoCapability);
         } else if partitions.all(|partition| self.was_refused_lock(partition.index)) {
-            doubts.push(Doubt::LockTaken);
+            problems.push(GpuProblem::LockTaken);
         } else if self.was_refused_lock(gpu) && self.has_older_queue(agent) {
-            doubts.push(Doubt::LockOfSibling);
+            problems.push(GpuProblem::LockOfSibling);
         }
-        doubts.extend(system::power_doubt(agent));
-        doubts
+        problems.extend(system::power_problem(agent));
+        problems
     }
 
     fn usage(&mut self) -> Result<Option<Usage>, Failure> {

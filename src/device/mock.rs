@@ -12,7 +12,7 @@ use rocpmc_core::files::{self, Text};
 
 use super::mock_load::{MockLoad, ScriptedHolds};
 use super::mock_session::{MockGpu, MockSession};
-use super::{Backend, Clock, Counted, Error, Session, Workload, monotonic_now, snapshot};
+use super::{Backend, Clock, Error, GpuToCount, Session, Workload, monotonic_now, snapshot};
 
 const MAX_AGENTS: usize = 256;
 /// The product whose shape a mock GPU of an unknown generation has.
@@ -157,8 +157,8 @@ impl Backend for Mock {
         Ok(self.agents.clone())
     }
 
-    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error> {
-        let gpu = |Counted { agent, .. }: &Counted| {
+    fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error> {
+        let gpu = |GpuToCount { agent, .. }: &GpuToCount| {
             let load = self.load.clone().unwrap_or_else(|| Arc::new(Workload::seeded(agent.index.into()).into()));
             Some((agent.index, MockGpu { catalog: agent.catalog.clone().ok()?, load, open: None }))
         };

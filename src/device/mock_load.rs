@@ -143,7 +143,9 @@ impl MockLoad {
                 Some(fault) => load.faults.push(ScheduledFault { fault, during: start..start + length, devices }),
                 None if devices.is_empty() => {}
                 None => {
-                    return refuse(format!("phase {number}: `devices` says which GPUs have the `fault`, and the phase has no `fault`"));
+                    return refuse(format!(
+                        "phase {number}: `devices` says which GPUs have the `fault`, and the phase has no `fault`"
+                    ));
                 }
             }
             start += length;

@@ -8,7 +8,7 @@ use rocpmc_core::catalog::{Catalog, Register};
 
 use super::mock_load::MockLoad;
 use super::worker::Failure;
-use super::{Clock, Counts, Doubt, Program, Session, Turn, Turned, Usage, Window, Workload};
+use super::{Clock, GpuProblem, PassRegisters, RegisterCounts, Session, Turn, TurnResult, Usage, Window, Workload};
 
 pub struct MockSession {
     pub clock: Clock,
@@ -22,16 +22,16 @@ pub struct MockSession {
 pub struct MockGpu {
     pub catalog: Arc<Catalog>,
     pub load: Arc<MockLoad>,
-    pub open: Option<(Program, Duration)>,
+    pub open: Option<(PassRegisters, Duration)>,
 }
 
 impl MockGpu {
-    fn read(&self, gpu: u32, program: &Program, start: Duration, end: Duration) -> Vec<Counts> {
+    fn read(&self, gpu: u32, program: &PassRegisters, start: Duration, end: Duration) -> Vec<RegisterCounts> {
         let (done, saturates) = (self.load.workload.between(start, end), self.load.saturates(gpu, start..end));
         program.iter().map(|used| self.counts(*used, &done, saturates)).collect()
     }
 
-    fn counts(&self, used: Register, done: &Workload, saturates: bool) -> Counts {
+    fn counts(&self, used: Register, done: &Workload, saturates: bool) -> RegisterCounts {
         let block = &self.catalog.blocks[used.event.block];
         let instances: usize = block.dimensions.iter().map(|dimension| dimension.size as usize).product();
         let total = if saturates && block.name == "SQ" { f64::INFINITY } else { done.count(&self.catalog, used) };
@@ -42,7 +42,7 @@ impl MockGpu {
             |instance: usize| (1.0 + skew * (instance / 2 % 5) as f64 * [1.0, -1.0][instance % 2]) / instances as f64;
         let ceiling = self.catalog.ceiling(used).unwrap_or(u64::MAX);
         let values = (0..instances).map(|instance| ((total * share(instance)).round() as u64).min(ceiling));
-        Counts::new(block.dimensions.clone().into(), values.collect())
+        RegisterCounts::new(block.dimensions.clone().into(), values.collect())
     }
 }
 
@@ -52,7 +52,7 @@ impl MockSession {
         let since = std::mem::replace(&mut self.alive_until, now);
         if self.gpus.iter().any(|(index, gpu)| gpu.load.crashes(*index, since..now)) {
             let status = "as the mock load says".into();
-            return Err(Failure::Crashed { activity: "counting", status, last_words: String::new() });
+            return Err(Failure::Crashed { activity: "counting", status, crash_message: String::new() });
         }
         Ok(())
     }
@@ -63,7 +63,7 @@ impl Session for MockSession {
         Ok(())
     }
 
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
         self.check_alive()?;
         let take = |turn: &Turn| {
             let gpu = self
@@ -76,7 +76,7 @@ impl Session for MockSession {
                 Ok(Window { start, end, slack: Duration::ZERO, counts })
             });
             gpu.open = turn.next.clone().map(|program| (program, (self.clock)()));
-            Ok(Turned { ended, refused: None })
+            Ok(TurnResult { ended, refused: None })
         };
         turns.iter().map(take).collect()
     }
@@ -85,7 +85,7 @@ impl Session for MockSession {
         self.gpus.contains_key(&gpu)
     }
 
-    fn doubts(&self, _: u32) -> Vec<Doubt> {
+    fn problems(&self, _: u32) -> Vec<GpuProblem> {
         Vec::new()
     }
 

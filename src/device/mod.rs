@@ -37,7 +37,7 @@ pub trait Backend: Send + Sync {
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error>;
 
     /// Touches no GPU yet. The session dies with the thread that opens it.
-    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error>;
+    fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error>;
 
     /// `None` if there is no SDK, or it cannot be loaded. The answer comes soon even if the SDK hangs.
     fn sdk_version(&self) -> Option<Version> {

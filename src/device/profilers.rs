@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use super::queues::{self, Queues};
 use super::system;
 
-/// The libraries of rocprofv3, rocprof-compute and rocpmc. The SDK's own library proves nothing, since PyTorch loads it.
+/// The libraries of rocprofv3, rocprof-compute and rocpmc. The SDK's own library proves nothing, since PyTorch loads
+/// it.
 const TOOL_LIBRARIES: [&str; 3] =
     ["librocprofiler-sdk-tool.so", "librocprofiler-compute-tool.so", rocpmc_tool::LIBRARY_NAME];
 /// The longest that one scan waits for memory maps. A process can make reading its own take any time.
-const PATIENCE: Duration = Duration::from_millis(20);
+const MAPS_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// Whether this process sees all of the host's, and may read the memory maps of other users', such as root's first.
 pub fn can_see_all() -> bool {
@@ -40,12 +41,12 @@ pub struct Profiler {
 #[derive(Default)]
 pub struct Scanner {
     queues: Queues,
-    known: BTreeMap<i32, Known>,
+    known: BTreeMap<i32, ScannedProcess>,
 }
 
 /// What earlier scans have learnt of a process.
 #[derive(Default)]
-struct Known {
+struct ScannedProcess {
     /// The size of its libraries when its maps were last read. The maps are read again only when that changes, since
     /// reading them holds the process up.
     library_kib: Option<u64>,
@@ -59,8 +60,8 @@ impl Scanner {
     pub fn scan(&mut self) -> BTreeSet<String> {
         let pids = queues::processes();
         self.known.retain(|pid, _| pids.contains(pid));
-        let deadline = Instant::now() + PATIENCE;
-        let mut unsure = BTreeSet::new();
+        let deadline = Instant::now() + MAPS_TIMEOUT;
+        let mut unchecked = BTreeSet::new();
         for pid in pids {
             let known = self.known.entry(pid).or_default();
             let is_sure = known.update(pid, deadline);
@@ -73,10 +74,10 @@ impl Scanner {
                     tracing::info!("giving way to the profiler {name:?} of user {user}, pid {pid}, on {cards:?}");
                 }
             } else if !is_sure {
-                unsure.extend(self.queues.cards_of(pid));
+                unchecked.extend(self.queues.cards_of(pid));
             }
         }
-        unsure
+        unchecked
     }
 
     /// The profilers that the last scan found.
@@ -89,7 +90,7 @@ impl Scanner {
     }
 }
 
-impl Known {
+impl ScannedProcess {
     /// Returns whether what is known now holds for the process as it is now.
     fn update(&mut self, pid: i32, deadline: Instant) -> bool {
         let status = fs::read(system::path(&format!("proc/{pid}/status"))).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rocpmc_core::catalog::{Agent, Dimension, Register};
 use serde::{Deserialize, Serialize};
 
-use super::worker::{Failure, Hurry};
+use super::worker::{Failure, Interrupter};
 
 /// The time on a clock that never jumps. Tests put a simulated one in its place.
 pub type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
@@ -18,10 +18,10 @@ pub fn monotonic_now() -> Duration {
 }
 
 /// The registers of one pass, sorted.
-pub type Program = Arc<[Register]>;
+pub type PassRegisters = Arc<[Register]>;
 
 /// A GPU to count on, with every register that its passes may use.
-pub struct Counted<'a> {
+pub struct GpuToCount<'a> {
     pub agent: &'a Agent,
     pub uses: BTreeSet<Register>,
 }
@@ -30,11 +30,11 @@ pub struct Counted<'a> {
 #[derive(Clone, Debug)]
 pub struct Turn {
     pub gpu: u32,
-    pub next: Option<Program>,
+    pub next: Option<PassRegisters>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Turned<W = Window> {
+pub struct TurnResult<W = Window> {
     pub ended: Option<Result<W, String>>,
     /// Why the next window did not open.
     pub refused: Option<String>,
@@ -48,11 +48,11 @@ pub struct Window {
     /// Slow calls may have let the pass count for this much longer.
     pub slack: Duration,
     /// One for each register of the pass.
-    pub counts: Vec<Counts>,
+    pub counts: Vec<RegisterCounts>,
 }
 
 #[derive(Debug)]
-pub struct Counts {
+pub struct RegisterCounts {
     pub shape: Arc<[Dimension]>,
     pub values: Vec<u64>,
     /// The sum of the values, worked out once for all subscribers.
@@ -60,7 +60,7 @@ pub struct Counts {
     pub highest: u64,
 }
 
-impl Counts {
+impl RegisterCounts {
     pub fn new(shape: Arc<[Dimension]>, values: Vec<u64>) -> Self {
         let total = values.iter().map(|value| u128::from(*value)).sum::<u128>() as f64;
         Self { shape, total, highest: values.iter().copied().max().unwrap_or(0), values }
@@ -69,7 +69,7 @@ impl Counts {
 
 /// Why the SDK may succeed on a GPU and still give wrong numbers.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Doubt {
+pub enum GpuProblem {
     #[error(
         "without CAP_PERFMON the driver counts nothing in other processes' shaders; use the rocpmc service, which has \
          it, or run as root"
@@ -95,7 +95,7 @@ pub enum Doubt {
     WindowsDropped(Arc<str>),
 }
 
-impl Doubt {
+impl GpuProblem {
     pub fn affects(&self, block: &str) -> bool {
         match self {
             Self::NoCapability | Self::LockOfSibling => !matches!(block, "GRBM" | "TCC" | "GL2C"),
@@ -125,19 +125,19 @@ impl Usage {
 /// Counting on a fixed set of GPUs, whose device locks it has until it ends. After an error it can only be ended.
 pub trait Session: Send {
     /// From now on a slow call fails with [`Failure::Interrupted`] while a hold is waiting for its GPUs.
-    fn heed(&mut self, _hurry: Hurry) {}
+    fn set_interrupter(&mut self, _interrupter: Interrupter) {}
 
     /// Takes the device locks, and starts no pass.
     fn begin(&mut self) -> Result<(), Failure>;
 
     /// One answer for each turn, in order.
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure>;
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure>;
 
     /// Whether `gpu` can be asked to count `used`, or a new session is needed.
     fn can_count(&self, gpu: u32, used: Register) -> bool;
 
     /// The problems that `gpu` has now.
-    fn doubts(&self, gpu: u32) -> Vec<Doubt>;
+    fn problems(&self, gpu: u32) -> Vec<GpuProblem>;
 
     /// The usage of the worker process, if there is one.
     fn usage(&mut self) -> Result<Option<Usage>, Failure>;

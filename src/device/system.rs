@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use rustix::thread::CapabilitySet;
 
-use super::Doubt;
+use super::GpuProblem;
 
 /// A path below `/proc`, `/sys` or `/dev`, which `ROCPMC_HOST_ROOT` may say are mounted elsewhere.
 pub fn path(below_root: &str) -> PathBuf {
@@ -38,11 +38,11 @@ pub fn is_shut_out_of_driver() -> bool {
 }
 
 /// RDNA GPUs switch their counters off with idle blocks, except in the driver's profiling states.
-pub fn power_doubt(agent: &Agent) -> Option<Doubt> {
+pub fn power_problem(agent: &Agent) -> Option<GpuProblem> {
     power_doubt_at(&agent.arch, agent.index, agent.render_minor)
 }
 
-pub fn power_doubt_at(arch: &str, index: u32, render_minor: u32) -> Option<Doubt> {
+pub fn power_doubt_at(arch: &str, index: u32, render_minor: u32) -> Option<GpuProblem> {
     if !Architecture::of(arch).needs_stable_power {
         return None;
     }
@@ -50,5 +50,5 @@ pub fn power_doubt_at(arch: &str, index: u32, render_minor: u32) -> Option<Doubt
     let level = fs::read_to_string(file).map_or_else(|_| "unreadable".into(), |level| level.trim().to_owned());
     let is_stable =
         matches!(level.as_str(), "profile_standard" | "profile_peak" | "profile_min_sclk" | "profile_min_mclk");
-    (!is_stable).then_some(Doubt::PowerState { gpu: index, level })
+    (!is_stable).then_some(GpuProblem::PowerState { gpu: index, level })
 }

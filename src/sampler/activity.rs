@@ -6,7 +6,8 @@ use rocpmc_core::measure::{RatioEstimator, Sizes, Variance};
 
 /// One interval has too few windows to show how much a rate scatters, so this many earlier ones are used too.
 pub const REMEMBERED_WINDOWS: f64 = 40.0;
-/// A GPU that is busy for less of the time than this may have run nothing but the commands that start and read the counters.
+/// A GPU that is busy for less of the time than this may have run nothing but the commands that start and read the
+/// counters.
 pub const IDLE_SHARE: f64 = 0.002;
 
 /// The work of a GPU in one interval, in seconds at the top clock.

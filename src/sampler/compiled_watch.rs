@@ -15,7 +15,7 @@ use super::recipe::{Groups, Recipe, unsupported};
 const MAX_OUTPUTS: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
-pub struct Wanted {
+pub struct WatchSpec {
     pub counters: Vec<String>,
     pub selection: Selection,
     /// Metrics from the client's own files.
@@ -28,11 +28,11 @@ pub struct Wanted {
     pub with_parts: bool,
     pub with_inputs: bool,
     /// Give each value the counts behind it, so that samples can be added up.
-    pub with_workings: bool,
+    pub with_contributions: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unwatchable {
+pub enum WatchError {
     #[error("{0}")]
     Metrics(#[from] metrics::Error),
     /// Each problem, with the position of its counter.
@@ -58,7 +58,7 @@ pub struct CompiledWatch {
     pub(super) gpu: Gpu,
     pub(super) outputs: Vec<Output>,
     pub(super) dimensions: Vec<String>,
-    pub(super) with_workings: bool,
+    pub(super) with_contributions: bool,
     /// The counters that this kind of GPU lacks, by position.
     unknown: Vec<(usize, request::Problem)>,
 }
@@ -81,14 +81,14 @@ pub struct Label {
     pub is_count: bool,
 }
 
-impl Wanted {
+impl WatchSpec {
     /// Whether nothing is named, which means the `overview` set.
     pub fn is_default(&self) -> bool {
         self.counters.is_empty() && self.selection.is_empty() && self.definitions.is_empty() && self.by_arch.is_empty()
     }
 
     /// Compiles a watch for each of `agents` that can give any of the values. A counter need only exist on one of them.
-    pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<CompiledWatches, Unwatchable> {
+    pub fn compile(&self, agents: &[Agent], library: &Library) -> Result<CompiledWatches, WatchError> {
         let mut by_catalog: HashMap<(*const Catalog, &str), Arc<CompiledWatch>> = HashMap::new();
         let mut watches = Vec::new();
         for (agent, catalog) in agents.iter().filter_map(|agent| Some((agent, agent.catalog.as_ref().ok()?))) {
@@ -101,7 +101,7 @@ impl Wanted {
             watches.push((Arc::new(agent.clone()), watch));
         }
         let Some((_, first)) = watches.first().cloned() else {
-            return Err(Unwatchable::Nothing(
+            return Err(WatchError::Nothing(
                 agents
                     .iter()
                     .find_map(|agent| agent.catalog.as_ref().err())
@@ -119,7 +119,7 @@ impl Wanted {
             .map(|(position, problem)| (*position, problem.clone().with_suggestions_from(library)))
             .collect();
         if !nowhere.is_empty() {
-            return Err(Unwatchable::Counters(nowhere));
+            return Err(WatchError::Counters(nowhere));
         }
         watches.retain(|(agent, watch)| !watch.groups_on(agent.index).is_empty());
         if watches.is_empty() {
@@ -127,7 +127,7 @@ impl Wanted {
             let needs_none = first.groups.is_empty() && !first.outputs.is_empty();
             let otherwise =
                 if needs_none { " alone, since it reads no counter; name one too" } else { " on these GPUs" };
-            return Err(Unwatchable::Nothing(why.unwrap_or_else(|| otherwise.into())));
+            return Err(WatchError::Nothing(why.unwrap_or_else(|| otherwise.into())));
         }
         Ok(watches)
     }
@@ -144,10 +144,10 @@ impl Wanted {
         Ok(selected)
     }
 
-    fn for_gpu(&self, agent: &Agent, catalog: Arc<Catalog>, library: &Library) -> Result<CompiledWatch, Unwatchable> {
+    fn for_gpu(&self, agent: &Agent, catalog: Arc<Catalog>, library: &Library) -> Result<CompiledWatch, WatchError> {
         let Selected { metrics, warnings } = self.metrics(&catalog.arch, library)?;
         if self.counters.len() + metrics.len() > MAX_OUTPUTS {
-            return Err(Unwatchable::TooMany);
+            return Err(WatchError::TooMany);
         }
         let (mut items, mut unknown) = (IndexSet::new(), Vec::new());
         for (position, name) in self.counters.iter().enumerate() {
@@ -156,7 +156,7 @@ impl Wanted {
                 Err(violations) => unknown.extend(violations.first().map(|found| (position, found.problem.clone()))),
             }
             if items.len() > MAX_OUTPUTS {
-                return Err(Unwatchable::TooMany);
+                return Err(WatchError::TooMany);
             }
         }
         if self.with_inputs {
@@ -198,7 +198,7 @@ impl Wanted {
         let whole_only = outputs.iter().filter(has_no_parts).map(|output| output.label.name.clone()).collect();
         let (groups, dimensions) = (groups.into_iter().collect(), self.dimensions.clone());
         Ok(CompiledWatch {
-            with_workings: self.with_workings,
+            with_contributions: self.with_contributions,
             catalog: catalog.clone(),
             groups,
             warnings,
@@ -226,9 +226,9 @@ impl Outputs<'_> {
         unit: &str,
         device: Option<u32>,
         measure: Result<Measure, Unbound>,
-    ) -> Result<(), Unwatchable> {
+    ) -> Result<(), WatchError> {
         if self.outputs.len() == MAX_OUTPUTS {
-            return Err(Unwatchable::TooMany);
+            return Err(WatchError::TooMany);
         }
         let recipe = measure
             .map_err(unsupported)
@@ -243,8 +243,8 @@ impl Outputs<'_> {
 impl CompiledWatch {
     /// Whether one GPU's samples for `other` would serve this watch too. A job or the monitor shares with nobody.
     pub(super) fn gives_same_as(&self, other: &Self) -> bool {
-        !self.with_workings
-            && !other.with_workings
+        !self.with_contributions
+            && !other.with_contributions
             && Arc::ptr_eq(&self.catalog, &other.catalog)
             && self.dimensions == other.dimensions
             && self.outputs == other.outputs

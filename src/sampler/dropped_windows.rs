@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Gap;
-use super::window::Slot;
+use super::window::ClosedWindow;
 
 /// A change of clock or a slow call costs fewer windows than this, or less time than that.
 const FEWEST_WINDOWS: u32 = 5;
@@ -15,23 +15,23 @@ pub struct DroppedWindows {
     count: u32,
     length: Duration,
     /// Why they are dropped, once there are too many.
-    pub trouble: Option<Gap>,
+    pub failure: Option<Gap>,
 }
 
 impl DroppedWindows {
-    pub fn note(&mut self, gpu: u32, slot: &Slot) {
-        let Err(why) = slot.outcome else {
-            if self.trouble.is_some() {
+    pub fn note(&mut self, gpu: u32, closed: &ClosedWindow) {
+        let Err(why) = closed.outcome else {
+            if self.failure.is_some() {
                 tracing::info!(gpu, "values are given again");
             }
             *self = Self::default();
             return;
         };
         self.count = self.count.saturating_add(1);
-        self.length += slot.end.saturating_sub(slot.start);
-        if self.trouble.is_none() && self.count >= FEWEST_WINDOWS && self.length >= SHORTEST_RUN {
+        self.length += closed.end.saturating_sub(closed.start);
+        if self.failure.is_none() && self.count >= FEWEST_WINDOWS && self.length >= SHORTEST_RUN {
             tracing::warn!(gpu, "values are withheld: {}", why.detail);
-            self.trouble = Some(why.clone());
+            self.failure = Some(why.clone());
         }
     }
 }

@@ -10,9 +10,9 @@ use rocpmc_core::metrics::DispatchField;
 
 use super::CompiledWatch;
 use super::activity::Activity;
+use super::group_sums::GroupSums;
 use super::recipe::Recipe;
 use super::scaling::{self, Scaling};
-use super::tally::Tally;
 
 /// A count that was running for this share of the interval is called measured. Changing windows takes the rest.
 const FULL_COVERAGE: f64 = 0.99;
@@ -35,7 +35,7 @@ pub struct Interval<'a> {
     pub watch: &'a CompiledWatch,
     pub recipe: &'a Arc<Recipe>,
     /// The sums of each group.
-    pub tallies: &'a [Option<Tally>],
+    pub group_sums: &'a [Option<GroupSums>],
     pub activity: &'a Activity,
     /// For how much of `length` the GPU was being sampled.
     pub enabled: Duration,
@@ -50,7 +50,7 @@ impl Interval<'_> {
         self.recipe
             .groups
             .iter()
-            .map(|group| self.scaling(*group).map_or(Duration::ZERO, |scaling| scaling.tally.running))
+            .map(|group| self.scaling(*group).map_or(Duration::ZERO, |scaling| scaling.sums.running))
             .min()
             .unwrap_or(self.enabled)
     }
@@ -69,7 +69,7 @@ impl Interval<'_> {
                 value.flags.insert(Flag::Scaled);
             }
             let slopes = measure.slopes(0, reading, self);
-            value.error = Some(scaling::error(self.recipe, number, &slopes, self.tallies, self.activity));
+            value.error = Some(scaling::error(self.recipe, number, &slopes, self.group_sums, self.activity));
         }
         value
     }
@@ -83,7 +83,8 @@ impl Interval<'_> {
             && groups.iter().all(|group| self.scaling(*group).is_ok_and(|scaling| scaling.has_one_factor()))
     }
 
-    /// The value at each position along the dimensions that the subscriber asked for. `whole` is the value over all positions.
+    /// The value at each position along the dimensions that the subscriber asked for. `whole` is the value over all
+    /// positions.
     pub fn parts(&self, whole: &measure::Value) -> Vec<Part> {
         let Some(total) = whole.number() else { return Vec::new() };
         if !self.recipe.has_instance_values || self.watch.dimensions.is_empty() {
@@ -113,11 +114,11 @@ impl Interval<'_> {
 
     /// `Err` if the group was not counted.
     pub fn windows_of(&self, group: usize) -> Result<Scaling<'_>, Gap> {
-        match &self.tallies[group] {
-            Some(tally) if !tally.running.is_zero() && !tally.is_saturated() => {
-                Ok(Scaling { tally, activity: self.activity })
+        match &self.group_sums[group] {
+            Some(sums) if !sums.running.is_zero() && !sums.is_saturated() => {
+                Ok(Scaling { sums, activity: self.activity })
             }
-            Some(Tally { trouble: Some(gap), .. }) => Err(gap.clone()),
+            Some(GroupSums { failure: Some(gap), .. }) => Err(gap.clone()),
             _ => Err(Gap::new(Cause::NotScheduled, "its pass was not scheduled in this interval")),
         }
     }
@@ -131,10 +132,10 @@ impl Interval<'_> {
         Ok(scaling)
     }
 
-    /// What the windows of `tally` counted of an input, which is the register at `position`.
-    pub fn unscaled<'t>(&self, tally: &'t Tally, position: usize, input: usize) -> Numbers<'t> {
+    /// What the windows of `sums` counted of an input, which is the register at `position`.
+    pub fn unscaled<'t>(&self, sums: &'t GroupSums, position: usize, input: usize) -> Numbers<'t> {
         let register = self.recipe.registers[input];
-        let sum = &tally.registers[position];
+        let sum = &sums.registers[position];
         let instances = Numbers { numbers: sum.instances[..].into(), shape: sum.shape[..].into() };
         match self.recipe.measure.inputs[input].scope {
             Scope::Total if self.kept.is_empty() => Numbers::one(sum.total),
@@ -156,9 +157,9 @@ impl Interval<'_> {
 impl Counts for Interval<'_> {
     fn counter(&self, group: usize, input: usize, _: Form) -> Result<Counted<'_>, Gap> {
         let scaling = self.scaling(group)?;
-        let position = scaling.tally.position_of(self.recipe.registers[input]);
+        let position = scaling.sums.position_of(self.recipe.registers[input]);
         let factor = scaling.factor(scaling.basis(position));
-        Ok(self.unscaled(scaling.tally, position, input).map(|count| count * factor).into())
+        Ok(self.unscaled(scaling.sums, position, input).map(|count| count * factor).into())
     }
 
     fn dispatch(&self, _: usize, field: DispatchField, _: Form) -> Result<Counted<'_>, Gap> {
@@ -174,7 +175,7 @@ impl Counts for Interval<'_> {
     }
 
     fn coverage(&self, group: usize) -> f64 {
-        self.scaling(group).map_or(0.0, |scaling| scaling.tally.running.div_duration_f64(self.length).min(1.0))
+        self.scaling(group).map_or(0.0, |scaling| scaling.sums.running.div_duration_f64(self.length).min(1.0))
     }
 }
 

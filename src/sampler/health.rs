@@ -7,7 +7,7 @@ use rocpmc_core::catalog::Agent;
 
 use super::Gap;
 use crate::device::profilers::Profiler;
-use crate::device::{Doubt, Usage};
+use crate::device::{GpuProblem, Usage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Health {
@@ -29,5 +29,5 @@ pub struct GpuHealth {
     pub passes: usize,
     pub window: Duration,
     pub gap: Option<Gap>,
-    pub doubts: Vec<Doubt>,
+    pub problems: Vec<GpuProblem>,
 }

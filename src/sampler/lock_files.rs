@@ -10,26 +10,26 @@ use crate::device::lock_file::{self, LockError};
 /// The default is for a sampler with no daemon, which keeps the lock file of each card that it samples.
 #[derive(Default)]
 pub struct LockFiles {
-    is_daemons: bool,
+    belongs_to_daemon: bool,
     /// `None` where there is no file to keep.
     taken: HashMap<String, Option<File>>,
     refused: HashMap<String, Gap>,
 }
 
 impl LockFiles {
-    /// Anyone can lock a file, so that must not be a way round the daemon's rules for holds. The daemon's sampler ignores
-    /// locks. Locks from before its start become holds, to which the rules apply.
+    /// Anyone can lock a file, so that must not be a way round the daemon's rules for holds. The daemon's sampler
+    /// ignores locks. Locks from before its start become holds, to which the rules apply.
     pub fn of_daemon() -> Self {
-        Self { is_daemons: true, ..Self::default() }
+        Self { belongs_to_daemon: true, ..Self::default() }
     }
 
-    pub(crate) fn is_daemons(&self) -> bool {
-        self.is_daemons
+    pub(crate) fn belongs_to_daemon(&self) -> bool {
+        self.belongs_to_daemon
     }
 
     /// False while another process has the card.
     pub(super) fn take(&mut self, card: &str) -> bool {
-        if self.is_daemons || self.taken.contains_key(card) {
+        if self.belongs_to_daemon || self.taken.contains_key(card) {
             return true;
         }
         let file = match lock_file::for_sampling(card) {

@@ -8,10 +8,11 @@ mod compiled_watch;
 mod dropped_windows;
 mod engine;
 mod estimate;
+mod group_sums;
 mod health;
 mod lock_files;
-mod outlet;
 mod recipe;
+mod recipient;
 mod restarts;
 mod rotation;
 mod running_total;
@@ -19,26 +20,25 @@ mod sample;
 mod sampled_gpu;
 mod scaling;
 mod stream;
-mod tally;
 mod thread;
 mod totals;
 mod window;
-mod witness;
+mod window_check;
 
-pub use compiled_watch::{CompiledWatch, CompiledWatches, Label, Unwatchable, Wanted};
+pub use compiled_watch::{CompiledWatch, CompiledWatches, Label, WatchError, WatchSpec};
 pub use engine::{Engine, Subscriber, TooShort};
 pub use estimate::Part;
 pub(crate) use estimate::{DIVIDES_BY_ZERO, MISSED_ALL_WORK};
 pub use health::{GpuHealth, Health};
 pub use lock_files::LockFiles;
-pub use outlet::Sink;
+pub use recipient::Sink;
 pub use rocpmc_core::measure::{Cause, Gap};
 pub use running_total::RunningTotal;
 pub use sample::{Sample, Value};
 pub use scaling::Work;
 pub use thread::Subscription;
-pub(crate) use thread::{Holder, Sampler, Yielding};
-pub use totals::{Totals, Workings};
+pub(crate) use thread::{Holder, PendingRelease, Sampler};
+pub use totals::{Contribution, Totals};
 
 /// A lock whose holder panicked still guards usable data here, and one call's panic must not end the others.
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

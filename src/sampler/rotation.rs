@@ -8,8 +8,8 @@ use rocpmc_core::catalog::{Catalog, Register};
 use rocpmc_core::plan::{self, Options, Rules, verify};
 use rocpmc_core::request::{Demand, Group, Item, JobSettings, Origin};
 
-use super::witness;
-use crate::device::Program;
+use super::window_check;
+use crate::device::PassRegisters;
 
 /// Changing passes is reported to take 0.55 ms, which is then about 5% of a window.
 const MIN_WINDOW: Duration = Duration::from_millis(10);
@@ -17,7 +17,8 @@ const MIN_WINDOW: Duration = Duration::from_millis(10);
 const WINDOW_PER_GPU: Duration = Duration::from_micros(750);
 /// Many short windows follow a bursty load better than a few long ones.
 const MAX_WINDOW: Duration = Duration::from_millis(50);
-/// The longest rotation. The limit applies to a single pass too, since the open window is lost to a subscriber that comes or goes, and when the worker ends.
+/// The longest rotation. The limit applies to a single pass too, since the open window is lost to a subscriber that
+/// comes or goes, and when the worker ends.
 const MAX_ROTATION: Duration = Duration::from_millis(100);
 /// A 32-bit SQ_WAVE_CYCLES is reported to saturate after 34 ms at the earliest.
 const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
@@ -27,16 +28,17 @@ const PLANNING_STEPS: u64 = 2_000_000;
 /// Groups of registers, each with the counters that use exactly those registers.
 pub type Groups = BTreeMap<Vec<Register>, Vec<Item>>;
 
-/// The fewest passes in which each group is whole, and has the witnesses that its own GRBM counters leave room for.
-pub fn programs(catalog: &Catalog, groups: &Groups) -> Vec<Program> {
+/// The fewest passes in which each group is whole, and has the clock counters that its own GRBM counters leave room
+/// for.
+pub fn passes(catalog: &Catalog, groups: &Groups) -> Vec<PassRegisters> {
     let rules = Rules::of(catalog);
-    let with_witnesses = |items: &[Item]| {
+    let with_clock_counters = |items: &[Item]| {
         let mut items = items.to_vec();
-        for witness in witness::counters(catalog).map(Item::of) {
-            if items.contains(&witness) {
+        for counter in window_check::counters(catalog).map(Item::of) {
+            if items.contains(&counter) {
                 continue;
             }
-            items.push(witness);
+            items.push(counter);
             if !verify::faults(catalog, &rules, &items).is_empty() {
                 items.pop();
             }
@@ -47,7 +49,7 @@ pub fn programs(catalog: &Catalog, groups: &Groups) -> Vec<Program> {
         origin: Origin::Row(row),
         job: 0,
         loose: false,
-        items: with_witnesses(items),
+        items: with_clock_counters(items),
     };
     let demand = Demand {
         groups: groups.values().enumerate().map(group).collect(),
@@ -61,7 +63,7 @@ pub fn programs(catalog: &Catalog, groups: &Groups) -> Vec<Program> {
         Options { steps: PLANNING_STEPS, ..Options::default() },
         &AtomicBool::new(false),
     );
-    let program = |pass: plan::Pass| {
+    let pass = |pass: plan::Pass| {
         pass.items
             .iter()
             .flat_map(|item| catalog.counters[item.counter].uses())
@@ -70,7 +72,7 @@ pub fn programs(catalog: &Catalog, groups: &Groups) -> Vec<Program> {
             .into_iter()
             .collect()
     };
-    plan.expect("only a budget or a cancellation fails a plan").passes.into_iter().map(program).collect()
+    plan.expect("only a budget or a cancellation fails a plan").passes.into_iter().map(pass).collect()
 }
 
 fn min_window(gpus: usize) -> Duration {
@@ -83,15 +85,15 @@ pub fn shortest_interval(passes: usize, gpus: usize) -> Duration {
 }
 
 /// The length of window at which a whole number of rotations fills `interval`.
-pub fn window(catalog: &Catalog, programs: &[Program], interval: Duration, gpus: usize) -> Duration {
-    let longest = match programs {
-        _ if programs.iter().flat_map(|program| program.iter()).any(|used| catalog.ceiling(*used).is_some()) => {
+pub fn window(catalog: &Catalog, passes: &[PassRegisters], interval: Duration, gpus: usize) -> Duration {
+    let longest = match passes {
+        _ if passes.iter().flat_map(|pass| pass.iter()).any(|used| catalog.ceiling(*used).is_some()) => {
             MAX_WINDOW_AT_32_BITS
         }
         [_] => MAX_ROTATION,
-        _ => MAX_WINDOW.min(MAX_ROTATION / programs.len().max(1) as u32),
+        _ => MAX_WINDOW.min(MAX_ROTATION / passes.len().max(1) as u32),
     };
-    let per_pass = interval / programs.len().max(1) as u32;
+    let per_pass = interval / passes.len().max(1) as u32;
     (per_pass / per_pass.div_duration_f64(longest).ceil().max(1.0) as u32).max(min_window(gpus))
 }
 
@@ -106,7 +108,7 @@ pub fn end_of_window(now: Duration, window: Duration, origin: Duration) -> Durat
 /// pass the same phase for ever.
 pub struct Order {
     random: fastrand::Rng,
-    left: Vec<Program>,
+    left: Vec<PassRegisters>,
     given: usize,
 }
 
@@ -123,13 +125,13 @@ impl Order {
         self.given == 1
     }
 
-    pub fn begin(&mut self, programs: Vec<Program>) {
+    pub fn begin(&mut self, passes: Vec<PassRegisters>) {
         self.given = 0;
-        self.left = programs;
+        self.left = passes;
         self.random.shuffle(&mut self.left);
     }
 
-    pub fn next(&mut self) -> Option<Program> {
+    pub fn next(&mut self) -> Option<PassRegisters> {
         self.given += 1;
         self.left.pop()
     }

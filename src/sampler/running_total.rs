@@ -1,19 +1,19 @@
 //! The total of a count over many samples, for a reader to whom it must never fall.
 
-use super::Workings;
+use super::Contribution;
 
 /// Work that a pass missed is estimated from the last work that the pass saw, or else from the next.
 #[derive(Clone, Default)]
 pub struct RunningTotal {
     total: f64,
     /// The samples since the last that saw work, and the total before them.
-    stretch: Option<Workings>,
+    stretch: Option<Contribution>,
     before_stretch: f64,
 }
 
 impl RunningTotal {
     /// Returns the total so far.
-    pub fn add(&mut self, sample: &Workings) -> f64 {
+    pub fn add(&mut self, sample: &Contribution) -> f64 {
         if let Some(stretch) = &mut self.stretch
             && stretch.is_of_same_value(sample)
             && !(stretch.totals.has_seen_work() && sample.totals.has_seen_work())

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use rocpmc_core::catalog::Agent;
 use rocpmc_core::measure::{self, Gap};
 
-use super::{Label, Part, Workings};
+use super::{Contribution, Label, Part};
 
 #[derive(Clone, Debug)]
 pub struct Sample {
@@ -33,5 +33,5 @@ pub struct Value {
     /// The value at each position along the dimensions that were asked for.
     pub parts: Vec<Part>,
     /// The counts behind the value, if the subscriber asked for them.
-    pub workings: Option<Box<Workings>>,
+    pub contribution: Option<Box<Contribution>>,
 }

@@ -9,10 +9,10 @@ use rocpmc_core::catalog::{Agent, Catalog, Register};
 use super::restarts::Backoff;
 use super::rotation::{self, Groups, Order};
 use super::stream::Stream;
-use super::window::Slot;
-use super::witness::Witness;
+use super::window::ClosedWindow;
+use super::window_check::WindowCheck;
 use super::{Cause, CompiledWatch, Gap, GpuHealth};
-use crate::device::{Doubt, Program, Window};
+use crate::device::{GpuProblem, PassRegisters, Window};
 
 /// A pass that fails once is tried in its next turn. Further failures make it wait between these two times.
 const PASS_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
@@ -20,30 +20,30 @@ const PASS_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::fr
 pub struct SampledGpu {
     pub agent: Arc<Agent>,
     pub streams: Vec<Stream>,
-    pub programs: Vec<Program>,
+    pub passes: Vec<PassRegisters>,
     pub window: Duration,
     pub next_turn: Duration,
     /// The worker can count all its passes.
     pub is_served: bool,
     /// Keeps the whole GPU out of the worker for a while.
-    pub aside: Backoff,
+    pub backoff: Backoff,
     /// The GPU may be why the worker cannot start, and is tried alone before it joins the others.
     pub is_suspect: bool,
     pub gap: Option<Gap>,
-    pub doubts: Vec<Doubt>,
-    pub witness: Witness,
+    pub problems: Vec<GpuProblem>,
+    pub window_check: WindowCheck,
     catalog: Arc<Catalog>,
     groups: Groups,
     order: Order,
     /// The origin of the grid on which windows end. The next turn sets it if there is none.
     origin: Option<Duration>,
     open: Option<Open>,
-    failing: HashMap<Program, Backoff>,
+    failing: HashMap<PassRegisters, Backoff>,
 }
 
 /// The pass whose turn it is.
 struct Open {
-    program: Program,
+    pass: PassRegisters,
     since: Duration,
     /// Why the pass did not start. Its turn then counts nothing.
     failure: Option<Gap>,
@@ -53,40 +53,40 @@ struct Open {
 
 /// The last plan made. A subscriber's GPUs are mostly alike, so it serves them all.
 #[derive(Default)]
-pub struct Planner(Option<(Arc<Catalog>, Groups, Vec<Program>)>);
+pub struct PlanCache(Option<(Arc<Catalog>, Groups, Vec<PassRegisters>)>);
 
-impl Planner {
-    fn programs(&mut self, catalog: &Arc<Catalog>, groups: &Groups) -> Vec<Program> {
-        if let Some((planned_for, planned, programs)) = &self.0
+impl PlanCache {
+    fn passes(&mut self, catalog: &Arc<Catalog>, groups: &Groups) -> Vec<PassRegisters> {
+        if let Some((planned_for, planned, passes)) = &self.0
             && Arc::ptr_eq(planned_for, catalog)
             && planned.keys().eq(groups.keys())
         {
-            return programs.clone();
+            return passes.clone();
         }
-        let programs = rotation::programs(catalog, groups);
-        self.0 = Some((catalog.clone(), groups.clone(), programs.clone()));
-        programs
+        let passes = rotation::passes(catalog, groups);
+        self.0 = Some((catalog.clone(), groups.clone(), passes.clone()));
+        passes
     }
 }
 
 impl SampledGpu {
-    pub fn new(agent: Arc<Agent>, catalog: Arc<Catalog>, witness: Witness) -> Self {
+    pub fn new(agent: Arc<Agent>, catalog: Arc<Catalog>, window_check: WindowCheck) -> Self {
         let order = Order::new(agent.index.into());
         Self {
             agent,
             catalog,
             order,
             origin: None,
-            witness,
+            window_check,
             streams: Vec::new(),
-            programs: Vec::new(),
+            passes: Vec::new(),
             window: Duration::ZERO,
             next_turn: Duration::MAX,
             is_served: false,
             is_suspect: false,
-            aside: Backoff::default(),
+            backoff: Backoff::default(),
             gap: None,
-            doubts: Vec::new(),
+            problems: Vec::new(),
             groups: Groups::new(),
             open: None,
             failing: HashMap::new(),
@@ -94,7 +94,7 @@ impl SampledGpu {
     }
 
     /// What the streams need, with one more watch if given, and the passes for that.
-    pub fn merged(&self, more: Option<&CompiledWatch>, planner: &mut Planner) -> (Groups, Vec<Program>) {
+    pub fn merged(&self, more: Option<&CompiledWatch>, plan_cache: &mut PlanCache) -> (Groups, Vec<PassRegisters>) {
         let mut groups = Groups::new();
         for watch in self.streams.iter().map(|stream| &*stream.watch).chain(more) {
             for (uses, items) in watch.groups_on(self.agent.index).into_iter().map(|group| &watch.groups[group]) {
@@ -103,27 +103,27 @@ impl SampledGpu {
                 }
             }
         }
-        let programs = if groups.keys().eq(self.groups.keys()) {
-            self.programs.clone()
+        let passes = if groups.keys().eq(self.groups.keys()) {
+            self.passes.clone()
         } else {
-            planner.programs(&self.catalog, &groups)
+            plan_cache.passes(&self.catalog, &groups)
         };
-        (groups, programs)
+        (groups, passes)
     }
 
-    pub fn adopt(&mut self, (groups, programs): (Groups, Vec<Program>)) {
-        if programs != self.programs {
+    pub fn adopt(&mut self, (groups, passes): (Groups, Vec<PassRegisters>)) {
+        if passes != self.passes {
             self.order.begin(Vec::new());
-            self.failing.retain(|program, _| programs.contains(program));
+            self.failing.retain(|pass, _| passes.contains(pass));
         }
         self.groups = groups;
-        self.programs = programs;
+        self.passes = passes;
     }
 
     /// Fits the windows to the most frequent subscriber, while `gpus` are being sampled.
     pub fn pace(&mut self, gpus: usize, now: Duration) {
         let Some(interval) = self.streams.iter().map(|stream| stream.interval).min() else { return };
-        let window = rotation::window(&self.catalog, &self.programs, interval, gpus);
+        let window = rotation::window(&self.catalog, &self.passes, interval, gpus);
         if window != self.window || self.open.is_none() {
             self.origin = None;
             self.next_turn = self.next_turn.min(now);
@@ -150,35 +150,35 @@ impl SampledGpu {
             if stream.is_between_samples() {
                 let newest = *newest_of_kind.entry((Arc::as_ptr(&stream.watch), stream.interval)).or_insert(position);
                 if newest != position {
-                    let outlets = std::mem::take(&mut self.streams[position].outlets);
-                    self.streams[newest].outlets.extend(outlets);
+                    let recipients = std::mem::take(&mut self.streams[position].recipients);
+                    self.streams[newest].recipients.extend(recipients);
                 }
             }
         }
-        self.streams.retain(|stream| !stream.outlets.is_empty());
+        self.streams.retain(|stream| !stream.recipients.is_empty());
     }
 
     pub fn health(&self) -> GpuHealth {
-        let mut doubts = self.doubts.clone();
+        let mut problems = self.problems.clone();
         let mut gap = self.gap.clone();
         if gap.is_none()
-            && let Some(why) = &self.witness.dropped.trouble
+            && let Some(why) = &self.window_check.dropped.failure
         {
             gap = Some(why.clone());
-            doubts.push(Doubt::WindowsDropped(why.detail.clone()));
+            problems.push(GpuProblem::WindowsDropped(why.detail.clone()));
         }
         GpuHealth {
             agent: self.agent.clone(),
-            subscribers: self.streams.iter().map(|stream| stream.outlets.len()).sum(),
-            passes: self.programs.len(),
+            subscribers: self.streams.iter().map(|stream| stream.recipients.len()).sum(),
+            passes: self.passes.len(),
             window: self.window,
             gap,
-            doubts,
+            problems,
         }
     }
 
     pub fn uses(&self) -> BTreeSet<Register> {
-        self.programs.iter().flat_map(|program| program.iter()).copied().collect()
+        self.passes.iter().flat_map(|pass| pass.iter()).copied().collect()
     }
 
     pub fn open_since(&self) -> Option<Duration> {
@@ -190,20 +190,20 @@ impl SampledGpu {
     }
 
     /// The next pass of the rotation, or `None` if all are set aside.
-    pub fn choose(&mut self, now: Duration) -> Option<Program> {
+    pub fn choose(&mut self, now: Duration) -> Option<PassRegisters> {
         if self.order.is_at_end() {
             let mut ready = Vec::new();
-            for program in &self.programs {
-                if let Some(backoff) = self.failing.get(program)
+            for pass in &self.passes {
+                if let Some(backoff) = self.failing.get(pass)
                     && backoff.failures > 1
                     && let Some(cause) = backoff.waiting(now)
                 {
-                    let slot = Slot { program, start: now, end: now, outcome: Err(cause), doubts: &[] };
+                    let closed = ClosedWindow { pass, start: now, end: now, outcome: Err(cause), problems: &[] };
                     for stream in &mut self.streams {
-                        stream.note(&slot);
+                        stream.note(&closed);
                     }
                 } else {
-                    ready.push(program.clone());
+                    ready.push(pass.clone());
                 }
             }
             self.order.begin(ready);
@@ -213,52 +213,52 @@ impl SampledGpu {
 
     /// Why no pass is open, when all are set aside.
     pub fn failure(&self) -> Option<Gap> {
-        self.programs.iter().find_map(|program| self.failing.get(program)?.cause.clone())
+        self.passes.iter().find_map(|pass| self.failing.get(pass)?.cause.clone())
     }
 
-    fn blame(&mut self, program: Program, cause: &Gap, now: Duration) {
-        let backoff = self.failing.entry(program).or_default();
+    fn blame(&mut self, pass: PassRegisters, cause: &Gap, now: Duration) {
+        let backoff = self.failing.entry(pass).or_default();
         backoff.fail(cause.clone(), now, PASS_BACKOFF.0, PASS_BACKOFF.1);
         tracing::warn!(gpu = self.agent.index, failures = backoff.failures, "a pass failed: {}", cause.detail);
     }
 
     /// Blames the pass that was being started, or else the one that was being read.
-    pub fn blame_crash(&mut self, starting: Option<Program>, cause: &Gap, now: Duration) {
-        if let Some(program) = starting.or_else(|| self.open.as_ref().map(|open| open.program.clone())) {
-            self.blame(program, cause, now);
+    pub fn blame_crash(&mut self, starting: Option<PassRegisters>, cause: &Gap, now: Duration) {
+        if let Some(pass) = starting.or_else(|| self.open.as_ref().map(|open| open.pass.clone())) {
+            self.blame(pass, cause, now);
         }
     }
 
     /// Ends the open window. A problem at either end of the window applies to all of it.
-    pub fn close(&mut self, ended: Option<Result<Window, String>>, doubts: Vec<Doubt>, now: Duration) {
-        let mut either = std::mem::replace(&mut self.doubts, doubts);
-        let Some(Open { program, since, failure, begins_rotation, ends_rotation }) = self.open.take() else { return };
-        either.extend(self.doubts.iter().cloned());
+    pub fn close(&mut self, ended: Option<Result<Window, String>>, problems: Vec<GpuProblem>, now: Duration) {
+        let mut either = std::mem::replace(&mut self.problems, problems);
+        let Some(Open { pass, since, failure, begins_rotation, ends_rotation }) = self.open.take() else { return };
+        either.extend(self.problems.iter().cloned());
         let outcome = match (ended, failure) {
             (_, Some(failure)) => Err(failure),
             (Some(Ok(window)), _) => Ok(window),
             (failed, _) => {
                 let reason = if let Some(Err(reason)) = &failed { reason } else { "the window was lost" };
                 let cause = Gap::new(Cause::Failed, reason);
-                self.blame(program.clone(), &cause, now);
+                self.blame(pass.clone(), &cause, now);
                 Err(cause)
             }
         };
         if outcome.is_ok() {
-            self.failing.remove(&program);
-            self.aside = Backoff::default();
+            self.failing.remove(&pass);
+            self.backoff = Backoff::default();
         }
         let (start, end) = outcome.as_ref().map_or((since, now), |window| (window.start, window.end));
         let judged = match &outcome {
-            Ok(window) => self.witness.judge(&self.catalog, &program, window),
+            Ok(window) => self.window_check.judge(&self.catalog, &pass, window),
             Err(gap) => Err(gap.clone()),
         };
-        let slot = Slot { program: &program, start, end, outcome: judged.as_ref().copied(), doubts: &either };
-        self.witness.dropped.note(self.agent.index, &slot);
-        let rotation = self.window * self.programs.len() as u32;
+        let closed = ClosedWindow { pass: &pass, start, end, outcome: judged.as_ref().copied(), problems: &either };
+        self.window_check.dropped.note(self.agent.index, &closed);
+        let rotation = self.window * self.passes.len() as u32;
         for stream in &mut self.streams {
-            if !stream.skips(&slot, self.window, rotation, begins_rotation) {
-                stream.add(&slot);
+            if !stream.skips(&closed, self.window, rotation, begins_rotation) {
+                stream.add(&closed);
                 stream.emit_if_due(rotation, ends_rotation, now);
             }
         }
@@ -267,14 +267,14 @@ impl SampledGpu {
         }
     }
 
-    /// Notes that `program` was started, at `since` or a little later.
-    pub fn opened(&mut self, program: Program, refused: Option<String>, since: Duration) {
+    /// Notes that `pass` was started, at `since` or a little later.
+    pub fn opened(&mut self, pass: PassRegisters, refused: Option<String>, since: Duration) {
         let failure = refused.map(|reason| Gap::new(Cause::Failed, reason));
         if let Some(cause) = &failure {
-            self.blame(program.clone(), cause, since);
+            self.blame(pass.clone(), cause, since);
         }
         self.open = Some(Open {
-            program,
+            pass,
             since,
             failure,
             begins_rotation: self.order.has_just_begun(),
@@ -297,7 +297,7 @@ impl SampledGpu {
         self.next_turn = Duration::ZERO;
         self.order.begin(Vec::new());
         self.origin = None;
-        self.doubts.clear();
+        self.problems.clear();
     }
 
     /// Returns when to call again.

@@ -3,8 +3,8 @@
 use rocpmc_core::measure::{RatioEstimator, Sizes, Slope, Variance};
 
 use super::activity::{Activity, IDLE_SHARE};
+use super::group_sums::GroupSums;
 use super::recipe::Recipe;
-use super::tally::Tally;
 
 /// A pass that saw this many times less work than the others may have seen another kind of it.
 const UNTYPICAL: f64 = 2.0;
@@ -29,15 +29,15 @@ pub enum Work {
 /// One group in one interval.
 #[derive(Clone, Copy)]
 pub struct Scaling<'a> {
-    pub tally: &'a Tally,
+    pub sums: &'a GroupSums,
     pub activity: &'a Activity,
 }
 
 impl Scaling<'_> {
     /// `register` is a position in the group.
     pub fn basis(&self, register: usize) -> Basis {
-        let follows_work = self.tally.follows_work() && !self.tally.registers[register].ticks_when_idle;
-        if follows_work && self.tally.work.sum > 0.0 { Basis::Work } else { Basis::Time }
+        let follows_work = self.sums.follows_work() && !self.sums.registers[register].ticks_when_idle;
+        if follows_work && self.sums.work.sum > 0.0 { Basis::Work } else { Basis::Time }
     }
 
     pub fn factor(&self, basis: Basis) -> f64 {
@@ -47,16 +47,16 @@ impl Scaling<'_> {
     /// Whether all its registers are scaled alike, which keeps their ratios as they were counted.
     pub fn has_one_factor(&self) -> bool {
         let factor = |register| self.factor(self.basis(register));
-        (1..self.tally.registers.len()).all(|register| (factor(register) / factor(0) - 1.0).abs() < 1e-9)
+        (1..self.sums.registers.len()).all(|register| (factor(register) / factor(0) - 1.0).abs() < 1e-9)
     }
 
     /// Whether the GPU worked only outside these windows, so that they say nothing of what the work counted.
     pub fn missed_all_work(&self) -> bool {
-        let own_share = self.tally.work.sum / self.tally.seconds.sum;
-        self.tally.knows_work
+        let own_share = self.sums.work.sum / self.sums.seconds.sum;
+        self.sums.knows_work
             && own_share < IDLE_SHARE
             && own_share * UNTYPICAL < self.activity.busy_share()
-            && self.tally.registers.iter().any(|register| !register.ticks_when_idle)
+            && self.sums.registers.iter().any(|register| !register.ticks_when_idle)
     }
 
     /// The interval's work, and whether these windows saw or missed it.
@@ -64,8 +64,8 @@ impl Scaling<'_> {
         let all = self.activity.all_work().sum;
         if self.missed_all_work() {
             // The little work that the windows saw is in their counts already, which are scaled by time.
-            Work::Missed(all - self.tally.work.sum * self.factor(Basis::Time))
-        } else if self.tally.saw_work {
+            Work::Missed(all - self.sums.work.sum * self.factor(Basis::Time))
+        } else if self.sums.saw_work {
             Work::Seen(all)
         } else {
             Work::Idle
@@ -81,15 +81,15 @@ impl Scaling<'_> {
 
     fn recent(&self, basis: Basis) -> &RatioEstimator {
         match basis {
-            Basis::Work => &self.tally.by_work,
-            Basis::Time => &self.tally.by_time,
+            Basis::Work => &self.sums.by_work,
+            Basis::Time => &self.sums.by_time,
         }
     }
 
     fn seen(&self, basis: Basis) -> Sizes {
         match basis {
-            Basis::Work => self.tally.work,
-            Basis::Time => self.tally.seconds,
+            Basis::Work => self.sums.work,
+            Basis::Time => self.sums.seconds,
         }
     }
 
@@ -102,7 +102,7 @@ impl Scaling<'_> {
 
     /// The weighted sum of the registers, per work or per second of this interval's windows.
     fn rate(&self, basis: Basis, weights: &[f64]) -> f64 {
-        let totals = self.tally.registers.iter().map(|register| register.total);
+        let totals = self.sums.registers.iter().map(|register| register.total);
         weights.iter().zip(totals).map(|(weight, total)| weight * total).sum::<f64>() / self.seen(basis).sum
     }
 
@@ -113,7 +113,8 @@ impl Scaling<'_> {
         if self.factor(basis) <= UNTYPICAL * self.factor(Basis::Time) {
             return variance;
         }
-        // The work that the pass missed may well have been like that of earlier intervals, so the error reaches that far.
+        // The work that the pass missed may well have been like that of earlier intervals, so the error reaches that
+        // far.
         let missed = self.all(basis).sum - self.seen(basis).sum;
         let deviation = (recent.rate(weights) - self.rate(basis, weights)) * missed / 2.0;
         [variance, Variance::known(deviation * deviation)].into_iter().sum()
@@ -121,27 +122,33 @@ impl Scaling<'_> {
 }
 
 /// Half the width of a 95% interval around `number`, which is the value of `recipe`.
-pub fn error(recipe: &Recipe, number: f64, slopes: &[Slope], tallies: &[Option<Tally>], activity: &Activity) -> f64 {
+pub fn error(
+    recipe: &Recipe,
+    number: f64,
+    slopes: &[Slope],
+    group_sums: &[Option<GroupSums>],
+    activity: &Activity,
+) -> f64 {
     let mut variances = Vec::new();
     let mut per_work = 0.0;
     let mut timing = LEAST_ERROR;
     for &group in &recipe.groups {
-        let Some(tally) = tallies[group].as_ref().filter(|tally| tally.seconds.sum > 0.0) else { continue };
-        let scaling = Scaling { tally, activity };
-        timing += tally.slack / tally.seconds.sum;
+        let Some(sums) = group_sums[group].as_ref().filter(|sums| sums.seconds.sum > 0.0) else { continue };
+        let scaling = Scaling { sums, activity };
+        timing += sums.slack / sums.seconds.sum;
         // The slopes of a ratio cancel out in its own windows, so nothing would be presumed of it below.
         if recipe.measure.is_ratio() && scaling.has_one_factor() {
             variances.push(Variance::known(number * number * scaling.presumed_variance_of_ratio()));
         }
         for basis in [Basis::Work, Basis::Time] {
-            let mut weights = vec![0.0; tally.registers.len()];
+            let mut weights = vec![0.0; sums.registers.len()];
             for slope in slopes.iter().filter(|slope| slope.pass == group) {
-                let register = tally.position_of(recipe.registers[slope.input]);
+                let register = sums.position_of(recipe.registers[slope.input]);
                 if scaling.basis(register) != basis {
                     continue;
                 }
                 let factor = scaling.factor(basis);
-                let (counted, total) = (slope.count / factor, tally.registers[register].total);
+                let (counted, total) = (slope.count / factor, sums.registers[register].total);
                 // One channel is taken to scatter as its whole register does.
                 weights[register] += slope.per_count * if total > 0.0 { counted / total } else { 1.0 };
                 // A rare event falls into a window by chance, and may have happened although none did.

@@ -11,20 +11,20 @@ use rocpmc_core::catalog::Agent;
 use super::activity::Activity;
 use super::compiled_watch::Output;
 use super::estimate::Interval;
-use super::outlet::Outlet;
-use super::tally::Tally;
-use super::window::Slot;
-use super::{Cause, CompiledWatch, Gap, Sample, Value, Workings};
+use super::group_sums::GroupSums;
+use super::recipient::Recipient;
+use super::window::ClosedWindow;
+use super::{Cause, CompiledWatch, Contribution, Gap, Sample, Value};
 
 pub struct Stream {
     /// One for each subscriber.
-    pub outlets: Vec<Outlet>,
+    pub recipients: Vec<Recipient>,
     pub interval: Duration,
     pub watch: Arc<CompiledWatch>,
     agent: Arc<Agent>,
     cumulative: bool,
     /// One for each group of the watch; `None` for those of other GPUs.
-    tallies: Vec<Option<Tally>>,
+    group_sums: Vec<Option<GroupSums>>,
     activity: Activity,
     /// A first window that was cut short has been left out, which is done only once.
     has_skipped_short_window: bool,
@@ -49,12 +49,12 @@ enum State {
 enum Windows {
     None,
     AllDropped(Gap),
-    SomeSound,
+    SomeValid,
 }
 
 impl Stream {
     pub fn new(
-        outlet: Outlet,
+        recipient: Recipient,
         agent: Arc<Agent>,
         watch: Arc<CompiledWatch>,
         interval: Duration,
@@ -62,15 +62,15 @@ impl Stream {
         now: Duration,
     ) -> Self {
         let (wanted, with_instances) = (watch.groups_on(agent.index), watch.groups_with_instances());
-        let tally = |group: usize| Tally::new(watch.groups[group].0.clone(), with_instances.contains(&group));
-        let tallies = (0..watch.groups.len()).map(|group| wanted.contains(&group).then(|| tally(group))).collect();
+        let sums = |group: usize| GroupSums::new(watch.groups[group].0.clone(), with_instances.contains(&group));
+        let group_sums = (0..watch.groups.len()).map(|group| wanted.contains(&group).then(|| sums(group))).collect();
         Self {
-            outlets: vec![outlet],
+            recipients: vec![recipient],
             interval,
             watch,
             agent,
             cumulative,
-            tallies,
+            group_sums,
             activity: Activity::new(),
             has_skipped_short_window: false,
             state: State::Starting,
@@ -89,7 +89,7 @@ impl Stream {
     }
 
     pub fn serves(&self, subscriber: u64) -> bool {
-        self.outlets.iter().any(|outlet| outlet.subscriber == subscriber)
+        self.recipients.iter().any(|recipient| recipient.subscriber == subscriber)
     }
 
     /// Whether a sample has just ended. Two such streams of one watch and interval give the same from then on.
@@ -97,17 +97,23 @@ impl Stream {
         matches!(self.state, State::Counting) && !self.cumulative && self.reported_until == self.counted_until
     }
 
-    /// Whether the first sample should wait for a later window than `slot`. Samples end with a rotation, so one that
+    /// Whether the first sample should wait for a later window than `closed`. Samples end with a rotation, so one that
     /// began within a rotation, or with a short window, would not cover its interval.
-    pub fn skips(&mut self, slot: &Slot, window: Duration, rotation: Duration, begins_rotation: bool) -> bool {
-        let is_first = matches!(self.state, State::Starting) && slot.start >= self.reported_until;
-        if !is_first || self.cumulative || slot.outcome.is_err() || rotation > self.interval {
+    pub fn skips(
+        &mut self,
+        closed: &ClosedWindow,
+        window: Duration,
+        rotation: Duration,
+        begins_rotation: bool,
+    ) -> bool {
+        let is_first = matches!(self.state, State::Starting) && closed.start >= self.reported_until;
+        if !is_first || self.cumulative || closed.outcome.is_err() || rotation > self.interval {
             return false;
         }
         if !begins_rotation {
             return true;
         }
-        let is_short = window.saturating_sub(slot.end.saturating_sub(slot.start)) > self.interval / 10;
+        let is_short = window.saturating_sub(closed.end.saturating_sub(closed.start)) > self.interval / 10;
         if !is_short || self.has_skipped_short_window {
             return false;
         }
@@ -115,43 +121,43 @@ impl Stream {
         true
     }
 
-    pub fn add(&mut self, slot: &Slot) {
+    pub fn add(&mut self, closed: &ClosedWindow) {
         // Such a window shows what ran before the subscriber came, which may be another user's job.
-        if slot.start < self.reported_until {
+        if closed.start < self.reported_until {
             return;
         }
         if !matches!(self.state, State::Counting) {
             if let State::Paused(gap) = &self.state {
-                self.emit(slot.start, Some(gap.clone()), slot.end);
+                self.emit(closed.start, Some(gap.clone()), closed.end);
             }
             self.state = State::Counting;
-            self.reported_until = slot.start;
-            self.counted_until = slot.start;
-            self.due = slot.start + self.interval;
+            self.reported_until = closed.start;
+            self.counted_until = closed.start;
+            self.due = closed.start + self.interval;
         }
-        match slot.outcome {
-            Ok(_) => self.windows = Windows::SomeSound,
+        match closed.outcome {
+            Ok(_) => self.windows = Windows::SomeValid,
             Err(why) if matches!(self.windows, Windows::None) => self.windows = Windows::AllDropped(why.clone()),
             Err(_) => {}
         }
-        self.activity.add(slot.start.saturating_sub(self.counted_until), None);
-        self.activity.add(slot.end.saturating_sub(slot.start), slot.outcome.ok().and_then(|sound| sound.work));
-        self.counted_until = slot.end;
-        self.note(slot);
+        self.activity.add(closed.start.saturating_sub(self.counted_until), None);
+        self.activity.add(closed.end.saturating_sub(closed.start), closed.outcome.ok().and_then(|valid| valid.work));
+        self.counted_until = closed.end;
+        self.note(closed);
     }
 
-    /// Gives `slot` to the groups that it has, with no effect on the time.
-    pub fn note(&mut self, slot: &Slot) {
-        for tally in self.tallies.iter_mut().flatten() {
-            tally.offer(&self.watch.catalog, slot);
+    /// Gives `closed` to the groups that it has, with no effect on the time.
+    pub fn note(&mut self, closed: &ClosedWindow) {
+        for sums in self.group_sums.iter_mut().flatten() {
+            sums.offer(&self.watch.catalog, closed);
         }
     }
 
-    /// A sample ends with the rotation that ends nearest to its time, so that every pass is in it. A sample does not wait
-    /// if other subscribers have made the rotation longer than its interval.
+    /// A sample ends with the rotation that ends nearest to its time, so that every pass is in it. A sample does not
+    /// wait if other subscribers have made the rotation longer than its interval.
     pub fn emit_if_due(&mut self, rotation: Duration, ends_rotation: bool, now: Duration) {
         let is_complete =
-            || self.tallies.iter().flatten().all(|tally| !tally.running.is_zero() || tally.trouble.is_some());
+            || self.group_sums.iter().flatten().all(|sums| !sums.running.is_zero() || sums.failure.is_some());
         let is_due = if rotation > self.interval {
             self.counted_until >= self.due
         } else {
@@ -169,14 +175,16 @@ impl Stream {
 
     /// With `flush`, the subscriber first gets a last sample, of the interval so far.
     pub fn remove(&mut self, subscriber: u64, flush: bool, now: Duration) {
-        let Some(position) = self.outlets.iter().position(|outlet| outlet.subscriber == subscriber) else { return };
+        let Some(position) = self.recipients.iter().position(|recipient| recipient.subscriber == subscriber) else {
+            return;
+        };
         if flush
             && let Some((end, gap)) = self.unreported(now)
             && let Some(sample) = self.sample(end, gap, now)
         {
-            self.outlets[position].give(&sample);
+            self.recipients[position].give(&sample);
         }
-        self.outlets.swap_remove(position);
+        self.recipients.swap_remove(position);
     }
 
     /// Where the time that has not been given out ends, and why nothing was counted in it.
@@ -185,7 +193,7 @@ impl Stream {
             State::Starting => None,
             State::Counting => match &self.windows {
                 Windows::AllDropped(why) => Some((self.counted_until, Some(why.clone()))),
-                Windows::None | Windows::SomeSound => Some((self.counted_until, None)),
+                Windows::None | Windows::SomeValid => Some((self.counted_until, None)),
             },
             State::Paused(gap) => Some((now, Some(gap.clone()))),
         }
@@ -219,20 +227,20 @@ impl Stream {
                 self.enabled_before += end - self.reported_until;
             }
         } else {
-            self.tallies.iter_mut().flatten().for_each(Tally::begin_interval);
+            self.group_sums.iter_mut().flatten().for_each(GroupSums::begin_interval);
             self.activity.begin_interval();
         }
         self.reported_until = end;
         self.windows = Windows::None;
-        for outlet in &mut self.outlets {
-            outlet.give(&sample);
+        for recipient in &mut self.recipients {
+            recipient.give(&sample);
         }
     }
 
     /// The sample until `end`, or `None` if that time is too short for one.
     fn sample(&mut self, end: Duration, gap: Option<Gap>, now: Duration) -> Option<Sample> {
         let start = self.reported_until;
-        let is_first = !self.outlets.iter().any(Outlet::has_given_any);
+        let is_first = !self.recipients.iter().any(Recipient::has_given_any);
         if end <= start || (gap.is_some() && is_first && end - start < Duration::from_millis(1)) {
             return None;
         }
@@ -260,13 +268,13 @@ impl Stream {
                 enabled,
                 running: Duration::ZERO,
                 parts: Vec::new(),
-                workings: None,
+                contribution: None,
             },
             (Ok(recipe), None) => {
                 let interval = Interval {
                     watch: &self.watch,
                     recipe,
-                    tallies: &self.tallies,
+                    group_sums: &self.group_sums,
                     activity: &self.activity,
                     enabled,
                     length,
@@ -274,8 +282,16 @@ impl Stream {
                 };
                 let outcome = interval.value();
                 let parts = interval.parts(&outcome);
-                let workings = if self.watch.with_workings { Workings::of(&interval, &self.watch) } else { None };
-                Value { label, outcome, enabled, running: interval.running(), parts, workings: workings.map(Box::new) }
+                let contribution =
+                    if self.watch.with_contributions { Contribution::of(&interval, &self.watch) } else { None };
+                Value {
+                    label,
+                    outcome,
+                    enabled,
+                    running: interval.running(),
+                    parts,
+                    contribution: contribution.map(Box::new),
+                }
             }
         }
     }

@@ -10,7 +10,7 @@ use std::{io, thread};
 
 use super::{Engine, Health, Subscriber, TooShort, lock};
 use crate::device::monotonic_now;
-use crate::device::worker::Hurry;
+use crate::device::worker::Interrupter;
 
 /// How long a leaving subscriber waits for its last sample. A scheduler's epilog must not wait for a hanging SDK.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
@@ -38,15 +38,15 @@ pub enum Holder {
 }
 
 /// The sampler's answer to a change of the held cards.
-pub struct Yielding {
+pub struct PendingRelease {
     answer: Receiver<bool>,
-    hurry: Hurry,
+    interrupter: Interrupter,
 }
 
-impl Yielding {
+impl PendingRelease {
     /// Returns whether the cards' device locks are free. A worker that is slow to answer meanwhile is killed.
     pub fn wait(self) -> bool {
-        self.hurry.during(|| self.answer.recv()) == Ok(true)
+        self.interrupter.during(|| self.answer.recv()) == Ok(true)
     }
 }
 
@@ -54,7 +54,7 @@ pub struct Sampler {
     commands: Sender<Command>,
     health: Arc<Mutex<Health>>,
     last_id: AtomicU64,
-    hurry: Hurry,
+    interrupter: Interrupter,
 }
 
 /// Samples come until this is dropped.
@@ -82,7 +82,7 @@ impl Sampler {
     pub fn spawn(engine: Engine) -> io::Result<Self> {
         let (commands, received) = mpsc::channel();
         let health = Arc::<Mutex<Health>>::default();
-        let hurry = engine.hurry.clone();
+        let interrupter = engine.interrupter.clone();
         let published = health.clone();
         thread::Builder::new().name("sampler".into()).spawn(move || {
             // A daemon that answers but can no longer sample or yield a GPU is worse than one that is restarted.
@@ -90,7 +90,7 @@ impl Sampler {
                 std::process::abort();
             }
         })?;
-        Ok(Self { commands, health, last_id: AtomicU64::new(0), hurry })
+        Ok(Self { commands, health, last_id: AtomicU64::new(0), interrupter })
     }
 
     pub fn subscribe(
@@ -104,10 +104,10 @@ impl Sampler {
     }
 
     /// Replaces the cards that `holder` has.
-    pub fn hold(&self, holder: Holder, cards: BTreeSet<String>) -> Yielding {
+    pub fn hold(&self, holder: Holder, cards: BTreeSet<String>) -> PendingRelease {
         let (reply, answer) = mpsc::channel();
         self.commands.send(Command::Hold(holder, cards, reply)).ok();
-        Yielding { answer, hurry: self.hurry.clone() }
+        PendingRelease { answer, interrupter: self.interrupter.clone() }
     }
 
     pub fn limit_memory(&self, bytes: u64) {
@@ -146,7 +146,7 @@ fn run(mut engine: Engine, commands: &Receiver<Command>, health: &Mutex<Health>)
                 Command::Hold(holder, cards, reply) => {
                     held.insert(holder, cards);
                     engine.hold(held.values().flatten().cloned().collect());
-                    reply.send(engine.has_yielded()).ok();
+                    reply.send(engine.has_released_held_cards()).ok();
                 }
                 Command::LimitMemory(bytes) => engine.max_worker_bytes = bytes,
                 Command::Stop(_done) => return drop(engine),

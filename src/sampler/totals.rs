@@ -86,42 +86,42 @@ impl Totals {
 
 /// What one sample adds to the totals of a value, with the formula that turns totals into the value.
 #[derive(Clone, Debug)]
-pub struct Workings {
+pub struct Contribution {
     pub totals: Totals,
     /// What the sample weighs in a ratio over many: its work if the ratio is one of work, and else its seconds.
     pub weight_in_ratio: f64,
     watch: Arc<CompiledWatch>,
     recipe: Arc<Recipe>,
     /// One for each of the totals.
-    sources: Vec<Source>,
+    inputs: Vec<TotalInput>,
 }
 
 #[derive(Clone, Debug)]
-struct Source {
+struct TotalInput {
     group: usize,
     input: usize,
     shape: Vec<Dimension>,
 }
 
-impl Workings {
+impl Contribution {
     /// `None` if a counter was not counted. A value that divides by zero or missed the work still contributes.
     pub(super) fn of(interval: &Interval, watch: &Arc<CompiledWatch>) -> Option<Self> {
         let recipe = interval.recipe;
-        let (mut counters, mut sources) = (Vec::new(), Vec::new());
+        let (mut counters, mut inputs) = (Vec::new(), Vec::new());
         let mut is_of_work = !recipe.reading.rests_on_durations;
         for (position, part) in recipe.reading.parts.iter().enumerate() {
             for &input in &part.inputs {
                 let scaling = interval.windows_of(part.pass).ok()?;
-                let register = scaling.tally.position_of(recipe.registers[input]);
-                let ticks_when_idle = scaling.tally.registers[register].ticks_when_idle;
-                is_of_work &= !ticks_when_idle && scaling.tally.knows_work;
+                let register = scaling.sums.position_of(recipe.registers[input]);
+                let ticks_when_idle = scaling.sums.registers[register].ticks_when_idle;
+                is_of_work &= !ticks_when_idle && scaling.sums.knows_work;
                 let (basis, seen_work, missed_work) = match scaling.work() {
                     Work::Seen(work) => (scaling.basis(register), work, 0.0),
                     Work::Missed(work) if !ticks_when_idle => (Basis::Time, 0.0, work),
                     Work::Missed(_) | Work::Idle => (scaling.basis(register), 0.0, 0.0),
                 };
                 let factor = scaling.factor(basis);
-                let counted = interval.unscaled(scaling.tally, register, input).map(|count| count * factor);
+                let counted = interval.unscaled(scaling.sums, register, input).map(|count| count * factor);
                 if !counted.numbers.iter().all(|count| count.is_finite()) {
                     return None;
                 }
@@ -134,12 +134,12 @@ impl Workings {
                 let went_with_work = seen_work > 0.0 && basis == Basis::Work;
                 let counts_of_work = if went_with_work { counts.clone() } else { vec![0.0; counts.len()] };
                 counters.push(Total { part: position, counter, counts, seen_work, counts_of_work, missed_work });
-                sources.push(Source { group: part.pass, input, shape: counted.shape.to_vec() });
+                inputs.push(TotalInput { group: part.pass, input, shape: counted.shape.to_vec() });
             }
         }
         let totals = Totals { seconds: interval.enabled.as_secs_f64(), counters };
         let weight_in_ratio = if is_of_work { interval.activity.all_work().sum } else { totals.seconds };
-        Some(Self { totals, weight_in_ratio, watch: watch.clone(), recipe: recipe.clone(), sources })
+        Some(Self { totals, weight_in_ratio, watch: watch.clone(), recipe: recipe.clone(), inputs })
     }
 
     /// The sample's work, which counts as missed if any of the value's counters missed it.
@@ -170,18 +170,18 @@ impl Workings {
 
     /// The value over all the time of `totals`, which must be of the same counters as this sample's.
     pub fn evaluate(&self, totals: &Totals) -> measure::Value {
-        self.recipe.measure.evaluate(0, &self.recipe.reading, &Summed { workings: self, totals }, &[])
+        self.recipe.measure.evaluate(0, &self.recipe.reading, &Summed { contribution: self, totals }, &[])
     }
 }
 
 struct Summed<'a> {
-    workings: &'a Workings,
+    contribution: &'a Contribution,
     totals: &'a Totals,
 }
 
 impl Counts for Summed<'_> {
     fn counter(&self, group: usize, input: usize, _: Form) -> Result<Counted<'_>, Gap> {
-        let mut all = self.workings.sources.iter().zip(&self.totals.counters);
+        let mut all = self.contribution.inputs.iter().zip(&self.totals.counters);
         let found = all.find(|(source, _)| source.group == group && source.input == input);
         let (source, total) = found.ok_or(Cause::NotCollected)?;
         Ok(Numbers { numbers: total.estimate().into(), shape: source.shape[..].into() }.into())
@@ -192,7 +192,7 @@ impl Counts for Summed<'_> {
     }
 
     fn fact(&self, fact: &Fact) -> Option<f64> {
-        self.workings.watch.gpu.fact(fact)
+        self.contribution.watch.gpu.fact(fact)
     }
 
     fn pair_up(&self, _: usize, _: usize) -> bool {

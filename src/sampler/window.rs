@@ -5,20 +5,20 @@ use std::time::Duration;
 use rocpmc_core::catalog::Register;
 
 use super::Gap;
-use crate::device::{Doubt, Window};
+use crate::device::{GpuProblem, Window};
 
 /// One turn of a pass on a GPU: its counts, or why it has none.
-pub struct Slot<'a> {
-    pub program: &'a [Register],
+pub struct ClosedWindow<'a> {
+    pub pass: &'a [Register],
     pub start: Duration,
     pub end: Duration,
-    pub outcome: Result<Sound<'a>, &'a Gap>,
-    pub doubts: &'a [Doubt],
+    pub outcome: Result<ValidWindow<'a>, &'a Gap>,
+    pub problems: &'a [GpuProblem],
 }
 
 /// A window that has passed its check.
 #[derive(Clone, Copy)]
-pub struct Sound<'a> {
+pub struct ValidWindow<'a> {
     pub window: &'a Window,
     /// The window's busy cycles, as seconds at the top clock. `None` if its pass had no register left for them.
     pub work: Option<f64>,
@@ -26,7 +26,7 @@ pub struct Sound<'a> {
     pub slack: f64,
 }
 
-/// Where `program` has the event of `used`, under whichever name.
-pub fn place(program: &[Register], used: &Register) -> Option<usize> {
-    program.iter().position(|programmed| (programmed.event, programmed.mode) == (used.event, used.mode))
+/// Where `pass` has the event of `used`, under whichever name.
+pub fn position_in_pass(pass: &[Register], used: &Register) -> Option<usize> {
+    pass.iter().position(|programmed| (programmed.event, programmed.mode) == (used.event, used.mode))
 }

@@ -13,7 +13,7 @@ use super::refusal::Refusal;
 use super::watch::Samples;
 use crate::sampler::Subscription;
 use crate::tenancy::Collector;
-use crate::tenancy::jobs::SoleUse;
+use crate::tenancy::jobs::ExclusiveUse;
 
 /// How soon the sampling ends after the permission has.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
@@ -25,7 +25,7 @@ const LAPSED: &str = "your job no longer has these GPUs alone, so you may not wa
 pub(super) struct Permission {
     collector: Arc<Collector>,
     /// What it depends on, which for an administrator is nothing.
-    uses: Arc<[SoleUse]>,
+    uses: Arc<[ExclusiveUse]>,
 }
 
 impl Permission {
@@ -36,22 +36,22 @@ impl Permission {
             return Ok((Self { collector, uses: Arc::default() }, collecting.devices(devices)?));
         }
         let denial = || collecting.denial(call, "watch a GPU that no job of theirs has alone");
-        let mut uses = call.caller.peer.uid().map(|uid| collector.jobs.sole_uses(uid)).unwrap_or_default();
+        let mut uses = call.caller.peer.uid().map(|uid| collector.jobs.exclusive_uses(uid)).unwrap_or_default();
         if uses.is_empty() {
             return Err(denial());
         }
         let mut agents = collecting.devices(devices)?;
-        agents.retain(|agent| uses.iter().any(|sole| sole.is_of(agent)));
+        agents.retain(|agent| uses.iter().any(|exclusive| exclusive.is_of(agent)));
         if agents.is_empty() || !devices.iter().all(|device| agents.iter().any(|agent| agent.index == *device)) {
             return Err(denial());
         }
-        uses.retain(|sole| agents.iter().any(|agent| sole.is_of(agent)));
+        uses.retain(|exclusive| agents.iter().any(|agent| exclusive.is_of(agent)));
         Ok((Self { collector, uses: uses.into() }, agents))
     }
 
     /// If so, it has held ever since it was given, and so for all of any sample that has been made.
     fn holds(&self) -> bool {
-        self.uses.iter().all(|sole| self.collector.jobs.has_lasted(sole))
+        self.uses.iter().all(|exclusive| self.collector.jobs.has_lasted(exclusive))
     }
 
     /// The subscription lasts while the stream does and the permission holds. A task sees to that, since a client

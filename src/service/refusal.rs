@@ -11,7 +11,7 @@ use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
 
 use crate::api::{ERROR_DOMAIN, Reason};
 use crate::device;
-use crate::sampler::Unwatchable;
+use crate::sampler::WatchError;
 use crate::tenancy;
 
 /// gRPC clients refuse trailers above 8 kB. Each violation travels three times: in the message, and twice in the
@@ -173,14 +173,14 @@ impl From<metrics::Error> for Refusal {
     }
 }
 
-impl From<Unwatchable> for Refusal {
-    fn from(error: Unwatchable) -> Self {
+impl From<WatchError> for Refusal {
+    fn from(error: WatchError) -> Self {
         let fault = |(position, problem)| FieldFault::of_name(&format!("counters[{position}]"), &problem);
         match error {
-            Unwatchable::Metrics(error) => error.into(),
-            Unwatchable::Counters(faults) => Self::Invalid(faults.into_iter().map(fault).collect()),
-            Unwatchable::TooMany => Self::because(Reason::TooLarge, "counters", error),
-            Unwatchable::Nothing(_) => Self::invalid("counters", error),
+            WatchError::Metrics(error) => error.into(),
+            WatchError::Counters(faults) => Self::Invalid(faults.into_iter().map(fault).collect()),
+            WatchError::TooMany => Self::because(Reason::TooLarge, "counters", error),
+            WatchError::Nothing(_) => Self::invalid("counters", error),
         }
     }
 }
@@ -191,7 +191,7 @@ impl From<tenancy::Error> for Refusal {
         match error {
             Device(error) => error.into(),
             // What to sample for jobs is the site's choice, not the caller's.
-            Unwatchable(_) => Self::Environment(Reason::CannotCount, error.to_string()),
+            WatchError(_) => Self::Environment(Reason::CannotCount, error.to_string()),
             StillLocked => Self::Unavailable(Reason::StillLocked, error.to_string()),
             TooMany(_) => Self::Exhausted(error.to_string()),
             NoSuchRun { .. } => Self::NotFound(vec![FieldFault::new(Reason::UnknownJob, "earlier", error)]),

@@ -18,7 +18,7 @@ use super::own_gpus::Permission;
 use super::refusal::Refusal;
 use super::{Collecting, Warning};
 use crate::api::{self, EncodedSample, Reason, v1};
-use crate::sampler::{CompiledWatches, Subscriber, Subscription, TooShort, Wanted};
+use crate::sampler::{CompiledWatches, Subscriber, Subscription, TooShort, WatchSpec};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
@@ -44,7 +44,7 @@ pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call
         return Err(Refusal::invalid("dimensions", format!("name at most {MAX_DIMENSIONS} dimensions")));
     }
     let permit = call.caller.share.stream()?;
-    let wanted = Wanted {
+    let wanted = WatchSpec {
         counters: request.counters,
         selection: Selection { blocks: request.blocks, sets: request.sets, metrics: request.metrics },
         definitions: request.metric_definitions.into_iter().map(Into::into).collect(),
@@ -52,7 +52,7 @@ pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call
             .map(|(arch, sent)| (arch, sent.metrics.into_iter().map(Into::into).collect()))
             .collect(),
         dimensions: request.dimensions,
-        ..Wanted::default()
+        ..WatchSpec::default()
     };
     check_dimensions(&wanted.dimensions, &agents)?;
     let gpus = wanted.compile(&agents, &collecting.host.library())?;

@@ -14,9 +14,9 @@ use crate::device::{Backend, monotonic_now};
 use crate::sampler::{Cause, Engine, Health, LockFiles, Sampler, Subscriber, Subscription, TooShort, lock};
 
 /// How soon the end of a hold's or a job's process is noticed.
-const TIDY_EVERY: Duration = Duration::from_millis(200);
+const HOUSEKEEPING_EVERY: Duration = Duration::from_millis(200);
 /// How often to try again to start the monitor or a job's sampling, and to save running jobs.
-const TIDIES_PER_SAVE: u32 = 25;
+const ROUNDS_PER_SAVE: u32 = 25;
 
 pub struct Collector {
     shared: Arc<Shared>,
@@ -35,7 +35,7 @@ impl Collector {
         lock_files: LockFiles,
         settings: Settings,
     ) -> io::Result<Arc<Self>> {
-        let is_daemon = lock_files.is_daemons();
+        let is_daemon = lock_files.belongs_to_daemon();
         let sampler = Sampler::spawn(Engine::new(backend.clone(), Arc::new(monotonic_now), lock_files))?;
         sampler.limit_memory(settings.max_worker_bytes);
         let shared = Arc::new(Shared { backend, sampler, store, settings: Mutex::new(Arc::new(settings)) });
@@ -50,7 +50,7 @@ impl Collector {
             collector.holds.adopt_locks();
         }
         let weak = Arc::downgrade(&collector);
-        thread::Builder::new().name("tidy".into()).spawn(move || tidy(&weak))?;
+        thread::Builder::new().name("housekeeping".into()).spawn(move || housekeeping(&weak))?;
         Ok(collector)
     }
 
@@ -132,9 +132,9 @@ impl Collector {
     }
 }
 
-fn tidy(collector: &Weak<Collector>) {
+fn housekeeping(collector: &Weak<Collector>) {
     let mut logged_problem = None;
-    for round in (0..TIDIES_PER_SAVE).cycle() {
+    for round in (0..ROUNDS_PER_SAVE).cycle() {
         let Some(collector) = collector.upgrade() else { return };
         collector.jobs.close_missed();
         collector.jobs.follow_queues();
@@ -156,6 +156,6 @@ fn tidy(collector: &Weak<Collector>) {
             logged_problem = problem;
         }
         drop(collector);
-        thread::sleep(TIDY_EVERY);
+        thread::sleep(HOUSEKEEPING_EVERY);
     }
 }

@@ -1,14 +1,14 @@
 //! Why a hold, a job or a subscription is refused.
 
 use crate::device;
-use crate::sampler::Unwatchable;
+use crate::sampler::WatchError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Device(#[from] device::Error),
     #[error("{0}")]
-    Unwatchable(#[from] Unwatchable),
+    WatchError(#[from] WatchError),
     #[error("the worker is stuck in the driver and still has the device lock; see `dmesg`, and try again")]
     StillLocked,
     #[error("there are too many {0} already; let some end")]

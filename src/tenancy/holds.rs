@@ -13,7 +13,7 @@ use super::shared::Shared;
 use super::{Error, Warning};
 use crate::device::lock_file;
 use crate::device::queues::{self, Queues};
-use crate::sampler::{Holder, Yielding, lock};
+use crate::sampler::{Holder, PendingRelease, lock};
 
 const VERSION: u32 = 2;
 const PREFIX: &str = "hold-";
@@ -67,7 +67,7 @@ impl Hold {
     }
 
     /// A child that has outlived the hold's process and really uses one of its cards, as a profiler would.
-    fn heir(&self) -> Option<Process> {
+    fn surviving_child(&self) -> Option<Process> {
         let mut queues = Queues::default();
         queues::processes().into_iter().filter_map(Process::find).find(|process| {
             process.boot_id == self.process.boot_id
@@ -143,10 +143,10 @@ impl Holds {
         }
         let unsaved = self.save(hold);
         holds.push(hold.clone());
-        let yielding = self.tell_sampler(&holds);
+        let release = self.tell_sampler(&holds);
         drop(holds);
         tracing::info!("hold taken {hold}");
-        if !yielding.wait() {
+        if !release.wait() {
             self.end(|known| known == hold, "the worker is stuck with its GPUs");
             return Err(Error::StillLocked);
         }
@@ -200,9 +200,9 @@ impl Holds {
         }
         for mut hold in dead {
             let file_name = hold.file_name();
-            if let Some(heir) = hold.heir() {
-                tracing::info!("hold passed on {hold}: its child {} still uses the GPU", heir.pid);
-                hold.process = heir;
+            if let Some(surviving_child) = hold.surviving_child() {
+                tracing::info!("hold passed on {hold}: its child {} still uses the GPU", surviving_child.pid);
+                hold.process = surviving_child;
                 self.save(&hold);
                 holds.push(hold);
             } else if !hold.cards.is_empty() {
@@ -218,7 +218,7 @@ impl Holds {
         self.shared.store.write(&hold.file_name(), hold).err()
     }
 
-    fn tell_sampler(&self, holds: &[Hold]) -> Yielding {
+    fn tell_sampler(&self, holds: &[Hold]) -> PendingRelease {
         self.shared.sampler.hold(Holder::Processes, holds.iter().flat_map(|hold| hold.cards.clone()).collect())
     }
 }

@@ -13,5 +13,5 @@ mod warning;
 
 pub use collector::Collector;
 pub use error::Error;
-pub use settings::{Duty, MonitorSettings, Settings};
+pub use settings::{DutyCycle, MonitorSettings, Settings};
 pub use warning::Warning;

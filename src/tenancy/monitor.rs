@@ -10,7 +10,7 @@ use rocpmc_core::catalog::Agent;
 use super::process::{boot_clock, boot_clock_at};
 use super::shared::Shared;
 use super::{Error, MonitorSettings, Settings};
-use crate::sampler::{Cause, GpuHealth, Label, RunningTotal, Sample, Subscriber, Subscription, Wanted, lock};
+use crate::sampler::{Cause, GpuHealth, Label, RunningTotal, Sample, Subscriber, Subscription, WatchSpec, lock};
 
 pub struct Monitor {
     shared: Arc<Shared>,
@@ -120,7 +120,7 @@ impl Monitor {
         };
         let mut agents = self.shared.backend.agents()?.to_vec();
         agents.retain(|agent| devices.is_empty() || devices.contains(&agent.index));
-        let gpus = Wanted { with_workings: true, ..wanted }.compile(&agents, &settings.library)?;
+        let gpus = WatchSpec { with_contributions: true, ..wanted }.compile(&agents, &settings.library)?;
         let state = self.state.clone();
         let rest = duty.map_or(Duration::ZERO, |duty| duty.period);
         let sink = Arc::new(move |sample: Sample| {
@@ -185,9 +185,9 @@ impl Readings {
                 *series = new;
             }
             // Prometheus has no place for a mark, so what mixes passes is not exported.
-            let number = match &value.workings {
-                Some(workings) if workings.mixes_passes() => None,
-                Some(workings) if label.is_count => Some(series.total.add(workings)),
+            let number = match &value.contribution {
+                Some(contribution) if contribution.mixes_passes() => None,
+                Some(contribution) if label.is_count => Some(series.total.add(contribution)),
                 Some(_) => value.outcome.number(),
                 None => None,
             };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rocpmc_core::metrics::Library;
 
-use crate::sampler::Wanted;
+use crate::sampler::WatchSpec;
 
 /// What a reload may change.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Settings {
     pub max_worker_bytes: u64,
     pub monitor: Option<MonitorSettings>,
     /// What to sample for a job, and whether to unless it says otherwise.
-    pub for_jobs: Wanted,
+    pub for_jobs: WatchSpec,
     pub sample_jobs: bool,
     pub kept_reports: usize,
     pub longest_job: Duration,
@@ -29,7 +29,7 @@ impl Settings {
             // The real SDK is reported to take 130 MB for one GPU.
             max_worker_bytes: 1 << 30,
             monitor: None,
-            for_jobs: Wanted { with_parts: true, ..Wanted::default() },
+            for_jobs: WatchSpec { with_parts: true, ..WatchSpec::default() },
             sample_jobs: false,
             kept_reports: 1000,
             longest_job: Duration::from_secs(30 * 86_400),
@@ -40,17 +40,17 @@ impl Settings {
 
 #[derive(Clone, Debug)]
 pub struct MonitorSettings {
-    pub wanted: Wanted,
+    pub wanted: WatchSpec,
     pub interval: Duration,
     /// The GPUs to monitor, or none for all.
     pub devices: Vec<u32>,
     /// With no duty cycle, the monitor counts all the time.
-    pub duty: Option<Duty>,
+    pub duty: Option<DutyCycle>,
 }
 
 /// Counting for a part of each period, since even idle profiling queues are reported to slow jobs.
 #[derive(Clone, Copy, Debug)]
-pub struct Duty {
+pub struct DutyCycle {
     pub count_for: Duration,
     pub period: Duration,
 }

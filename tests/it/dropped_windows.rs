@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rocpmc::device::Workload;
-use rocpmc::sampler::Wanted;
+use rocpmc::sampler::WatchSpec;
 
 use crate::faulty_mock::{Fault, Faulty};
 use crate::simulation::{Simulation, phase, wanted};
@@ -22,12 +22,12 @@ fn with_rival(is_there: bool) -> (Simulation, Arc<AtomicBool>) {
 }
 
 #[test]
-fn a_gpu_whose_windows_are_all_dropped_has_a_doubt_and_gives_gaps() {
+fn a_gpu_whose_windows_are_all_dropped_has_a_problem_and_gives_gaps() {
     let (mut simulation, rival) = with_rival(true);
-    let (_, received) = simulation.subscribe(&Wanted::default(), SECOND).unwrap();
+    let (_, received) = simulation.subscribe(&WatchSpec::default(), SECOND).unwrap();
     simulation.run_for(60 * SECOND);
     let gpu = simulation.engine.health().gpus.remove(0);
-    assert!(gpu.gap.is_some() && gpu.doubts[0].to_string().contains("GRBM_COUNT does not fit"), "{gpu:?}");
+    assert!(gpu.gap.is_some() && gpu.problems[0].to_string().contains("GRBM_COUNT does not fit"), "{gpu:?}");
     let samples: Vec<_> = received.lock().unwrap().drain(..).collect();
     assert!(samples.len() >= 59);
     for (_, sample) in samples {
@@ -37,7 +37,7 @@ fn a_gpu_whose_windows_are_all_dropped_has_a_doubt_and_gives_gaps() {
     rival.store(false, Relaxed);
     simulation.run_for(3 * SECOND);
     let gpu = simulation.engine.health().gpus.remove(0);
-    assert!(gpu.gap.is_none() && gpu.doubts.is_empty(), "{gpu:?}");
+    assert!(gpu.gap.is_none() && gpu.problems.is_empty(), "{gpu:?}");
     assert!(received.lock().unwrap().pop().unwrap().1.values.iter().all(|value| value.outcome.number().is_some()));
 }
 
@@ -73,15 +73,15 @@ fn what_is_known_of_a_gpu_outlives_its_subscribers() {
 }
 
 #[test]
-fn short_turns_whose_windows_are_all_dropped_add_up_to_a_doubt() {
+fn short_turns_whose_windows_are_all_dropped_add_up_to_a_problem() {
     let (mut simulation, _rival) = with_rival(true);
-    let mut doubts = Vec::new();
+    let mut problems = Vec::new();
     for _ in 0..3 {
-        let (id, _) = simulation.subscribe(&Wanted::default(), SECOND / 10).unwrap();
+        let (id, _) = simulation.subscribe(&WatchSpec::default(), SECOND / 10).unwrap();
         simulation.run_for(SECOND * 4 / 10);
-        doubts.push(simulation.engine.health().gpus[0].doubts.len());
+        problems.push(simulation.engine.health().gpus[0].problems.len());
         simulation.engine.unsubscribe(id, false);
         simulation.run_for(SECOND);
     }
-    assert_eq!(doubts, [0, 0, 1]);
+    assert_eq!(problems, [0, 0, 1]);
 }

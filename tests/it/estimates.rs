@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rocpmc::device::{Phase, Workload};
-use rocpmc::sampler::{Cause, Wanted};
+use rocpmc::sampler::{Cause, WatchSpec};
 
 use crate::simulation::{Estimate, Simulation, bursts, error_of_total, median, phase, wanted};
 
@@ -106,7 +106,7 @@ fn other_grbm_counters_can_still_be_sampled_beside_the_witnesses() {
 
 #[test]
 fn the_first_sample_covers_one_interval_whenever_it_is_asked_for() {
-    for wanted in [wanted(&["SQ_WAVES"], &[]), Wanted::default()] {
+    for wanted in [wanted(&["SQ_WAVES"], &[]), WatchSpec::default()] {
         for interval in [100, 1000].map(Duration::from_millis) {
             for tenths in 0..10 {
                 let mut simulation = Simulation::new("mi300x", Workload(vec![phase(1000, 0.8)]));
@@ -127,9 +127,9 @@ fn the_first_sample_covers_one_interval_whenever_it_is_asked_for() {
 fn subscribers_that_want_the_same_share_samples_and_keep_their_own_sequence() {
     let mut simulation = Simulation::new("mi300x", Workload::seeded(1));
     let interval = Duration::from_millis(100);
-    let (first, early) = simulation.subscribe(&Wanted::default(), interval).unwrap();
+    let (first, early) = simulation.subscribe(&WatchSpec::default(), interval).unwrap();
     simulation.run_for(interval * 21 / 2);
-    let (_, late) = simulation.subscribe(&Wanted::default(), interval).unwrap();
+    let (_, late) = simulation.subscribe(&WatchSpec::default(), interval).unwrap();
     simulation.run_for(10 * interval);
     let [of_early, of_late] = [&early, &late].map(|received| received.lock().unwrap().last().unwrap().1.clone());
     assert!(Arc::ptr_eq(&of_early.values, &of_late.values) && of_early.sequence > of_late.sequence);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rocpmc::device::worker::Failure;
-use rocpmc::device::{Backend, Counted, Counts, Doubt, Error, Mock, Session, Turn, Turned, Usage};
+use rocpmc::device::{Backend, Error, GpuProblem, GpuToCount, Mock, RegisterCounts, Session, Turn, TurnResult, Usage};
 use rocpmc_core::catalog::{Agent, Register};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Backend for Faulty<Mock> {
         self.inner.confirm(agent, passes)
     }
 
-    fn open(&self, gpus: &[Counted]) -> Result<Box<dyn Session>, Error> {
+    fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error> {
         Ok(Box::new(Faulty { inner: self.inner.open(gpus)?, fault: self.fault, is_on: self.is_on.clone() }))
     }
 }
@@ -47,7 +47,7 @@ impl Session for Faulty<Box<dyn Session>> {
         self.inner.begin()
     }
 
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<Turned>, Failure> {
+    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
         let mut answers = self.inner.turn(turns)?;
         if !self.has(Fault::ClearedRegisters) {
             return Ok(answers);
@@ -56,7 +56,7 @@ impl Session for Faulty<Box<dyn Session>> {
             let left = 0.9 * fastrand::Rng::with_seed(window.end.as_nanos() as u64).f64();
             for counts in &mut window.counts {
                 let values = counts.values.iter().map(|value| (*value as f64 * left) as u64).collect();
-                *counts = Counts::new(counts.shape.clone(), values);
+                *counts = RegisterCounts::new(counts.shape.clone(), values);
             }
         }
         Ok(answers)
@@ -66,8 +66,8 @@ impl Session for Faulty<Box<dyn Session>> {
         self.inner.can_count(gpu, used)
     }
 
-    fn doubts(&self, gpu: u32) -> Vec<Doubt> {
-        self.inner.doubts(gpu)
+    fn problems(&self, gpu: u32) -> Vec<GpuProblem> {
+        self.inner.problems(gpu)
     }
 
     fn usage(&mut self) -> Result<Option<Usage>, Failure> {

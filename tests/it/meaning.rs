@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use rocpmc::device::Workload;
-use rocpmc::sampler::Wanted;
+use rocpmc::sampler::WatchSpec;
 use rocpmc_core::metrics::{Field, Metric};
 use serde_json::{Value, json};
 
@@ -119,10 +119,10 @@ fn watch_and_report_give_the_same_value_for_whatever_plan_accepts() {
         fields: vec![Field::new("Value", formula)],
         ..Metric::default()
     };
-    let mut wanted = Wanted {
+    let mut wanted = WatchSpec {
         counters: passes.concat(),
         definitions: formulas.iter().enumerate().map(define).collect(),
-        ..Wanted::default()
+        ..WatchSpec::default()
     };
     wanted.selection.metrics =
         ["hbm_rate", "hbm_read_bytes", "l2_hit_rate", "vector_l1_hit_rate"].map(Into::into).into();

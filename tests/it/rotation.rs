@@ -5,7 +5,7 @@ use std::time::Duration;
 use rocpmc::api::status_of;
 use rocpmc::api::v1::Status;
 use rocpmc::device::{Phase, Workload};
-use rocpmc::sampler::{Sample, TooShort, Wanted};
+use rocpmc::sampler::{Sample, TooShort, WatchSpec};
 use rocpmc_core::catalog::builtin;
 use rocpmc_core::catalog::{Agent, Catalogs, Install};
 use rocpmc_core::metrics::{Field, Library, Metric};
@@ -22,14 +22,14 @@ fn samples(received: &Received) -> Vec<Sample> {
     received.lock().unwrap().drain(..).map(|(_, sample)| sample).collect()
 }
 
-fn defined(formula: &str) -> Wanted {
-    Wanted {
+fn defined(formula: &str) -> WatchSpec {
+    WatchSpec {
         definitions: vec![Metric {
             id: "mine".into(),
             fields: vec![Field::new("Value", formula)],
             ..Metric::default()
         }],
-        ..Wanted::default()
+        ..WatchSpec::default()
     }
 }
 
@@ -131,7 +131,7 @@ fn a_hold_shows_as_a_gap_and_no_count_is_scaled_across_it() {
     for held in [&[][..], &["0000:05:00"], &[]] {
         simulation.engine.hold(held.iter().map(ToString::to_string).collect());
         simulation.run_for(Duration::from_millis(1100));
-        assert!(simulation.engine.has_yielded());
+        assert!(simulation.engine.has_released_held_cards());
     }
     let samples = samples(&received);
     let seconds = |of_gaps| {
@@ -193,11 +193,11 @@ fn a_name_for_one_gpu_and_for_all_gives_one_value() {
 #[test]
 fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
     let mut simulation = steady();
-    simulation.subscribe(&Wanted::default(), SECOND).unwrap();
+    simulation.subscribe(&WatchSpec::default(), SECOND).unwrap();
     for round in 0..600 {
         simulation.engine.hold((round % 2 == 1).then(|| "0000:05:00".to_owned()).into_iter().collect());
         simulation.run_for(Duration::from_millis(100));
-        assert!(simulation.engine.has_yielded());
+        assert!(simulation.engine.has_released_held_cards());
     }
     assert!((12..=18).contains(&simulation.engine.health().starts), "{:?}", simulation.engine.health());
 }
@@ -226,8 +226,9 @@ fn each_kind_of_value_has_its_status() {
         ("Grid_Size * TCC_HIT", Status::Unsupported),
     ] {
         let mut simulation = steady();
-        let (_, received) =
-            simulation.subscribe(&Wanted { counters: vec!["GRBM_COUNT".into()], ..defined(formula) }, SECOND).unwrap();
+        let (_, received) = simulation
+            .subscribe(&WatchSpec { counters: vec!["GRBM_COUNT".into()], ..defined(formula) }, SECOND)
+            .unwrap();
         simulation.run_for(3 * SECOND);
         let value = samples(&received)[1].values[0].clone();
         assert_eq!(
@@ -284,7 +285,7 @@ fn every_counter_of_every_architecture_can_be_sampled_or_says_why_not() {
     for arch in builtin::architectures() {
         let catalog = Catalogs::builtin().typical(arch).unwrap();
         let usable = catalog.counters.iter().filter(|counter| !counter.uses().is_empty());
-        let all = Wanted { counters: usable.map(|counter| counter.name().into()).collect(), ..Wanted::default() };
+        let all = WatchSpec { counters: usable.map(|counter| counter.name().into()).collect(), ..WatchSpec::default() };
         let watches = all.compile(&[Agent::typical(catalog, 0)], &library).unwrap();
         for (name, reason) in watches[0].1.unsupported() {
             assert!(
@@ -306,7 +307,7 @@ fn metrics_that_multiply_or_deepen_at_every_level_are_refused() {
             is_part: n < 15,
             ..Metric::default()
         };
-        let wanted = Wanted { definitions: (0..16).map(level).collect(), ..Wanted::default() };
+        let wanted = WatchSpec { definitions: (0..16).map(level).collect(), ..WatchSpec::default() };
         let refused = wanted.compile(&agents, &Library::new(Install::new("no-rocm"), &[]).unwrap()).unwrap_err();
         assert!(
             refused.to_string().contains("m15: the formulas that it refers to have more than 10000 terms"),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rocpmc::device::{Backend, Mock, Phase, Workload};
-use rocpmc::sampler::{Engine, LockFiles, Sample, Subscriber, TooShort, Wanted};
+use rocpmc::sampler::{Engine, LockFiles, Sample, Subscriber, TooShort, WatchSpec};
 use rocpmc_core::catalog::{Agent, Catalog, Catalogs, Install};
 use rocpmc_core::metrics::{Library, Selection};
 
@@ -63,12 +63,12 @@ pub fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
     numbers[numbers.len() / 2]
 }
 
-pub fn wanted(counters: &[&str], metrics: &[&str]) -> Wanted {
+pub fn wanted(counters: &[&str], metrics: &[&str]) -> WatchSpec {
     let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
-    Wanted {
+    WatchSpec {
         counters: owned(counters),
         selection: Selection { metrics: owned(metrics), ..Selection::default() },
-        ..Wanted::default()
+        ..WatchSpec::default()
     }
 }
 
@@ -96,7 +96,7 @@ impl Simulation {
     }
 
     /// Some sixty SQ counters, which take eight passes, with these metrics beside them.
-    pub fn eight_passes(&self, metrics: &[&str]) -> Wanted {
+    pub fn eight_passes(&self, metrics: &[&str]) -> WatchSpec {
         let names = self.catalog.counters.iter().filter(|counter| counter.is_basic()).map(|counter| counter.name());
         wanted(
             &names
@@ -109,7 +109,7 @@ impl Simulation {
         )
     }
 
-    pub fn subscribe(&mut self, wanted: &Wanted, interval: Duration) -> Result<(u64, Received), TooShort> {
+    pub fn subscribe(&mut self, wanted: &WatchSpec, interval: Duration) -> Result<(u64, Received), TooShort> {
         let (received, nanos) = (Received::default(), self.nanos.clone());
         let kept = received.clone();
         let sink = Arc::new(move |sample| {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rocpmc::device::{Phase, Workload};
-use rocpmc::sampler::{Sample, Wanted};
-use rocpmc::tenancy::jobs::{Account, Entry};
+use rocpmc::sampler::{Sample, WatchSpec};
+use rocpmc::tenancy::jobs::{JobTotals, JobValue};
 use rocpmc::tenancy::monitor::Readings;
 
 use crate::simulation::{Simulation, phase, wanted};
@@ -23,7 +23,7 @@ fn run(phases: Vec<Phase>, seconds: u32) -> Run {
     let workload = Workload(phases);
     let mut simulation = Simulation::new("mi300x", workload.clone());
     simulation.subscribe(&simulation.eight_passes(&[]), SECOND).unwrap();
-    let wanted = Wanted { with_workings: true, ..wanted(&[WAVES], &["flop_rate", "l2_hit_rate"]) };
+    let wanted = WatchSpec { with_contributions: true, ..wanted(&[WAVES], &["flop_rate", "l2_hit_rate"]) };
     let (_, received) = simulation.subscribe(&wanted, SECOND).unwrap();
     simulation.run_for(seconds * SECOND);
     let samples: Vec<Sample> = received.lock().unwrap().drain(..).map(|(_, sample)| sample).collect();
@@ -37,8 +37,8 @@ fn one_kind() -> Vec<Phase> {
     vec![phase(2017, 0.0), phase(20, 1.0)]
 }
 
-fn job_entry(samples: &[Sample], name: &str) -> Entry {
-    let mut account = Account::default();
+fn job_entry(samples: &[Sample], name: &str) -> JobValue {
+    let mut account = JobTotals::default();
     for sample in samples {
         account.add(sample);
     }

@@ -10,7 +10,7 @@ use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal};
 use serde::Serialize;
 
 use super::counting::Counting;
-use super::refusal::Refusal;
+use super::error::WorkerError;
 use super::{Confirm, Request, Survey, TakeTurns, frame, survey, unframe};
 use crate::device::Usage;
 
@@ -48,14 +48,14 @@ fn answer<'sdk>(
     counting: &mut Option<Counting<'sdk>>,
     request: Request,
 ) -> io::Result<Vec<u8>> {
-    let on = |gpu: u32| -> Result<AgentId, Refusal> {
-        sdk.gpus()?.iter().find(|found| found.gpu_index == gpu).map(|found| found.id).ok_or(Refusal::NoSuchGpu(gpu))
+    let on = |gpu: u32| -> Result<AgentId, WorkerError> {
+        sdk.gpus()?.iter().find(|found| found.gpu_index == gpu).map(|found| found.id).ok_or(WorkerError::NoSuchGpu(gpu))
     };
     match request {
         Request::ListGpus(_) => encode(sdk.gpus().map(|gpus| gpus.iter().map(survey::describe).collect::<Vec<_>>())),
         Request::GetVersion(_) => {
             let Version { major, minor, patch } = sdk.version();
-            encode(Ok::<_, Refusal>([major, minor, patch]))
+            encode(Ok::<_, WorkerError>([major, minor, patch]))
         }
         Request::Survey(Survey { gpu }) => encode(on(gpu).and_then(|agent| Ok(survey::survey(sdk, agent)?))),
         Request::Confirm(Confirm { gpu, passes }) => {
@@ -65,11 +65,11 @@ fn answer<'sdk>(
             encode(Counting::open(sdk, library, &request).map(|opened| counting.insert(opened).handles()))
         }
         Request::TakeTurns(TakeTurns(turns)) => {
-            encode(counting.as_mut().ok_or(Refusal::NotOpen).and_then(|counting| {
+            encode(counting.as_mut().ok_or(WorkerError::NotOpen).and_then(|counting| {
                 turns.into_iter().map(|(gpu, next)| counting.turn(gpu, next)).collect::<Result<Vec<_>, _>>()
             }))
         }
-        Request::GetUsage(_) => encode(Ok::<_, Refusal>(Usage::of_this_process())),
+        Request::GetUsage(_) => encode(Ok::<_, WorkerError>(Usage::of_this_process())),
     }
 }
 

@@ -8,10 +8,10 @@ use rocpmc_sys::{AgentId, Config, CounterId, DimensionInfo, Record, Sampler, Sdk
 use serde_json::json;
 
 use super::call_times::CallTimes;
+use super::error::WorkerError;
 use super::layout::Layout;
-use super::refusal::Refusal;
 use super::{ExtraCounter, GpuToOpen, NextPass, Open, Read, survey};
-use crate::device::{Turned, monotonic_now};
+use crate::device::{TurnResult, monotonic_now};
 
 /// The SDK builds a config's packets in its first start. If that takes this much longer, it is done once more.
 const SLOW_START: Duration = Duration::from_millis(2);
@@ -46,7 +46,8 @@ struct Pass<'sdk> {
     reads: CallTimes,
 }
 
-/// The extra counters as JSON, which is YAML too. Releases before ROCm 7.0 read another shape, and add it to the text of their file.
+/// The extra counters as JSON, which is YAML too. Releases before ROCm 7.0 read another shape, and add it to the text
+/// of their file.
 fn definitions(sdk: &Sdk, extras: &[ExtraCounter]) -> String {
     let source = |extra: &ExtraCounter| match &extra.expression {
         Some(expression) => json!({ "expression": expression }),
@@ -67,7 +68,7 @@ fn definitions(sdk: &Sdk, extras: &[ExtraCounter]) -> String {
 
 impl<'sdk> Counting<'sdk> {
     /// Must be the first thing that the worker does, since definitions cannot be added later.
-    pub fn open(sdk: &'sdk Sdk, library: &Path, request: &Open) -> Result<Self, Refusal> {
+    pub fn open(sdk: &'sdk Sdk, library: &Path, request: &Open) -> Result<Self, WorkerError> {
         if !request.extras.is_empty() {
             sdk.load_definitions(&definitions(sdk, &request.extras))?;
         }
@@ -77,7 +78,7 @@ impl<'sdk> Counting<'sdk> {
             let found = listed
                 .iter()
                 .find(|gpu| gpu.drm_render_minor == *render_minor && survey::describe(gpu).pci_address == *pci_address);
-            let agent = found.ok_or(Refusal::NoSuchGpu(*index))?.id;
+            let agent = found.ok_or(WorkerError::NoSuchGpu(*index))?.id;
             let ids = sdk
                 .counters(agent)?
                 .into_iter()
@@ -88,7 +89,7 @@ impl<'sdk> Counting<'sdk> {
                 Gpu { agent, ids: ids.collect(), passes: HashMap::new(), open: None, starts: CallTimes::of_starts() },
             );
         }
-        let runtime = rocpmc_sys::find_hsa_library(library).ok_or_else(|| Refusal::NoRuntime(library.into()))?;
+        let runtime = rocpmc_sys::find_hsa_library(library).ok_or_else(|| WorkerError::NoRuntime(library.into()))?;
         let sampler = sdk.sampler(&runtime, &gpus.values().map(|gpu| gpu.agent).collect::<Vec<_>>())?;
         Ok(Self { sampler, sdk, gpus })
     }
@@ -97,10 +98,10 @@ impl<'sdk> Counting<'sdk> {
         self.gpus.iter().map(|(index, gpu)| (gpu.agent.0, *index)).collect()
     }
 
-    pub fn turn(&mut self, index: u32, next: Option<NextPass>) -> Result<Turned<Read>, Refusal> {
+    pub fn turn(&mut self, index: u32, next: Option<NextPass>) -> Result<TurnResult<Read>, WorkerError> {
         let Self { sampler, sdk, gpus } = self;
-        let gpu = gpus.get_mut(&index).ok_or(Refusal::NoSuchGpu(index))?;
-        let mut turned = Turned { ended: None, refused: None };
+        let gpu = gpus.get_mut(&index).ok_or(WorkerError::NoSuchGpu(index))?;
+        let mut turned = TurnResult { ended: None, refused: None };
         if let Some(open) = gpu.open.take() {
             turned.ended = Some(gpu.end_window(sampler, sdk, open).map_err(|error| error.to_string()));
         }
@@ -114,13 +115,13 @@ impl<'sdk> Counting<'sdk> {
 }
 
 impl<'sdk> Gpu<'sdk> {
-    fn end_window(&mut self, sampler: &mut Sampler, sdk: &Sdk, open: OpenWindow) -> Result<Read, Refusal> {
-        let pass = self.passes.get_mut(&open.pass).ok_or(Refusal::NotOpen)?;
+    fn end_window(&mut self, sampler: &mut Sampler, sdk: &Sdk, open: OpenWindow) -> Result<Read, WorkerError> {
+        let pass = self.passes.get_mut(&open.pass).ok_or(WorkerError::NotOpen)?;
         // The SDK sends its read to the GPU first, and spends the rest of the call on the answer.
         let end = monotonic_now();
         let records = sampler.sample(self.agent);
         let slack = open.slack + pass.reads.excess(monotonic_now() - end);
-        let values = records.map_err(Refusal::from).and_then(|records| pass.values(sdk, records));
+        let values = records.map_err(WorkerError::from).and_then(|records| pass.values(sdk, records));
         // The counters are stopped even if the read failed.
         let stopped = sampler.stop(self.agent);
         let values = values?;
@@ -135,7 +136,7 @@ impl<'sdk> Gpu<'sdk> {
         Ok(Read { pass: open.pass, start: open.start, end, slack, shapes, values })
     }
 
-    fn begin_window(&mut self, sampler: &mut Sampler, sdk: &'sdk Sdk, next: NextPass) -> Result<(), Refusal> {
+    fn begin_window(&mut self, sampler: &mut Sampler, sdk: &'sdk Sdk, next: NextPass) -> Result<(), WorkerError> {
         let is_new = !self.passes.contains_key(&next.id);
         if is_new {
             self.passes.insert(next.id, self.new_pass(sdk, next.counters)?);
@@ -150,17 +151,17 @@ impl<'sdk> Gpu<'sdk> {
     }
 
     /// Starting the counters is the last thing that the SDK does in the call.
-    fn start(&mut self, sampler: &mut Sampler, pass: usize) -> Result<OpenWindow, Refusal> {
+    fn start(&mut self, sampler: &mut Sampler, pass: usize) -> Result<OpenWindow, WorkerError> {
         let called = monotonic_now();
         sampler.start(self.agent, &self.passes[&pass].config)?;
         let start = monotonic_now();
         Ok(OpenWindow { pass, start, slack: self.starts.excess(start - called) })
     }
 
-    fn new_pass(&self, sdk: &'sdk Sdk, names: Vec<String>) -> Result<Pass<'sdk>, Refusal> {
-        let id = |name: &String| self.ids.get(name).copied().ok_or_else(|| Refusal::NoSuchCounter(name.clone()));
+    fn new_pass(&self, sdk: &'sdk Sdk, names: Vec<String>) -> Result<Pass<'sdk>, WorkerError> {
+        let id = |name: &String| self.ids.get(name).copied().ok_or_else(|| WorkerError::NoSuchCounter(name.clone()));
         let ids: Vec<CounterId> = names.iter().map(id).collect::<Result<_, _>>()?;
-        let counters = ids.iter().map(|id| Ok((*id, sdk.dimensions(*id)?))).collect::<Result<_, Refusal>>()?;
+        let counters = ids.iter().map(|id| Ok((*id, sdk.dimensions(*id)?))).collect::<Result<_, WorkerError>>()?;
         Ok(Pass {
             names,
             config: sdk.create_config(self.agent, &ids)?,
@@ -174,8 +175,8 @@ impl<'sdk> Gpu<'sdk> {
 
 impl Pass<'_> {
     /// Records may change their order, but not their number.
-    fn values(&mut self, sdk: &Sdk, records: &[Record]) -> Result<Vec<u64>, Refusal> {
-        let bad = || Refusal::BadRecords(self.names.join(" "));
+    fn values(&mut self, sdk: &Sdk, records: &[Record]) -> Result<Vec<u64>, WorkerError> {
+        let bad = || WorkerError::BadRecords(self.names.join(" "));
         if self.layout.as_ref().is_none_or(|layout| !layout.fits(records)) {
             let layout = Layout::of(sdk, &self.counters, records).ok_or_else(bad)?;
             if self.layout.as_ref().is_some_and(|old| old.shapes != layout.shapes) {

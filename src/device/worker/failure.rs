@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 /// How long a worker may take to answer or to leave while a hold is waiting for its GPUs.
-pub(super) const HURRIED_TIMEOUT: Duration = Duration::from_millis(200);
+pub(super) const INTERRUPT_AFTER: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     #[error("cannot start the process that loads rocprofiler-sdk: {0}")]
     Spawn(String),
-    #[error("rocprofiler-sdk crashed while {activity} ({status}){last_words}")]
-    Crashed { activity: &'static str, status: String, last_words: String },
+    #[error("rocprofiler-sdk crashed while {activity} ({status}){crash_message}")]
+    Crashed { activity: &'static str, status: String, crash_message: String },
     #[error(
         "rocprofiler-sdk hung for {timeout:?} while {activity}, and was ended; see whether `dmesg` reports a GPU \
          fault, or allow the SDK more time"
@@ -28,9 +28,9 @@ pub enum Failure {
 
 /// Counts the threads that are waiting for a worker to give up its GPUs.
 #[derive(Clone, Default)]
-pub struct Hurry(Arc<AtomicUsize>);
+pub struct Interrupter(Arc<AtomicUsize>);
 
-impl Hurry {
+impl Interrupter {
     pub fn during<T>(&self, wait: impl FnOnce() -> T) -> T {
         self.0.fetch_add(1, Ordering::Relaxed);
         let outcome = wait();
@@ -39,6 +39,6 @@ impl Hurry {
     }
 
     pub(super) fn is_overdue(&self, began: Instant) -> bool {
-        self.0.load(Ordering::Relaxed) > 0 && began.elapsed() >= HURRIED_TIMEOUT
+        self.0.load(Ordering::Relaxed) > 0 && began.elapsed() >= INTERRUPT_AFTER
     }
 }

@@ -13,14 +13,14 @@ pub struct Log {
     /// A pipe that does not block, or `None` once it has closed.
     pub pipe: Option<ChildStderr>,
     unfinished: Vec<u8>,
-    pub last_words: LastWords,
+    pub crash_message: CrashMessage,
     /// The agent handle in each lock warning, if it has one.
     pub lock_warnings: BTreeSet<Option<u64>>,
 }
 
 impl Log {
     pub fn new(pipe: Option<ChildStderr>) -> Self {
-        Self { pipe, unfinished: Vec::new(), last_words: LastWords::default(), lock_warnings: BTreeSet::new() }
+        Self { pipe, unfinished: Vec::new(), crash_message: CrashMessage::default(), lock_warnings: BTreeSet::new() }
     }
 
     /// Takes in what has been written so far.
@@ -45,13 +45,13 @@ impl Log {
         if rocpmc_sys::is_lock_warning(line) {
             self.lock_warnings.insert(rocpmc_sys::lock_warning_agent(line).map(|agent| agent.0));
         }
-        self.last_words.add(line);
+        self.crash_message.add(line);
     }
 }
 
 /// Picks from the log what best explains the worker's death.
 #[derive(Default)]
-pub struct LastWords {
+pub struct CrashMessage {
     lines: Vec<String>,
     state: State,
 }
@@ -67,7 +67,7 @@ enum State {
     AfterCause,
 }
 
-impl LastWords {
+impl CrashMessage {
     fn add(&mut self, line: &str) {
         if line.is_empty() {
             return;
@@ -107,8 +107,8 @@ fn is_about_the_stack(line: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn last_words(log: &str) -> String {
-        let mut words = LastWords::default();
+    fn crash_message(log: &str) -> String {
+        let mut words = CrashMessage::default();
         for line in log.lines() {
             words.add(line.trim());
         }
@@ -120,20 +120,23 @@ mod tests {
         let panic = "a warning\n\nthread 'main' (7) panicked at clock.rs:1:2:\nno clock\n";
         let long_trace = format!("stack backtrace:\n{}", "   0: frame\n      at file.rs\n".repeat(100));
         for ending in ["note: run with `RUST_BACKTRACE=1` for more", &long_trace] {
-            assert_eq!(last_words(&format!("{panic}{ending}")), "thread 'main' (7) panicked at clock.rs:1:2: no clock");
+            assert_eq!(
+                crash_message(&format!("{panic}{ending}")),
+                "thread 'main' (7) panicked at clock.rs:1:2: no clock"
+            );
         }
     }
 
     #[test]
     fn a_fatal_message_keeps_all_its_lines() {
         let log = "W0101 harmless\nF0101 a.cpp:1] No file.\n  Looked in /a\n*** Stack ***\n  @ 0x1 f\nAborted";
-        assert_eq!(last_words(log), "F0101 a.cpp:1] No file. Looked in /a");
-        assert_eq!(last_words("terminate called: X\n  what():  bad"), "terminate called: X what():  bad");
+        assert_eq!(crash_message(log), "F0101 a.cpp:1] No file. Looked in /a");
+        assert_eq!(crash_message("terminate called: X\n  what():  bad"), "terminate called: X what():  bad");
     }
 
     #[test]
     fn any_other_death_keeps_the_line_before_the_stack() {
-        assert_eq!(last_words("first\nsecond\n*** SIGSEGV ***\nPC: @ 0x1\n  @ 0x2"), "second");
-        assert_eq!(last_words(""), "");
+        assert_eq!(crash_message("first\nsecond\n*** SIGSEGV ***\nPC: @ 0x1\n  @ 0x2"), "second");
+        assert_eq!(crash_message(""), "");
     }
 }

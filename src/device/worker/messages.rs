@@ -7,7 +7,7 @@ use rocpmc_core::catalog::{Block, Dimension, Topology};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::device::{Turned, Usage};
+use crate::device::{TurnResult, Usage};
 
 pub trait Question: Into<Request> {
     type Answer: DeserializeOwned;
@@ -41,7 +41,7 @@ questions! {
     Confirm -> Vec<bool>, "checking a pass";
     GetVersion -> [u32; 3], "loading";
     Open -> Vec<(u64, u32)>, "setting up counting";
-    TakeTurns -> Vec<Turned<Read>>, "counting";
+    TakeTurns -> Vec<TurnResult<Read>>, "counting";
     GetUsage -> Usage, "counting";
 }
 

@@ -6,17 +6,17 @@
 mod call_times;
 mod child;
 mod counting;
+mod error;
 mod failure;
+mod idle_worker;
 mod layout;
 mod log;
 mod messages;
 mod parent;
-mod refusal;
-mod spare;
 mod survey;
 
 pub use child::serve;
-pub use failure::{Failure, Hurry};
+pub use failure::{Failure, Interrupter};
+pub use idle_worker::IdleWorker;
 pub use messages::*;
 pub use parent::Worker;
-pub use spare::Spare;

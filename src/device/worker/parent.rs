@@ -13,12 +13,12 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::failure::{Failure, HURRIED_TIMEOUT, Hurry};
+use super::failure::{Failure, INTERRUPT_AFTER, Interrupter};
 use super::log::Log;
 use super::{Question, Request, frame, unframe};
 
 /// How long a worker may take to stop its counters and leave, before it is killed.
-const FAREWELL_TIMEOUT: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a killed worker may take to die. One that is stuck in the driver takes longer.
 const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -33,7 +33,7 @@ pub struct Worker {
     timeout: Duration,
     received: Vec<u8>,
     is_killed: bool,
-    hurry: Hurry,
+    interrupter: Interrupter,
 }
 
 impl Worker {
@@ -66,7 +66,7 @@ impl Worker {
                 timeout,
                 received: Vec::new(),
                 is_killed: false,
-                hurry: Hurry::default(),
+                interrupter: Interrupter::default(),
             };
             worker.log.pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
             Ok(worker)
@@ -78,8 +78,8 @@ impl Worker {
         self.child.as_ref().map(Child::id)
     }
 
-    pub fn heed(&mut self, hurry: Hurry) {
-        self.hurry = hurry;
+    pub fn set_interrupter(&mut self, interrupter: Interrupter) {
+        self.interrupter = interrupter;
     }
 
     pub fn shorten_timeout(&mut self, timeout: Duration) {
@@ -105,11 +105,11 @@ impl Worker {
             Err(_) => {
                 let status = self.kill().map_or_else(|| "it has not ended yet".into(), |status| status.to_string());
                 self.log.drain();
-                let mut last_words = self.log.last_words.text();
-                if !last_words.is_empty() {
-                    last_words.insert_str(0, "; it said: ");
+                let mut crash_message = self.log.crash_message.text();
+                if !crash_message.is_empty() {
+                    crash_message.insert_str(0, "; it said: ");
                 }
-                Err(Failure::Crashed { activity: Q::ACTIVITY, status, last_words })
+                Err(Failure::Crashed { activity: Q::ACTIVITY, status, crash_message })
             }
         }
     }
@@ -136,7 +136,7 @@ impl Worker {
             if let Some(answer) = unframe(&self.received) {
                 return answer;
             }
-            if !has_answer && self.hurry.is_overdue(began) {
+            if !has_answer && self.interrupter.is_overdue(began) {
                 return Err(ErrorKind::Interrupted.into());
             }
         }
@@ -147,7 +147,7 @@ impl Worker {
         let left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
         let sources = [self.socket.as_fd()].into_iter().chain(self.log.pipe.as_ref().map(AsFd::as_fd));
         let mut sources: Vec<PollFd> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        let timeout = left.min(HURRIED_TIMEOUT).try_into().ok();
+        let timeout = left.min(INTERRUPT_AFTER).try_into().ok();
         rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
         let is_ready = |position: usize| sources.get(position).is_some_and(|source| !source.revents().is_empty());
         Ok((is_ready(0), is_ready(1)))
@@ -156,25 +156,23 @@ impl Worker {
     /// Lets the worker stop its counters, and sees it dead. False if it is stuck.
     pub fn end(&mut self) -> bool {
         self.socket.shutdown(Shutdown::Both).ok();
-        self.await_death(if self.is_killed { Duration::ZERO } else { FAREWELL_TIMEOUT })
-            .or_else(|| self.kill())
-            .is_some()
+        self.await_death(if self.is_killed { Duration::ZERO } else { EXIT_TIMEOUT }).or_else(|| self.kill()).is_some()
     }
 
     /// Kills the worker. Only the first call waits for its death.
     fn kill(&mut self) -> Option<ExitStatus> {
         self.child.as_mut()?.kill().ok();
-        let patience = if std::mem::replace(&mut self.is_killed, true) { Duration::ZERO } else { DEATH_TIMEOUT };
-        self.await_death(patience)
+        let timeout = if std::mem::replace(&mut self.is_killed, true) { Duration::ZERO } else { DEATH_TIMEOUT };
+        self.await_death(timeout)
     }
 
     fn await_death(&mut self, timeout: Duration) -> Option<ExitStatus> {
         let began = Instant::now();
         loop {
             // Only the wait for a clean exit can be cut short, since the locks are not free before the worker is dead.
-            let is_hurried = !self.is_killed && self.hurry.is_overdue(began);
+            let is_interrupted = !self.is_killed && self.interrupter.is_overdue(began);
             match self.child.as_mut()?.try_wait().ok()? {
-                None if began.elapsed() < timeout && !is_hurried => thread::sleep(Duration::from_millis(1)),
+                None if began.elapsed() < timeout && !is_interrupted => thread::sleep(Duration::from_millis(1)),
                 status => return status,
             }
         }

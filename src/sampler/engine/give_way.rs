@@ -12,7 +12,7 @@ use crate::sampler::{Cause, Gap};
 
 /// A little longer than the usual window, whose own scan then makes this one needless.
 const SCAN_EVERY: Duration = Duration::from_millis(60);
-const UNSURE: &str = "a process on this GPU could not be checked in time for being a profiler";
+const NOT_CHECKED: &str = "a process on this GPU could not be checked in time for being a profiler";
 
 impl Engine {
     /// Replaces the held cards, and ends a worker that has any of them.
@@ -46,9 +46,9 @@ impl Engine {
             return;
         }
         self.next_scan = Some((self.clock)() + SCAN_EVERY);
-        let unsure = self.scanner.scan();
-        for sampled in self.sampled_gpus.values_mut().filter(|sampled| unsure.contains(sampled.agent.card())) {
-            sampled.withdraw_window(Gap::new(Cause::NotScheduled, UNSURE));
+        let unchecked = self.scanner.scan();
+        for sampled in self.sampled_gpus.values_mut().filter(|sampled| unchecked.contains(sampled.agent.card())) {
+            sampled.withdraw_window(Gap::new(Cause::NotScheduled, NOT_CHECKED));
         }
         if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.scanner.cards())) {
             self.end_worker();
@@ -56,7 +56,7 @@ impl Engine {
     }
 
     /// Why a card is left to a profiler, if it is.
-    pub(super) fn why_lent(&self, card: &str) -> Option<Gap> {
+    pub(super) fn why_held(&self, card: &str) -> Option<Gap> {
         if self.held.contains(card) {
             return Some(Gap::new(Cause::Held, "the GPU is held for a profiler; `rocpmc status` shows by whom"));
         }

@@ -9,15 +9,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::outlet::Outlet;
+use super::recipient::Recipient;
 use super::restarts::{Backoff, RestartBudget};
-use super::sampled_gpu::{Planner, SampledGpu};
+use super::sampled_gpu::{PlanCache, SampledGpu};
 use super::stream::Stream;
-use super::witness::Witness;
+use super::window_check::WindowCheck;
 use super::{Cause, CompiledWatches, Gap, Health, LockFiles, Sink, rotation};
 use crate::device::profilers::Scanner;
-use crate::device::worker::{Failure, Hurry};
-use crate::device::{Backend, Clock, Doubt, ScriptedHolds, Session, Turn};
+use crate::device::worker::{Failure, Interrupter};
+use crate::device::{Backend, Clock, GpuProblem, ScriptedHolds, Session, Turn};
 
 /// How often to look whether a GPU that cannot be sampled now can.
 const RETRY: Duration = Duration::from_millis(100);
@@ -51,15 +51,15 @@ pub struct Engine {
     /// The cards that holds and jobs keep from being sampled.
     held: BTreeSet<String>,
     /// Lets another thread cut a worker's hang short.
-    pub(super) hurry: Hurry,
+    pub(super) interrupter: Interrupter,
     scanner: Scanner,
     scripted: ScriptedHolds,
     /// `None` while no real GPU has a subscriber.
     next_scan: Option<Duration>,
     sampled_gpus: BTreeMap<u32, SampledGpu>,
     /// The checks of the GPUs that have had subscribers, and have none now.
-    resting_witnesses: BTreeMap<u32, Witness>,
-    planner: Planner,
+    idle_checks: BTreeMap<u32, WindowCheck>,
+    plan_cache: PlanCache,
     worker: Option<Running>,
     /// Workers that were told to end, and have not.
     stuck: Vec<Running>,
@@ -67,7 +67,7 @@ pub struct Engine {
     restart_budget: RestartBudget,
     backoff: Backoff,
     /// Until then each call goes to the worker alone, so that a crash has one pass to blame.
-    careful_until: Duration,
+    isolate_calls_until: Duration,
     health: Health,
 }
 
@@ -92,19 +92,19 @@ impl Engine {
             clock,
             max_worker_bytes: u64::MAX,
             held: BTreeSet::new(),
-            hurry: Hurry::default(),
+            interrupter: Interrupter::default(),
             scanner: Scanner::default(),
             scripted: ScriptedHolds::default(),
             next_scan: None,
             sampled_gpus: BTreeMap::new(),
-            resting_witnesses: BTreeMap::new(),
-            planner: Planner::default(),
+            idle_checks: BTreeMap::new(),
+            plan_cache: PlanCache::default(),
             worker: None,
             lock_files,
             restart_budget: RestartBudget::default(),
             backoff: Backoff::default(),
             stuck: Vec::new(),
-            careful_until: Duration::ZERO,
+            isolate_calls_until: Duration::ZERO,
             health: Health::default(),
         }
     }
@@ -114,12 +114,12 @@ impl Engine {
         let mut plans = Vec::new();
         for (agent, watch) in &subscriber.gpus {
             let sampled = self.sampled_gpus.entry(agent.index).or_insert_with(|| {
-                let witness = self.resting_witnesses.remove(&agent.index).unwrap_or_default();
-                SampledGpu::new(agent.clone(), watch.catalog.clone(), witness)
+                let window_check = self.idle_checks.remove(&agent.index).unwrap_or_default();
+                SampledGpu::new(agent.clone(), watch.catalog.clone(), window_check)
             });
-            plans.push(sampled.merged(Some(watch), &mut self.planner));
+            plans.push(sampled.merged(Some(watch), &mut self.plan_cache));
         }
-        let passes = plans.iter().map(|(_, programs)| programs.len()).max().unwrap_or(0);
+        let passes = plans.iter().map(|(_, passes)| passes.len()).max().unwrap_or(0);
         let shortest = rotation::shortest_interval(passes, self.sampled_gpus.len());
         let outcome = if subscriber.stretch || subscriber.interval >= shortest {
             Ok(subscriber.interval.max(shortest))
@@ -129,9 +129,9 @@ impl Engine {
         let now = (self.clock)();
         for ((agent, watch), plan) in subscriber.gpus.into_iter().zip(plans) {
             if let (Ok(interval), Some(sampled)) = (outcome, self.sampled_gpus.get_mut(&agent.index)) {
-                let outlet = Outlet::new(id, subscriber.sink.clone());
+                let recipient = Recipient::new(id, subscriber.sink.clone());
                 let watch = sampled.shared_watch(watch);
-                sampled.streams.push(Stream::new(outlet, agent, watch, interval, subscriber.cumulative, now));
+                sampled.streams.push(Stream::new(recipient, agent, watch, interval, subscriber.cumulative, now));
                 sampled.adopt(plan);
             }
         }
@@ -145,8 +145,8 @@ impl Engine {
         for sampled in self.sampled_gpus.values_mut() {
             let Some(stream) = sampled.streams.iter_mut().find(|stream| stream.serves(id)) else { continue };
             stream.remove(id, flush, now);
-            sampled.streams.retain(|stream| !stream.outlets.is_empty());
-            let plan = sampled.merged(None, &mut self.planner);
+            sampled.streams.retain(|stream| !stream.recipients.is_empty());
+            let plan = sampled.merged(None, &mut self.plan_cache);
             sampled.adopt(plan);
         }
         self.rearrange();
@@ -154,7 +154,7 @@ impl Engine {
 
     fn rearrange(&mut self) {
         for (index, unwanted) in self.sampled_gpus.extract_if(.., |_, sampled| sampled.streams.is_empty()) {
-            self.resting_witnesses.insert(index, unwanted.witness);
+            self.idle_checks.insert(index, unwanted.window_check);
         }
         // The budget is for restarts. Commands that sample one after another each start afresh.
         if self.sampled_gpus.is_empty() {
@@ -164,7 +164,7 @@ impl Engine {
         for (index, sampled) in &mut self.sampled_gpus {
             // A GPU that is wanted anew is served by a worker that still has it, unless that was refused its lock.
             if let Some(Running { session, .. }) = &self.worker
-                && !session.doubts(*index).contains(&Doubt::LockTaken)
+                && !session.problems(*index).contains(&GpuProblem::LockTaken)
                 && sampled.uses().into_iter().all(|used| session.can_count(*index, used))
             {
                 sampled.is_served = true;
@@ -188,7 +188,7 @@ impl Engine {
     }
 
     /// Whether no worker has the device lock of a held card.
-    pub fn has_yielded(&self) -> bool {
+    pub fn has_released_held_cards(&self) -> bool {
         !self.worker.iter().chain(&self.stuck).any(|worker| worker.has_any(&self.held))
     }
 
@@ -233,16 +233,16 @@ impl Engine {
     fn turn(&mut self) -> Result<(), Failure> {
         let now = (self.clock)();
         self.give_way(now);
-        let mut is_careful = now < self.careful_until;
+        let mut isolates_calls = now < self.isolate_calls_until;
         let mut turns = Vec::new();
         for (gpu, sampled) in &mut self.sampled_gpus {
             if sampled.is_served && sampled.next_turn <= now {
-                is_careful |= sampled.has_failures();
+                isolates_calls |= sampled.has_failures();
                 sampled.schedule_next_turn(now);
                 turns.push(Turn { gpu: *gpu, next: sampled.choose(now) });
             }
         }
-        if !is_careful {
+        if !isolates_calls {
             return self.take(&turns);
         }
         for turn in turns {
@@ -275,9 +275,9 @@ impl Engine {
         let now = (self.clock)();
         for (turn, answer) in turns.iter().zip(answers) {
             let Some(sampled) = self.sampled_gpus.get_mut(&turn.gpu) else { continue };
-            sampled.close(answer.ended, session.doubts(turn.gpu), now);
-            if let Some(program) = &turn.next {
-                sampled.opened(program.clone(), answer.refused, before);
+            sampled.close(answer.ended, session.problems(turn.gpu), now);
+            if let Some(pass) = &turn.next {
+                sampled.opened(pass.clone(), answer.refused, before);
             }
         }
         Ok(())
@@ -285,9 +285,11 @@ impl Engine {
 
     /// Starts nothing more on a GPU whose device lock another profiler has.
     fn give_way(&mut self, now: Duration) {
-        for sampled in self.sampled_gpus.values_mut().filter(|sampled| sampled.doubts.contains(&Doubt::LockTaken)) {
-            tracing::warn!(gpu = sampled.agent.index, "{}", Doubt::LockTaken);
-            sampled.aside.fail(Gap::new(Cause::Held, Doubt::LockTaken), now, LOCK_BACKOFF.0, LOCK_BACKOFF.1);
+        for sampled in
+            self.sampled_gpus.values_mut().filter(|sampled| sampled.problems.contains(&GpuProblem::LockTaken))
+        {
+            tracing::warn!(gpu = sampled.agent.index, "{}", GpuProblem::LockTaken);
+            sampled.backoff.fail(Gap::new(Cause::Held, GpuProblem::LockTaken), now, LOCK_BACKOFF.0, LOCK_BACKOFF.1);
             sampled.unserve();
         }
     }

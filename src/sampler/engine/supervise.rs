@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Engine, Running};
 use crate::device::worker::Failure;
-use crate::device::{self, Counted};
+use crate::device::{self, GpuToCount};
 use crate::sampler::restarts::Backoff;
 use crate::sampler::sampled_gpu::SampledGpu;
 use crate::sampler::{Cause, Gap};
@@ -17,7 +17,7 @@ const WORKER_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Durati
 const GPU_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(600));
 /// Earlier failures are forgotten once a worker has lived this long.
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
-const CAREFUL_FOR: Duration = Duration::from_secs(10);
+const ISOLATE_CALLS_FOR: Duration = Duration::from_secs(10);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const RESTARTING: &str = "the worker is restarting, because the GPUs or counters to sample have changed";
 const STUCK: &str = "an earlier worker is stuck in the driver with this GPU's device lock; see `dmesg`";
@@ -62,8 +62,8 @@ impl Engine {
     /// The GPUs that nothing stands in the way of, with their lock files taken.
     fn claim_wanted(&mut self, now: Duration) -> Vec<u32> {
         let is_free = |sampled: &&SampledGpu| {
-            sampled.aside.waiting(now).is_none()
-                && self.why_lent(sampled.agent.card()).is_none()
+            sampled.backoff.waiting(now).is_none()
+                && self.why_held(sampled.agent.card()).is_none()
                 && !self.is_stuck(sampled.agent.card())
         };
         let free: Vec<&SampledGpu> = self.sampled_gpus.values().filter(is_free).collect();
@@ -74,13 +74,13 @@ impl Engine {
 
     pub(super) fn why_unserved(&self, sampled: &SampledGpu, now: Duration) -> Gap {
         let card = sampled.agent.card();
-        if let Some(gap) = self.why_lent(card) {
+        if let Some(gap) = self.why_held(card) {
             return gap;
         }
         if self.is_stuck(card) {
             return Gap::new(Cause::Failed, STUCK);
         }
-        if let Some(cause) = sampled.aside.waiting(now) {
+        if let Some(cause) = sampled.backoff.waiting(now) {
             return cause.clone();
         }
         if let Some(cause) = self.lock_files.why_refused(card) {
@@ -102,9 +102,9 @@ impl Engine {
         let counted = gpus
             .iter()
             .map(|gpu| &self.sampled_gpus[gpu])
-            .map(|sampled| Counted { agent: &sampled.agent, uses: sampled.uses() });
+            .map(|sampled| GpuToCount { agent: &sampled.agent, uses: sampled.uses() });
         let mut session = self.backend.open(&counted.collect::<Vec<_>>())?;
-        session.heed(self.hurry.clone());
+        session.set_interrupter(self.interrupter.clone());
         let begun = session.begin();
         let gpus = gpus.iter().map(|gpu| (*gpu, self.sampled_gpus[gpu].agent.card().into())).collect();
         let running = Running { session, gpus, opened: (self.clock)(), next_check: Duration::ZERO };
@@ -143,12 +143,12 @@ impl Engine {
             match &opened {
                 Ok(worker) => {
                     sampled.is_served = true;
-                    sampled.doubts = worker.session.doubts(*gpu);
+                    sampled.problems = worker.session.problems(*gpu);
                 }
                 Err(_) => sampled.is_suspect = several && self.backoff.failures > 1,
             }
-            for doubt in &sampled.doubts {
-                tracing::warn!(gpu, "values are withheld: {doubt}");
+            for problem in &sampled.problems {
+                tracing::warn!(gpu, "values are withheld: {problem}");
             }
         }
         if let Ok(worker) = opened {
@@ -168,7 +168,7 @@ impl Engine {
             }
             Err(device::Error::Worker(Failure::Interrupted)) => return,
             Err(error) => {
-                tracing::warn!(?gpus, "setting aside: {error}");
+                tracing::warn!(?gpus, "setting backoff: {error}");
                 Some(error)
             }
         };
@@ -176,7 +176,7 @@ impl Engine {
         for (_, sampled) in self.sampled_gpus.iter_mut().filter(|(gpu, _)| gpus.contains(gpu)) {
             sampled.is_suspect = failure.is_some();
             if let Some(error) = &failure {
-                sampled.aside.fail(Gap::new(Cause::Failed, error), now, GPU_BACKOFF.0, GPU_BACKOFF.1);
+                sampled.backoff.fail(Gap::new(Cause::Failed, error), now, GPU_BACKOFF.0, GPU_BACKOFF.1);
             }
         }
     }
@@ -195,7 +195,8 @@ impl Engine {
         let now = (self.clock)();
         self.health.failures += 1;
         self.health.last_failure = Some(cause.detail.clone());
-        self.careful_until = self.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1) + CAREFUL_FOR;
+        self.isolate_calls_until =
+            self.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1) + ISOLATE_CALLS_FOR;
         self.end_worker();
     }
 

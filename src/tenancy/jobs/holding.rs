@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{Assignment, Job, JobHold, Jobs, Mode, NO_OWNER};
 use crate::device::queues::{self, Queues};
-use crate::sampler::{Holder, Yielding, lock};
+use crate::sampler::{Holder, PendingRelease, lock};
 use crate::tenancy::Warning;
 use crate::tenancy::process::Process;
 
@@ -75,16 +75,16 @@ impl Job {
 
 impl Jobs {
     /// Works out anew which cards each job holds, and tells the sampler.
-    pub(super) fn apply_holds(&self) -> Yielding {
+    pub(super) fn apply_holds(&self) -> PendingRelease {
         let _applying = lock(&self.applying_holds);
         let assignments = self.assignments();
         let asking: Vec<Job> =
-            lock(&self.ledger).running().filter(|run| run.job.mode == Mode::Held).map(|run| run.job.clone()).collect();
+            lock(&self.table).running().filter(|run| run.job.mode == Mode::Held).map(|run| run.job.clone()).collect();
         let mut all_cards = BTreeSet::new();
         for job in asking {
             let cards = job.cards_to_hold(&assignments);
             all_cards.extend(cards.clone());
-            if let Some(run) = lock(&self.ledger).run(job.serial) {
+            if let Some(run) = lock(&self.table).run(job.serial) {
                 run.job.set_held_cards(cards);
             }
         }
@@ -93,7 +93,7 @@ impl Jobs {
 
     /// Queues come and go with no word to the daemon.
     pub(in crate::tenancy) fn follow_queues(&self) {
-        let is_any_asked_for = lock(&self.ledger).running().any(|run| run.job.mode == Mode::Held);
+        let is_any_asked_for = lock(&self.table).running().any(|run| run.job.mode == Mode::Held);
         if is_any_asked_for {
             self.apply_holds();
         }

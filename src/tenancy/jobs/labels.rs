@@ -14,7 +14,9 @@ pub type Labels = BTreeMap<String, String>;
 pub enum BadLabel {
     #[error("a job has at most {MAX_LABELS} labels")]
     TooMany,
-    #[error("`{0:.80}` is not a valid label name, which is a letter, then letters, digits and `_`, up to {MAX_NAME_BYTES}")]
+    #[error(
+        "`{0:.80}` is not a valid label name, which is a letter, then letters, digits and `_`, up to {MAX_NAME_BYTES}"
+    )]
     Name(String),
     #[error("the label `{0}` is taken on a job's series in Prometheus; choose another name")]
     Reserved(String),

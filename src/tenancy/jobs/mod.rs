@@ -1,25 +1,25 @@
 //! Starting, stopping and saving jobs.
 
-mod account;
-mod errors;
+mod error_estimate;
+mod exclusive_use;
 mod holding;
 mod labels;
-mod ledger;
 mod record;
 mod sampling;
-mod sole_use;
+mod table;
+mod totals;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use account::{Account, Entry};
+pub use exclusive_use::ExclusiveUse;
 pub use labels::{Labels, check_labels};
-use ledger::{Ledger, Run};
 pub use record::{Job, JobGpu, JobHold, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
 use record::{PREFIX, VERSION};
 use rocpmc_core::catalog::{Agent, card_of};
-pub use sole_use::SoleUse;
+use table::{JobTable, Run};
+pub use totals::{JobTotals, JobValue};
 
 use super::process::Process;
 use super::shared::Shared;
@@ -56,7 +56,7 @@ impl Assignment {
 pub struct Jobs {
     shared: Arc<Shared>,
     /// The sampler takes this lock to add a sample, so nothing may wait while holding it.
-    ledger: Arc<Mutex<Ledger>>,
+    table: Arc<Mutex<JobTable>>,
     /// This lock is held while a job's file is written, so that no older copy replaces a newer one.
     saving: Mutex<()>,
     /// Starts take turns, so that a client's retry is never taken for another run.
@@ -71,25 +71,25 @@ fn read(store: &Store, name: &str) -> Option<Job> {
 
 impl Jobs {
     pub(super) fn load(shared: Arc<Shared>) -> Self {
-        let mut ledger = Ledger::default();
+        let mut table = JobTable::default();
         let mut running = Vec::new();
         for name in shared.store.names(PREFIX) {
             let Some(job) = read(&shared.store, &name) else { continue };
-            ledger.last_serial = ledger.last_serial.max(job.serial);
-            ledger.last_closing_serial = ledger.last_closing_serial.max(job.closing_serial);
+            table.last_serial = table.last_serial.max(job.serial);
+            table.last_closing_serial = table.last_closing_serial.max(job.closing_serial);
             if job.state == State::Running {
                 running.push(job);
             } else {
-                ledger.archived.insert((job.closing_serial, name));
+                table.archived.insert((job.closing_serial, name));
             }
         }
         // This may close a run, so it waits until the last closing serial is known.
         for job in running {
-            ledger.begin(Run { job, subscription: None });
+            table.begin(Run { job, subscription: None });
         }
         let jobs = Self {
             shared,
-            ledger: Arc::new(Mutex::new(ledger)),
+            table: Arc::new(Mutex::new(table)),
             saving: Mutex::default(),
             starting: Mutex::default(),
             applying_holds: Mutex::default(),
@@ -100,15 +100,15 @@ impl Jobs {
     }
 
     pub fn running(&self) -> Vec<Job> {
-        lock(&self.ledger).running().map(|run| run.job.clone()).collect()
+        lock(&self.table).running().map(|run| run.job.clone()).collect()
     }
 
     /// The runs that are over, newest first. A file is read only when the iterator comes to it.
     pub fn closed(&self) -> impl Iterator<Item = Job> {
-        let ledger = lock(&self.ledger);
+        let table = lock(&self.table);
         let mut by_name: BTreeMap<String, Option<Job>> =
-            ledger.archived.iter().map(|(_, name)| (name.clone(), None)).collect();
-        for Run { job, .. } in ledger.runs.iter().filter(|run| run.job.state != State::Running) {
+            table.archived.iter().map(|(_, name)| (name.clone(), None)).collect();
+        for Run { job, .. } in table.runs.iter().filter(|run| run.job.state != State::Running) {
             by_name.insert(job.file_name(), Some(job.clone()));
         }
         by_name.into_iter().rev().filter_map(|(name, in_memory)| in_memory.or_else(|| read(&self.shared.store, &name)))
@@ -116,7 +116,7 @@ impl Jobs {
 
     pub fn assignments(&self) -> Vec<Assignment> {
         let mut assignments = Vec::new();
-        for Run { job, .. } in lock(&self.ledger).running() {
+        for Run { job, .. } in lock(&self.table).running() {
             for gpu in &job.gpus {
                 let pci_address = gpu.pci_address.clone();
                 assignments.push(Assignment { job: job.id.clone(), owner: job.owner, pci_address });
@@ -127,16 +127,16 @@ impl Jobs {
 
     /// The run of a job that is so many `earlier` than its latest.
     pub fn report(&self, id: &str, earlier: usize) -> Result<Job, Error> {
-        let ledger = lock(&self.ledger);
-        let serials = ledger.serials_of(id);
+        let table = lock(&self.table);
+        let serials = table.serials_of(id);
         if serials.is_empty() {
             return Err(Error::NoSuchJob(id.into()));
         }
         let Some(&serial) = serials.iter().nth_back(earlier) else {
             return Err(Error::NoSuchRun { id: id.into(), earlier_runs: serials.len() - 1 });
         };
-        let in_memory = ledger.in_memory(serial);
-        drop(ledger);
+        let in_memory = table.in_memory(serial);
+        drop(table);
         let found = in_memory.or_else(|| read(&self.shared.store, &record::file_name(serial, id)));
         let mut job = found.ok_or_else(|| Error::NoSuchJob(id.into()))?;
         if job.state == State::Running {
@@ -146,8 +146,9 @@ impl Jobs {
         Ok(job)
     }
 
-    /// Starting a running job with the same options only renews the time limit. With other options, the running job is closed first.
-    /// A job that cannot be saved or sampled starts all the same, with a warning: who may hold its GPUs depends on it.
+    /// Starting a running job with the same options only renews the time limit. With other options, the running job is
+    /// closed first. A job that cannot be saved or sampled starts all the same, with a warning: who may hold its GPUs
+    /// depends on it.
     pub(super) fn start(&self, start: JobStart) -> Result<(Job, Vec<Warning>), Error> {
         let default_mode = if self.shared.settings().sample_jobs { Mode::Sampled } else { Mode::Recorded };
         let mut job = Job::new(start.id, start.owner, start.mode.unwrap_or(default_mode), &start.agents);
@@ -161,8 +162,8 @@ impl Jobs {
             None => warnings.extend(self.begin(&mut job)?),
         }
         drop(starting);
-        let yielding = self.apply_holds();
-        let job = lock(&self.ledger).in_memory(job.serial).unwrap_or(job);
+        let release = self.apply_holds();
+        let job = lock(&self.table).in_memory(job.serial).unwrap_or(job);
         warnings.extend(job.warning_of_hold());
         for gpu in &job.gpus {
             if let Some(why) = &gpu.obstacle {
@@ -170,7 +171,7 @@ impl Jobs {
             }
         }
         warnings.extend(self.save_one(job.serial).map(Warning::ReportUnsaved));
-        if job.hold.is_some() && !yielding.wait() {
+        if job.hold.is_some() && !release.wait() {
             return Err(Error::StillLocked);
         }
         Ok((job, warnings))
@@ -178,8 +179,8 @@ impl Jobs {
 
     /// The running job that is the same as `asked`, if there is one, with the time limit counted from now.
     fn renew(&self, asked: &Job) -> Option<Job> {
-        let mut ledger = lock(&self.ledger);
-        let job = ledger.running_under(&asked.id).filter(|job| job.has_options_of(asked))?;
+        let mut table = lock(&self.table);
+        let job = table.running_under(&asked.id).filter(|job| job.has_options_of(asked))?;
         if let Some(limit) = asked.time_limit {
             job.time_limit = Some(job.age() + limit);
         }
@@ -188,25 +189,25 @@ impl Jobs {
 
     /// Returns a warning if that closes an earlier run.
     fn begin(&self, job: &mut Job) -> Result<Option<Warning>, Error> {
-        let mut ledger = lock(&self.ledger);
-        let earlier = ledger.running_under(&job.id).map(|earlier| earlier.serial);
-        if earlier.is_none() && ledger.running().count() >= MAX_RUNNING {
+        let mut table = lock(&self.table);
+        let earlier = table.running_under(&job.id).map(|earlier| earlier.serial);
+        if earlier.is_none() && table.running().count() >= MAX_RUNNING {
             return Err(Error::TooMany("running jobs"));
         }
-        job.serial = job.serial.max(ledger.last_serial + 1);
-        ledger.last_serial = job.serial;
-        drop(ledger);
+        job.serial = job.serial.max(table.last_serial + 1);
+        table.last_serial = job.serial;
+        drop(table);
         let sampling = self.prepare_sampling(job);
         let mut warning = None;
         if let Some(earlier) = earlier {
-            self.close(earlier, ledger::started_again());
+            self.close(earlier, table::started_again());
             self.save_one(earlier);
             warning = Some(Warning::JobRestarted(job.id.clone()));
         }
-        let mut ledger = lock(&self.ledger);
+        let mut table = lock(&self.table);
         let mut run = Run { job: job.clone(), subscription: None };
         self.begin_sampling(&mut run, sampling);
-        ledger.begin(run);
+        table.begin(run);
         tracing::info!("job started {job} mode={:?}", job.mode);
         Ok(warning)
     }
@@ -224,22 +225,22 @@ impl Jobs {
 
     /// A job that is stopped ran until now, and any other until it was last seen. `None` if it was closed already.
     fn close(&self, serial: u64, state: State) -> Option<Job> {
-        let subscription = lock(&self.ledger).run(serial).and_then(|run| run.subscription.take());
+        let subscription = lock(&self.table).run(serial).and_then(|run| run.subscription.take());
         if let Some(subscription) = subscription {
             subscription.finish();
         }
-        let mut ledger = lock(&self.ledger);
-        let run = ledger.run(serial)?;
+        let mut table = lock(&self.table);
+        let run = table.run(serial)?;
         if state == State::Stopped {
             run.job.seen = run.job.now();
         }
-        ledger.close(serial, state)
+        table.close(serial, state)
     }
 
     pub(super) fn close_missed(&self) {
         let longest = self.shared.settings().longest_job;
         let mut over = Vec::new();
-        for Run { job, .. } in lock(&self.ledger).running() {
+        for Run { job, .. } in lock(&self.table).running() {
             match job.missed_end(longest) {
                 Some(how) => over.push((job.serial, how)),
                 None => job.seen = job.now(),
@@ -254,14 +255,14 @@ impl Jobs {
 
     /// Takes the last samples of the running jobs, and saves them.
     pub(super) fn flush(&self) {
-        let subscriptions: Vec<_> = lock(&self.ledger).running().filter_map(|run| run.subscription.take()).collect();
+        let subscriptions: Vec<_> = lock(&self.table).running().filter_map(|run| run.subscription.take()).collect();
         subscriptions.into_iter().for_each(Subscription::finish);
         self.save();
     }
 
     /// Writes every job that is in memory, one at a time so that no call waits for them all.
     pub(super) fn save(&self) {
-        let serials: Vec<u64> = lock(&self.ledger).runs.iter().map(|run| run.job.serial).collect();
+        let serials: Vec<u64> = lock(&self.table).runs.iter().map(|run| run.job.serial).collect();
         for serial in serials {
             self.save_one(serial);
         }
@@ -271,18 +272,18 @@ impl Jobs {
     fn save_one(&self, serial: u64) -> Option<String> {
         let _saving = lock(&self.saving);
         let store = &self.shared.store;
-        let job = lock(&self.ledger).in_memory(serial)?;
+        let job = lock(&self.table).in_memory(serial)?;
         let problem = store.write(&job.file_name(), &job).err();
         if job.state == State::Running {
             return problem;
         }
-        let mut ledger = lock(&self.ledger);
+        let mut table = lock(&self.table);
         if problem.is_none() && store.is_kept() {
-            ledger.runs.retain(|run| run.job.serial != serial);
-            ledger.archived.insert((job.closing_serial, job.file_name()));
+            table.runs.retain(|run| run.job.serial != serial);
+            table.archived.insert((job.closing_serial, job.file_name()));
         }
-        let oldest = ledger.keep_newest(self.shared.settings().kept_reports);
-        drop(ledger);
+        let oldest = table.keep_newest(self.shared.settings().kept_reports);
+        drop(table);
         oldest.iter().for_each(|name| store.remove(name));
         problem
     }

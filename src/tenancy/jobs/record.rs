@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use rocpmc_core::catalog::Agent;
 use serde::{Deserialize, Serialize};
 
-use super::account::Account;
 use super::labels::Labels;
+use super::totals::JobTotals;
 use crate::sampler::Sample;
 use crate::tenancy::process::{BOOT_ID, Process, boot_clock, boot_clock_at};
 
@@ -22,7 +22,7 @@ pub const NO_OWNER: u32 = u32::MAX;
 /// Past this many, further gaps of a GPU are only added up.
 const MAX_LISTED_GAPS: usize = 100;
 /// Samples meet end to start, but each reads the clock anew.
-const SEAM: Duration = Duration::from_millis(100);
+const SAMPLE_JITTER: Duration = Duration::from_millis(100);
 const NOT_BEGUN: &str = "the daemon was not running, or sampling had not begun";
 const LAST_WINDOW: &str = "the job ended before its next window did, or while the daemon was not running";
 
@@ -99,14 +99,14 @@ pub struct JobGpu {
     pub product: String,
     pub mock: bool,
     /// The totals of the time in which the GPU was this job's alone.
-    pub alone: Account,
+    pub alone: JobTotals,
     /// The totals of all the time, including any in which another job had the GPU too.
     #[serde(default)]
-    pub whole: Account,
+    pub whole: JobTotals,
     /// Version 1 kept the shared time apart, in place of the whole.
     #[serde(default, skip_serializing)]
-    shared: Account,
-    pub gaps: Vec<Gap>,
+    shared: JobTotals,
+    pub gaps: Vec<UnsampledPeriod>,
     pub gap_seconds: f64,
     /// Why it cannot be sampled at all, if it cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -120,7 +120,7 @@ pub struct JobGpu {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Gap {
+pub struct UnsampledPeriod {
     #[serde(with = "humantime_serde")]
     pub start: SystemTime,
     #[serde(with = "humantime_serde")]
@@ -157,9 +157,9 @@ impl Job {
             index: agent.index,
             product: agent.product.clone(),
             mock: agent.mock,
-            alone: Account::default(),
-            whole: Account::default(),
-            shared: Account::default(),
+            alone: JobTotals::default(),
+            whole: JobTotals::default(),
+            shared: JobTotals::default(),
             gaps: Vec::new(),
             gap_seconds: 0.0,
             obstacle: None,
@@ -324,7 +324,7 @@ impl JobGpu {
     }
 
     fn skip_to(&mut self, time: SystemTime, reason: &str) {
-        if time > self.accounted_until + SEAM {
+        if time > self.accounted_until + SAMPLE_JITTER {
             self.add_gap(self.accounted_until, time, reason);
             self.accounted_until = time;
         }
@@ -334,8 +334,8 @@ impl JobGpu {
         self.gap_seconds += end.duration_since(start).unwrap_or_default().as_secs_f64();
         let has_room = self.gaps.len() < MAX_LISTED_GAPS;
         match self.gaps.last_mut() {
-            Some(last) if last.reason == reason && last.end + SEAM >= start => last.end = end,
-            _ if has_room => self.gaps.push(Gap { start, end, reason: reason.into() }),
+            Some(last) if last.reason == reason && last.end + SAMPLE_JITTER >= start => last.end = end,
+            _ if has_room => self.gaps.push(UnsampledPeriod { start, end, reason: reason.into() }),
             _ => {}
         }
     }

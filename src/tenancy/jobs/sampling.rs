@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ledger::Run;
+use super::table::Run;
 use super::{Job, Jobs, Mode};
-use crate::sampler::{CompiledWatches, Subscriber, Wanted, lock};
+use crate::sampler::{CompiledWatches, Subscriber, WatchSpec, lock};
 use crate::tenancy::Error;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ impl Jobs {
         let settings = self.shared.settings();
         let mut agents = self.shared.backend.agents()?.to_vec();
         agents.retain(|agent| job.has(agent));
-        let wanted = Wanted { with_workings: true, ..settings.for_jobs.clone() };
+        let wanted = WatchSpec { with_contributions: true, ..settings.for_jobs.clone() };
         let gpus = wanted.compile(&agents, &settings.library)?;
         let mut obstacles = BTreeMap::new();
         for left_out in job.gpus.iter().filter(|gpu| !gpus.iter().any(|(agent, _)| gpu.is(agent))) {
@@ -65,8 +65,8 @@ impl Jobs {
         if gpus.is_empty() {
             return;
         }
-        let (ledger, serial) = (self.ledger.clone(), run.job.serial);
-        let sink = Arc::new(move |sample| lock(&ledger).account(serial, &sample));
+        let (table, serial) = (self.table.clone(), run.job.serial);
+        let sink = Arc::new(move |sample| lock(&table).add_sample(serial, &sample));
         let subscriber = Subscriber { gpus, interval: INTERVAL, stretch: true, cumulative: false, sink };
         run.subscription = Some(self.shared.sampler.subscribe(subscriber, |_| {}));
     }
@@ -74,10 +74,10 @@ impl Jobs {
     /// Tries again for the jobs that an earlier daemon left running, and those of which nothing could be sampled.
     pub(in crate::tenancy) fn resume_sampling(&self) {
         let is_idle = |run: &&mut Run| run.job.mode == Mode::Sampled && run.subscription.is_none();
-        let idle: Vec<Job> = lock(&self.ledger).running().filter(is_idle).map(|run| run.job.clone()).collect();
+        let idle: Vec<Job> = lock(&self.table).running().filter(is_idle).map(|run| run.job.clone()).collect();
         for job in idle {
             let sampling = self.prepare_sampling(&job);
-            if let Some(run) = lock(&self.ledger).run(job.serial) {
+            if let Some(run) = lock(&self.table).run(job.serial) {
                 self.begin_sampling(run, sampling);
             }
         }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use rocpmc_core::measure::{RatioEstimator, Sizes};
 use serde::{Deserialize, Serialize};
 
-use crate::sampler::{Value, Work, Workings};
+use crate::sampler::{Contribution, Value, Work};
 
 /// The job's value is taken to be the sum of the samples' if it is a count, and else their weighted mean.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Errors {
+pub struct ErrorEstimate {
     weights: f64,
     /// The sum of the squares of the weighted errors, which are taken to be independent.
     squares: f64,
@@ -20,20 +20,20 @@ pub struct Errors {
     missed: Sizes,
 }
 
-impl Errors {
+impl ErrorEstimate {
     pub fn new() -> Self {
         Self { weights: 0.0, squares: 0.0, seen: RatioEstimator::new(1), missed: Sizes::default() }
     }
 
-    pub fn add(&mut self, value: &Value, workings: &Workings, length: Duration) {
+    pub fn add(&mut self, value: &Value, contribution: &Contribution, length: Duration) {
         let weight = if value.label.is_count {
             1.0
-        } else if workings.is_rate() {
+        } else if contribution.is_rate() {
             length.as_secs_f64()
         } else {
-            workings.weight_in_ratio
+            contribution.weight_in_ratio
         };
-        match (workings.work(), value.outcome.number()) {
+        match (contribution.work(), value.outcome.number()) {
             (Work::Missed(work), _) => self.missed.add(work),
             (Work::Seen(work), Some(number)) => self.seen.add(work, &[number * weight]),
             (Work::Idle, Some(_)) => {}

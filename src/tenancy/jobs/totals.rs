@@ -4,23 +4,23 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::errors::Errors;
-use crate::sampler::{DIVIDES_BY_ZERO, Label, MISSED_ALL_WORK, Sample, Totals, Value, Workings};
+use super::error_estimate::ErrorEstimate;
+use crate::sampler::{Contribution, DIVIDES_BY_ZERO, Label, MISSED_ALL_WORK, Sample, Totals, Value};
 
 /// A shorter sample, as at the end of a job, may have caught nothing but one burst.
 const SHORTEST_FOR_A_PEAK: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Account {
+pub struct JobTotals {
     /// The seconds for which the GPU was sampled.
     pub seconds: f64,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JobValue>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct JobValue {
     pub name: String,
     pub unit: String,
     pub is_count: bool,
@@ -34,33 +34,37 @@ pub struct Entry {
     value: Option<f64>,
     /// The highest value of a rate in one sample.
     peak: Option<f64>,
-    errors: Option<Errors>,
+    errors: Option<ErrorEstimate>,
     /// What version 1 kept in place of the last four: the total of a count, and for anything else the sum of each
     /// value times the seconds that it stood for.
     #[serde(skip_serializing_if = "Option::is_none")]
     sum: Option<f64>,
 }
 
-impl Account {
+impl JobTotals {
     pub fn add(&mut self, sample: &Sample) {
         self.seconds += sample.length.as_secs_f64();
         for value in sample.values.iter() {
-            self.entry(&value.label, value.workings.as_deref()).add(value, sample.length);
+            self.entry(&value.label, value.contribution.as_deref()).add(value, sample.length);
         }
     }
 
     /// A metric that is redefined during a job gets an entry for each meaning.
-    fn entry(&mut self, Label { name, unit, is_count }: &Label, workings: Option<&Workings>) -> &mut Entry {
-        let is_it = |entry: &Entry| {
+    fn entry(&mut self, Label { name, unit, is_count }: &Label, contribution: Option<&Contribution>) -> &mut JobValue {
+        let is_it = |entry: &JobValue| {
             (&entry.name, &entry.unit, &entry.is_count) == (name, unit, is_count)
-                && entry.totals.as_ref().zip(workings).is_none_or(|(old, new)| old.are_of_same_counters(&new.totals))
+                && entry
+                    .totals
+                    .as_ref()
+                    .zip(contribution)
+                    .is_none_or(|(old, new)| old.are_of_same_counters(&new.totals))
         };
         let position = self.entries.iter().rposition(is_it).unwrap_or_else(|| {
-            self.entries.push(Entry {
+            self.entries.push(JobValue {
                 name: name.clone(),
                 unit: unit.clone(),
                 is_count: *is_count,
-                ..Entry::default()
+                ..JobValue::default()
             });
             self.entries.len() - 1
         });
@@ -84,7 +88,7 @@ impl Account {
     }
 }
 
-impl Entry {
+impl JobValue {
     /// The value over all the sampled seconds.
     pub fn value(&self) -> Option<f64> {
         match self.sum {
@@ -110,25 +114,25 @@ impl Entry {
     fn add(&mut self, value: &Value, length: Duration) {
         let seconds = length.as_secs_f64();
         self.mixes_passes |= value.outcome.mixes_passes();
-        match (&mut self.sum, &value.workings, &value.outcome.number) {
+        match (&mut self.sum, &value.contribution, &value.outcome.number) {
             // A job that began under version 1 has no totals to add to.
             (Some(sum), _, Ok(number)) => {
                 *sum += if self.is_count { *number } else { number * seconds };
                 self.seconds += seconds;
             }
-            (None, Some(workings), _) => self.add_totals(workings, value, length),
+            (None, Some(contribution), _) => self.add_totals(contribution, value, length),
             (_, _, Err(gap)) => self.reason = gap.detail.to_string(),
             (None, None, Ok(_)) => self.reason = "its counters gave no totals".into(),
         }
     }
 
-    fn add_totals(&mut self, workings: &Workings, value: &Value, length: Duration) {
+    fn add_totals(&mut self, contribution: &Contribution, value: &Value, length: Duration) {
         let had_no_value = self.totals.is_some() && self.value.is_none();
-        let mut totals = workings.totals.clone();
+        let mut totals = contribution.totals.clone();
         if let Some(earlier) = &self.totals {
             totals.add(earlier);
         }
-        self.value = if totals.has_unknown_work() { None } else { workings.evaluate(&totals).number() };
+        self.value = if totals.has_unknown_work() { None } else { contribution.evaluate(&totals).number() };
         if totals.has_unknown_work() {
             self.reason = MISSED_ALL_WORK.into();
         } else if self.value.is_none() {
@@ -138,9 +142,9 @@ impl Entry {
         }
         self.totals = Some(totals);
         self.seconds += length.as_secs_f64();
-        self.errors.get_or_insert_with(Errors::new).add(value, workings, length);
+        self.errors.get_or_insert_with(ErrorEstimate::new).add(value, contribution, length);
         if let Some(rate) = value.outcome.number()
-            && workings.is_rate()
+            && contribution.is_rate()
             && length >= SHORTEST_FOR_A_PEAK
         {
             self.peak = Some(self.peak.map_or(rate, |peak| peak.max(rate)));

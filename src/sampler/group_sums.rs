@@ -7,19 +7,19 @@ use rocpmc_core::catalog::{Catalog, Dimension, Register};
 use rocpmc_core::measure::{RatioEstimator, Sizes};
 
 use super::activity::{IDLE_SHARE, REMEMBERED_WINDOWS};
-use super::window::{Slot, Sound, place};
+use super::window::{ClosedWindow, ValidWindow, position_in_pass};
 use super::{Cause, Gap};
-use crate::device::{Counts, Doubt};
+use crate::device::{GpuProblem, RegisterCounts};
 
 /// A counter that has more than this share of its counts in idle windows does not follow the work, whatever its name.
 /// Copies by the DMA engines and by other GPUs are such counts.
 const MOST_COUNTS_WHEN_IDLE: f64 = 0.25;
 
-pub struct Tally {
-    pub registers: Vec<Sum>,
+pub struct GroupSums {
+    pub registers: Vec<RegisterSum>,
     pub running: Duration,
     /// Why a window was lost.
-    pub trouble: Option<Gap>,
+    pub failure: Option<Gap>,
     /// The sizes of this interval's windows.
     pub seconds: Sizes,
     pub work: Sizes,
@@ -37,7 +37,7 @@ pub struct Tally {
     keeps_instances: bool,
 }
 
-pub struct Sum {
+pub struct RegisterSum {
     pub total: f64,
     pub ticks_when_idle: bool,
     total_when_idle: f64,
@@ -46,12 +46,12 @@ pub struct Sum {
     pub instances: Vec<f64>,
 }
 
-impl Tally {
+impl GroupSums {
     pub fn new(uses: Vec<Register>, keeps_instances: bool) -> Self {
         Self {
             registers: Vec::new(),
             running: Duration::ZERO,
-            trouble: None,
+            failure: None,
             seconds: Sizes::default(),
             work: Sizes::default(),
             knows_work: true,
@@ -67,7 +67,7 @@ impl Tally {
     pub fn begin_interval(&mut self) {
         self.registers.clear();
         self.running = Duration::ZERO;
-        self.trouble = None;
+        self.failure = None;
         self.seconds = Sizes::default();
         self.work = Sizes::default();
         self.knows_work = true;
@@ -81,36 +81,37 @@ impl Tally {
         self.uses.partition_point(|other| *other < register)
     }
 
-    /// Whether work is the better basis for the registers that are not known to tick when idle. All take the same basis,
-    /// which keeps their ratios as they were counted.
+    /// Whether work is the better basis for the registers that are not known to tick when idle. All take the same
+    /// basis, which keeps their ratios as they were counted.
     pub fn follows_work(&self) -> bool {
-        let fits = |sum: &Sum| sum.ticks_when_idle || sum.total_when_idle <= MOST_COUNTS_WHEN_IDLE * sum.total;
+        let fits = |sum: &RegisterSum| sum.ticks_when_idle || sum.total_when_idle <= MOST_COUNTS_WHEN_IDLE * sum.total;
         self.knows_work && self.registers.iter().all(fits)
     }
 
     /// The windows that did not saturate are the quiet ones, so they cannot stand for the rest.
     pub fn is_saturated(&self) -> bool {
-        self.trouble.as_ref().is_some_and(|trouble| trouble.cause == Cause::Saturated)
+        self.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Saturated)
     }
 
-    /// Takes `slot` if it has all of the group.
-    pub fn offer(&mut self, catalog: &Catalog, slot: &Slot) {
-        if self.is_saturated() || !self.uses.iter().all(|used| place(slot.program, used).is_some()) {
+    /// Takes `closed` if it has all of the group.
+    pub fn offer(&mut self, catalog: &Catalog, closed: &ClosedWindow) {
+        if self.is_saturated() || !self.uses.iter().all(|used| position_in_pass(closed.pass, used).is_some()) {
             return;
         }
-        if let Err(trouble) = self.add(catalog, slot) {
-            self.trouble = Some(trouble);
+        if let Err(failure) = self.add(catalog, closed) {
+            self.failure = Some(failure);
         }
     }
 
-    fn add(&mut self, catalog: &Catalog, slot: &Slot) -> Result<(), Gap> {
-        let Sound { window, work, slack } = slot.outcome.map_err(Clone::clone)?;
+    fn add(&mut self, catalog: &Catalog, closed: &ClosedWindow) -> Result<(), Gap> {
+        let ValidWindow { window, work, slack } = closed.outcome.map_err(Clone::clone)?;
         let uses = &self.uses;
-        let affects = |doubt: &&Doubt| uses.iter().any(|used| doubt.affects(&catalog.blocks[used.event.block].name));
-        if let Some(doubt) = slot.doubts.iter().find(affects) {
-            return Err(Gap::new(Cause::Failed, doubt));
+        let affects =
+            |problem: &&GpuProblem| uses.iter().any(|used| problem.affects(&catalog.blocks[used.event.block].name));
+        if let Some(problem) = closed.problems.iter().find(affects) {
+            return Err(Gap::new(Cause::Failed, problem));
         }
-        let counts = uses.iter().filter_map(|used| window.counts.get(place(slot.program, used)?));
+        let counts = uses.iter().filter_map(|used| window.counts.get(position_in_pass(closed.pass, used)?));
         if let Some((used, _)) = uses
             .iter()
             .zip(counts.clone())
@@ -123,7 +124,7 @@ impl Tally {
         }
         if self.registers.is_empty() {
             let instances = |count| if self.keeps_instances { vec![0.0; count] } else { Vec::new() };
-            self.registers.extend(uses.iter().zip(counts.clone()).map(|(used, counts)| Sum {
+            self.registers.extend(uses.iter().zip(counts.clone()).map(|(used, counts)| RegisterSum {
                 total: 0.0,
                 ticks_when_idle: catalog.counters[used.basic].ticks_when_idle(),
                 total_when_idle: 0.0,
@@ -131,7 +132,7 @@ impl Tally {
                 instances: instances(counts.values.len()),
             }));
         }
-        let differs = |(register, counts): (&Sum, &Counts)| {
+        let differs = |(register, counts): (&RegisterSum, &RegisterCounts)| {
             !Arc::ptr_eq(&register.shape, &counts.shape) && register.shape != counts.shape
         };
         if self.registers.len() != uses.len() || self.registers.iter().zip(counts.clone()).any(differs) {

@@ -6,7 +6,7 @@ use super::record::{self, Job, State};
 use crate::sampler::{Sample, Subscription};
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct JobTable {
     /// The running jobs in order of their starts, and the closed ones that are not on disk in order of their ends.
     pub runs: Vec<Run>,
     /// The closing serial and the file of each other closed job.
@@ -21,7 +21,7 @@ pub struct Run {
     pub subscription: Option<Subscription>,
 }
 
-impl Ledger {
+impl JobTable {
     /// Closes an earlier run under the same id. A daemon that was killed may have left both on disk as running.
     pub fn begin(&mut self, run: Run) {
         if let Some(earlier) = self.running_under(&run.job.id).map(|earlier| earlier.serial) {
@@ -54,7 +54,7 @@ impl Ledger {
         in_memory.chain(on_disk).filter(|(_, known)| *known == id).map(|(serial, _)| serial).collect()
     }
 
-    pub fn account(&mut self, serial: u64, sample: &Sample) {
+    pub fn add_sample(&mut self, serial: u64, sample: &Sample) {
         let is_shared = self.running().filter(|run| run.job.has(&sample.agent)).count() > 1;
         if let Some(run) = self.run(serial) {
             run.job.add(sample, is_shared);

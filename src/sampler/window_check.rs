@@ -8,9 +8,9 @@ use rocpmc_core::catalog::{Catalog, CounterId};
 
 use super::clock_history::{ClockHistory, Cycles};
 use super::dropped_windows::DroppedWindows;
-use super::window::{Sound, place};
+use super::window::{ValidWindow, position_in_pass};
 use super::{Cause, Gap};
-use crate::device::{Program, Window};
+use crate::device::{PassRegisters, Window};
 
 /// The first has the first claim on a free register.
 const NAMES: [&str; 2] = [BUSY, CYCLES];
@@ -43,18 +43,23 @@ pub fn counters(catalog: &Catalog) -> impl Iterator<Item = CounterId> {
 
 /// Judges the windows of one GPU, in the order in which they were counted. It outlives the GPU's subscribers.
 #[derive(Default)]
-pub struct Witness {
+pub struct WindowCheck {
     pub dropped: DroppedWindows,
     history: ClockHistory,
     /// How many windows that fit are still to be dropped.
     probation: u32,
 }
 
-impl Witness {
-    pub fn judge<'a>(&mut self, catalog: &Catalog, program: &Program, window: &'a Window) -> Result<Sound<'a>, Gap> {
+impl WindowCheck {
+    pub fn judge<'a>(
+        &mut self,
+        catalog: &Catalog,
+        pass: &PassRegisters,
+        window: &'a Window,
+    ) -> Result<ValidWindow<'a>, Gap> {
         let stated_hertz = f64::from(catalog.topology.max_clock_mhz) * 1e6;
         let seconds_of = |name: &str| {
-            let counts = window.counts.get(place(program, catalog.get(name)?.uses().first()?)?)?;
+            let counts = window.counts.get(position_in_pass(pass, catalog.get(name)?.uses().first()?)?)?;
             let hertz = if stated_hertz > 0.0 { stated_hertz } else { TYPICAL_TOP_HERTZ };
             Some(counts.total / counts.values.len().max(1) as f64 / hertz)
         };
@@ -74,7 +79,7 @@ impl Witness {
         if !is_trusted {
             return Err(Gap::new(Cause::Failed, DISTURBED));
         }
-        Ok(Sound { window, work, slack })
+        Ok(ValidWindow { window, work, slack })
     }
 
     fn trusts(&mut self, cycles: f64, busy: f64, length: f64, slack: f64) -> bool {
@@ -119,30 +124,31 @@ mod tests {
     use rocpmc_core::catalog::Catalogs;
 
     use super::*;
-    use crate::device::Counts;
+    use crate::device::RegisterCounts;
 
     const LENGTH: Duration = Duration::from_millis(50);
 
     struct Gpu {
         catalog: Arc<Catalog>,
-        witness: Witness,
+        window_check: WindowCheck,
         now: Duration,
     }
 
     impl Gpu {
         fn new() -> Self {
             let catalog = Catalogs::builtin().typical("gfx942").unwrap();
-            Self { catalog, witness: Witness::default(), now: Duration::ZERO }
+            Self { catalog, window_check: WindowCheck::default(), now: Duration::ZERO }
         }
 
         fn passes(&mut self, clock: f64, busy_share: f64) -> bool {
-            let program = counters(&self.catalog).map(|id| self.catalog.counters[id].uses()[0]).collect();
+            let pass = counters(&self.catalog).map(|id| self.catalog.counters[id].uses()[0]).collect();
             let cycles = clock * f64::from(self.catalog.topology.max_clock_mhz) * 1e6 * LENGTH.as_secs_f64();
-            let counts = [cycles * busy_share, cycles].map(|count| Counts::new(Arc::new([]), vec![count as u64]));
+            let counts =
+                [cycles * busy_share, cycles].map(|count| RegisterCounts::new(Arc::new([]), vec![count as u64]));
             let window =
                 Window { start: self.now, end: self.now + LENGTH, slack: Duration::ZERO, counts: counts.into() };
             self.now += LENGTH;
-            self.witness.judge(&self.catalog, &program, &window).is_ok()
+            self.window_check.judge(&self.catalog, &pass, &window).is_ok()
         }
 
         /// How many of so many windows pass, with clocks drawn from between the two.

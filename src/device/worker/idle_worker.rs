@@ -12,9 +12,9 @@ use super::Worker;
 const KEPT_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
-pub struct Spare(Arc<Mutex<Option<Worker>>>);
+pub struct IdleWorker(Arc<Mutex<Option<Worker>>>);
 
-impl Spare {
+impl IdleWorker {
     pub fn keep(&self, worker: Worker) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(worker);
         let slot = Arc::downgrade(&self.0);

@@ -7,13 +7,13 @@ use super::Sample;
 /// Receives samples. A sink is called on the sampler's thread, so it must not wait.
 pub type Sink = Arc<dyn Fn(Sample) + Send + Sync>;
 
-pub struct Outlet {
+pub struct Recipient {
     pub subscriber: u64,
     sink: Sink,
     sequence: u64,
 }
 
-impl Outlet {
+impl Recipient {
     pub fn new(subscriber: u64, sink: Sink) -> Self {
         Self { subscriber, sink, sequence: 0 }
     }

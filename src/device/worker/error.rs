@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum WorkerError {
     #[error("{0}")]
     Sdk(#[from] rocpmc_sys::Error),
     #[error("GPU {0} has gone or changed; restart rocpmc after changing partitions")]
