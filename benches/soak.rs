@@ -1,5 +1,5 @@
 //! Load and soak: 256 clients mix calls on a daemon that samples 8 GPUs of the test double, while its worker is
-//! killed every six seconds. Then Plan is raced against the health check. It fails on a failed call or a wrong value.
+//! killed every six seconds. The benchmark fails on a failed call or a wrong value.
 //!
 //!     cargo bench --bench soak [-- MINUTES]
 
@@ -12,7 +12,7 @@ mod support;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rocpmc::api::v1::collector_client::CollectorClient;
 use rocpmc::api::v1::counters_client::CountersClient;
@@ -29,8 +29,6 @@ const CLIENTS: u64 = 256;
 const KILL_EVERY: Duration = Duration::from_secs(6);
 /// The mean pause between a client's calls. With none, the clients alone would take a small machine.
 const PAUSE_MILLIS: u64 = 200;
-const RACE_ROUND: Duration = Duration::from_secs(2);
-const RACE_ROUNDS: usize = 5;
 /// A count of a full interval may be off by this much, since the double counts in real time and a loaded machine
 /// stalls it between a count and its timestamp.
 const TOLERANCE: f64 = 0.1;
@@ -161,64 +159,16 @@ async fn soak(sandbox: &Sandbox, channels: &[Channel], minutes: u32) -> bool {
     tally.failed_calls.load(Relaxed) == 0 && wrong == 0 && values > 0
 }
 
-/// The time that each call took, while every client called without a pause.
-async fn race_round(channels: &[Channel], plans: bool) -> Vec<Duration> {
-    let end = Instant::now() + RACE_ROUND;
-    let client = |channel: Channel| async move {
-        let (mut counters, mut health, mut times) =
-            (CountersClient::new(channel.clone()), HealthClient::new(channel), Vec::new());
-        while let Some(start) = Some(Instant::now()).filter(|now| *now < end) {
-            let outcome = if plans {
-                counters.plan(ten_counters()).await.map(drop)
-            } else {
-                health.check(HealthCheckRequest::default()).await.map(drop)
-            };
-            times.push(outcome.map(|()| start.elapsed()).expect("the call succeeds"));
-        }
-        times
-    };
-    channels.iter().cloned().map(client).collect::<JoinSet<_>>().join_all().await.concat()
-}
-
-async fn race(transport: &str, channels: &[Channel]) {
-    println!("Over {transport}:");
-    let mut times = [Vec::new(), Vec::new()];
-    for round in 0..2 * RACE_ROUNDS {
-        times[round % 2].extend(race_round(channels, round % 2 == 1).await);
-    }
-    for (name, times) in ["Health", "Plan"].iter().zip(&mut times) {
-        times.sort();
-        let rate = times.len() as f64 / (RACE_ROUND.as_secs_f64() * RACE_ROUNDS as f64);
-        println!(
-            "{name:>6}: {rate:.0} calls/s, p50 {:.2?}, p99 {:.2?}",
-            times[times.len() / 2],
-            times[times.len() * 99 / 100]
-        );
-    }
-    println!(
-        "Plan runs at {:.2} of the health check's rate, with {} clients",
-        times[1].len() as f64 / times[0].len() as f64,
-        channels.len()
-    );
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::process::ExitCode {
     let minutes = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(10);
     let sandbox = Sandbox::sampling(&mi300x(8).reported_delays());
     sandbox.write("rocpmc.toml", "[monitor]");
-    let _daemon = sandbox.serve("--listen http://127.0.0.1:0");
+    let _daemon = sandbox.serve("");
     let mut channels = Vec::new();
     for _ in 0..CLIENTS {
         channels.push(sandbox.channel().await);
     }
     let is_clean = soak(&sandbox, &channels, minutes).await;
-    race("the Unix socket", &channels).await;
-    let tcp =
-        Channel::from_shared(format!("http://{}", sandbox.logged_address("address=http://"))).expect("an address");
-    for channel in &mut channels {
-        *channel = tcp.connect().await.expect("the daemon listens");
-    }
-    race("loopback TCP", &channels).await;
     u8::from(!is_clean).into()
 }

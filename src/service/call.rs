@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tonic::{Code, Request, Response, Status};
 
+use super::access::Caller;
 use super::refusal::Refusal;
-use super::{Caller, blocking};
 use crate::api::FULL_DETAILS_HEADER;
 
 pub type Reply<T> = Result<Response<T>, Status>;
@@ -37,11 +37,11 @@ pub async fn answer<S: Send + Sync + 'static, Q: Send + 'static, A: Send + 'stat
     let turn = caller.share.turn().await?;
     let guard = CancelOnDrop(Arc::new(Call { caller, cancelled: AtomicBool::new(false) }));
     let (state, call, span) = (state.clone(), guard.0.clone(), tracing::Span::current());
-    let task = blocking::run(move || {
+    let task = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         span.in_scope(|| work(&state, request.into_inner(), &call))
     });
-    let outcome = task.await.ok_or_else(|| Status::internal("rocpmc failed; please report this, with its log"))?;
+    let outcome = task.await.map_err(|_| Status::internal("rocpmc failed; please report this, with its log"))?;
     let outcome = outcome.map_err(|refusal| refusal.into_status(full_details));
     tracing::debug!(code = ?outcome.as_ref().map_or_else(Status::code, |_| Code::Ok), "answered");
     outcome.map(Response::new)

@@ -1,7 +1,6 @@
 //! The gRPC services. The daemon serves them on its listeners, and the CLI calls them in its own process.
 
 mod access;
-mod blocking;
 mod call;
 mod collector;
 mod confinement;
