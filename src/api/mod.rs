@@ -1,6 +1,7 @@
 //! The gRPC contract: generated types, their JSON form, and conversions to and from the domain.
 
 mod catalog;
+mod client;
 mod codes;
 mod collect;
 mod diff;
@@ -14,6 +15,7 @@ mod request;
 use std::sync::LazyLock;
 
 pub use catalog::{agent, block_load, counter, counter_details, symbol};
+pub use client::{Client, MAX_RESPONSE_BYTES};
 pub use codes::{ERROR_DOMAIN, Reason, messages, warning};
 pub use collect::{hold, job_hold, job_report, job_without_values, profiler, status_of};
 pub use diff::{kernel_diff, with_details};

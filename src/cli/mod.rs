@@ -17,7 +17,6 @@ mod request_args;
 mod request_inputs;
 mod selection_args;
 mod source;
-mod usable_gpus;
 mod watch_args;
 
 use std::path::PathBuf;

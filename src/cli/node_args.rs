@@ -8,7 +8,8 @@ use tokio::task::JoinSet;
 use tonic::transport::Endpoint;
 
 use super::failure::{Failure, root_cause};
-use super::source::{MAX_RESPONSE_BYTES, SourceArgs};
+use super::source::SourceArgs;
+use crate::api::MAX_RESPONSE_BYTES;
 use crate::api::v1;
 use crate::api::v1::collector_client::CollectorClient;
 use crate::cluster::host_list;

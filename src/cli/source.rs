@@ -8,17 +8,12 @@ use std::time::Duration;
 use rocpmc_core::catalog::{Catalogs, Install, Release};
 use rocpmc_core::files::Text;
 use rocpmc_core::metrics::Library;
-use tonic::body::Body;
-use tonic::codegen::http::{HeaderValue, Request, Response};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Service, ServiceExt};
 
 use super::failure::{Failure, root_cause};
 use super::output;
-use crate::api::v1::collector_client::CollectorClient;
-use crate::api::v1::counters_client::CountersClient;
-use crate::api::{FULL_DETAILS_HEADER, v1};
+pub use crate::api::Client;
+use crate::api::v1;
 use crate::daemon::{Address, DEFAULT_SOCKET};
 use crate::device::{DEFAULT_SDK_TIMEOUT, Live, THIS_PROGRAM};
 use crate::sampler::LockFiles;
@@ -26,7 +21,6 @@ use crate::service::{self, Caller, Collecting, Gpus, Host, Sources};
 use crate::tenancy::store::Store;
 use crate::tenancy::{Collector, Settings};
 
-pub const MAX_RESPONSE_BYTES: usize = 256 << 20;
 const MAX_TRAILER_BYTES: u32 = 4 << 20;
 
 #[derive(Clone, clap::Args)]
@@ -94,55 +88,7 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a time above zero, such as 100ms or 2s")
 }
 
-type Transport = BoxCloneSyncService<Request<Body>, Response<Body>, BoxError>;
-
-pub struct Client {
-    transport: Transport,
-    /// A daemon cannot read the user's files, so their content must be sent.
-    pub is_daemon: bool,
-    own_collector: Option<Arc<Collector>>,
-}
-
-impl Drop for Client {
-    /// The worker must stop its counters before this process ends, which would kill it.
-    fn drop(&mut self) {
-        self.own_collector.iter().for_each(|collector| collector.stop());
-    }
-}
-
 impl Client {
-    fn new<S>(service: S, caller: Option<Caller>) -> Self
-    where
-        S: Service<Request<Body>, Response = Response<Body>, Error: Into<BoxError>, Future: Send>
-            + Clone
-            + Send
-            + Sync
-            + 'static,
-    {
-        let is_daemon = caller.is_none();
-        let marked = service.map_err(Into::into).map_request(move |mut request: Request<Body>| {
-            request.headers_mut().insert(FULL_DETAILS_HEADER, HeaderValue::from_static("1"));
-            if let Some(caller) = &caller {
-                request.extensions_mut().insert(caller.clone());
-            }
-            request
-        });
-        Self { transport: Transport::new(marked), is_daemon, own_collector: None }
-    }
-
-    pub fn counters(&self) -> CountersClient<Transport> {
-        CountersClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
-    }
-
-    pub fn collector(&self) -> CollectorClient<Transport> {
-        CollectorClient::new(self.transport.clone()).max_decoding_message_size(MAX_RESPONSE_BYTES)
-    }
-
-    /// `None` if the daemon does not tell this caller.
-    pub async fn status(&self) -> Option<v1::GetStatusResponse> {
-        Some(self.collector().get_status(v1::GetStatusRequest {}).await.ok()?.into_inner())
-    }
-
     /// The GPU that a plan would be for.
     pub async fn agent(&self, source: &SourceArgs, device: Option<u32>) -> Result<v1::Agent, Failure> {
         let request = v1::ListAgentsRequest {
@@ -218,7 +164,7 @@ impl SourceArgs {
     }
 
     pub fn in_process(&self) -> Result<Client, Failure> {
-        Ok(Client::new(service::routes(Arc::new(self.host()?), None), Some(Caller::itself())))
+        Ok(Client::in_process(service::routes(Arc::new(self.host()?), None), Caller::itself(), None))
     }
 
     /// Like [`Self::connect`], for sampling. Where a daemon exists this process never samples, whatever it answers.
@@ -238,9 +184,7 @@ impl SourceArgs {
         let collector = host.backend.clone().map(start).transpose()?;
         let collecting =
             collector.clone().map(|collector| Arc::new(Collecting::new(host.clone(), collector, String::new())));
-        let mut client = Client::new(service::routes(host, collecting), Some(Caller::itself()));
-        client.own_collector = collector;
-        Ok(client)
+        Ok(Client::in_process(service::routes(host, collecting), Caller::itself(), collector))
     }
 
     /// The daemon, for what only a daemon can do.
@@ -332,7 +276,7 @@ impl SourceArgs {
             None => Address::Unix(self.socket.clone()),
         };
         let channel = self.endpoint(&address)?.connect().await.map_err(|error| unreachable(&address, &error))?;
-        Ok(Some(Client::new(channel, None)))
+        Ok(Some(Client::of_daemon(channel)))
     }
 
     pub fn endpoint(&self, address: &Address) -> Result<Endpoint, Failure> {

@@ -2,6 +2,7 @@
 
 pub mod child;
 mod error;
+pub mod hold;
 mod input;
 mod launcher;
 mod manifest;
@@ -10,6 +11,7 @@ mod ranks;
 mod replay;
 mod results;
 mod stamps;
+pub mod usable_gpus;
 
 pub use error::{Error, Obstacle};
 pub use launcher::{Doubt, Launcher};

@@ -19,8 +19,8 @@ use crate::cli::render::run as wording;
 use crate::cli::report_output::ReportArgs;
 use crate::cli::request_args::RequestArgs;
 use crate::cli::source::SourceArgs;
-use crate::cli::usable_gpus::UsableGpus;
 use crate::daemon::Address;
+use crate::run::usable_gpus::UsableGpus;
 use crate::run::{self, Ending, Error, Once, Rank, Replay, Results, Wish};
 
 /// With these in a pass, its metrics can be given per wave and per cycle later, and its size is known.

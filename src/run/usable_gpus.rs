@@ -7,9 +7,9 @@ use rustix::fs::{Access, access};
 use crate::api::v1;
 use crate::device::system;
 
-pub const OF_HSA: &str = "ROCR_VISIBLE_DEVICES";
+pub const HSA_VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
 /// The first of these that is not empty chooses among the GPUs that the HSA runtime shows.
-const ABOVE_HSA: [&str; 3] = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+const HIP_VARIABLES: [&str; 3] = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
 pub struct UsableGpus {
     pub indices: Vec<u32>,
@@ -26,11 +26,11 @@ impl UsableGpus {
             usable = agents.iter().collect();
         }
         let mut are_chosen = false;
-        if let Ok(list) = env::var(OF_HSA) {
+        if let Ok(list) = env::var(HSA_VARIABLE) {
             usable = select(&usable, &list);
             are_chosen = true;
         }
-        if let Some(list) = ABOVE_HSA.iter().filter_map(|name| env::var(name).ok()).find(|list| !list.is_empty()) {
+        if let Some(list) = HIP_VARIABLES.iter().filter_map(|name| env::var(name).ok()).find(|list| !list.is_empty()) {
             let narrowed = select(&usable, &list);
             // A program that does not go through HIP still has its GPUs when HIP has none.
             if !narrowed.is_empty() {
