@@ -80,7 +80,7 @@ fn a_pass_that_saw_none_of_the_work_gives_no_value_and_an_idle_gpu_gives_zero() 
     assert!(estimates.iter().any(|estimate| estimate.count == 0.0));
     let samples = received.lock().unwrap();
     let mut gaps = samples.iter().flat_map(|(_, sample)| sample.values.iter()).filter_map(|value| value.outcome.gap());
-    assert!(gaps.any(|gap| gap.cause == Cause::NotScheduled && gap.detail.contains("worked only while other passes")));
+    assert!(gaps.any(|gap| gap.cause == Cause::NotScheduled && gap.detail.contains("busy only while other passes")));
 }
 
 #[test]

@@ -146,7 +146,7 @@ fn jobs_are_listed_with_their_labels_which_outlast_a_restart() {
         sandbox.run(&format!("job stop {id}")).succeeds();
     }
     for (bad, why) in
-        [("gpu=1", "is taken"), ("a-b=1", "no label's name"), ("'a=1\n2'", "control"), ("a", "NAME=VALUE")]
+        [("gpu=1", "is taken"), ("a-b=1", "not a valid label name"), ("'a=1\n2'", "control"), ("a", "NAME=VALUE")]
     {
         start("e", &format!("--label {bad}")).exits(2).tells(why);
     }

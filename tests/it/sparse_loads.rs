@@ -87,7 +87,7 @@ fn a_job_whose_pass_missed_every_burst_has_no_value() {
     let is_idle = |sample: &Sample| sample.values.iter().all(|value| value.outcome.number().unwrap_or(0.0) == 0.0);
     samples.retain(|sample| missed(sample) || is_idle(sample));
     let waves = job_entry(&samples, WAVES);
-    assert!(waves.value().is_none() && waves.reason.contains("worked only while other passes"), "{waves:?}");
+    assert!(waves.value().is_none() && waves.reason.contains("busy only while other passes"), "{waves:?}");
 }
 
 #[test]

@@ -168,7 +168,7 @@ impl Engine {
             }
             Err(device::Error::Worker(Failure::Interrupted)) => return,
             Err(error) => {
-                tracing::warn!(?gpus, "setting backoff: {error}");
+                tracing::warn!(?gpus, "setting aside: {error}");
                 Some(error)
             }
         };
