@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
 
-use super::Error;
+use super::error::Error;
 
 /// Shells give this plus its number for a signal that ended a program.
 const SIGNAL_STATUS: i32 = 128;

@@ -28,8 +28,10 @@ pub enum Error {
     FolderInUse(PathBuf),
     #[error("every default folder is taken")]
     NoFreeFolder,
-    #[error("the request file chooses kernels too")]
-    TwoKernelFilters,
+    #[error("the request file and the command line both set {0}")]
+    OptionGivenTwice(String),
+    #[error("there is nothing to collect; name a counter, or a set that this GPU has")]
+    NothingToCollect,
     #[error("{counter} is for another GPU than number {device}")]
     OtherDevice { counter: String, device: u32 },
     #[error("{} is a pipe, which only the first pass could read; name a file", .0.display())]

@@ -4,7 +4,9 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::{Rank, child};
+use rocpmc_tool::Rank;
+
+use super::child;
 
 /// Those whose ranks [`Rank::in_shell`] can tell apart. `flux run` is one too.
 const LAUNCHERS: [&str; 6] = ["srun", "mpirun", "mpiexec", "orterun", "prterun", "oshrun"];
@@ -38,12 +40,12 @@ const PAIRS: [&str; 5] = ["--mca", "-mca", "--prtemca", "-genv", "-env"];
 pub struct Launcher {
     pub name: String,
     /// The position of the program that it starts.
-    pub program: Result<usize, Doubt>,
+    pub program: Result<usize, WhyOutside>,
 }
 
 /// Why rocprofv3 cannot go inside a launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum WhyOutside {
     WhichWord,
     /// The launcher is an argument of another program, such as a shell or a container's runtime.
     InsideAnother,
@@ -65,11 +67,11 @@ impl Launcher {
             pieces.push(command.get(position + 1).and_then(|next| next.to_str()).unwrap_or_default());
             if let Some(name) = pieces.windows(3).find_map(|three| launcher_named(three[0], three[1], three[2])) {
                 let program = if !is_reached || !is_one_word {
-                    Err(Doubt::InsideAnother)
+                    Err(WhyOutside::InsideAnother)
                 } else if OTHER_LAUNCHERS.contains(&&*name) {
-                    Err(Doubt::UnknownRanks)
+                    Err(WhyOutside::UnknownRanks)
                 } else {
-                    find_program(command, position + name.split(' ').count()).ok_or(Doubt::WhichWord)
+                    find_program(command, position + name.split(' ').count()).ok_or(WhyOutside::WhichWord)
                 };
                 return Some(Self { name, program });
             }
@@ -169,7 +171,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_program_is_found_only_where_no_doubt_is_left() {
+    fn the_program_is_found_only_where_it_is_certain() {
         for (command, expected) in [
             ("srun sh x", Ok(1)),
             ("srun -n 4 -N2 --gpus-per-task=1 --exclusive sh -c true", Ok(6)),
@@ -177,14 +179,14 @@ mod tests {
             ("timeout 600 env A=1 mpirun -n 2 sh", Ok(7)),
             ("flux run -n 2 sh", Ok(4)),
             ("env MPIEXEC=/usr/bin/mpiexec time -p srun sh", Ok(5)),
-            ("bash -lc A=1\tmpirun\tsh", Err(Doubt::InsideAnother)),
-            ("srun -p test sh", Err(Doubt::WhichWord)),
-            ("mpirun -n 1 sh : -n 2 sh", Err(Doubt::WhichWord)),
-            ("srun -n 4 ./absent sh", Err(Doubt::WhichWord)),
-            ("apptainer exec image mpirun sh", Err(Doubt::InsideAnother)),
-            ("timeout 9 sh srun sh", Err(Doubt::InsideAnother)),
-            ("sh -c cd\tjob;mpirun\tsh", Err(Doubt::InsideAnother)),
-            ("aprun -n 2 sh", Err(Doubt::UnknownRanks)),
+            ("bash -lc A=1\tmpirun\tsh", Err(WhyOutside::InsideAnother)),
+            ("srun -p test sh", Err(WhyOutside::WhichWord)),
+            ("mpirun -n 1 sh : -n 2 sh", Err(WhyOutside::WhichWord)),
+            ("srun -n 4 ./absent sh", Err(WhyOutside::WhichWord)),
+            ("apptainer exec image mpirun sh", Err(WhyOutside::InsideAnother)),
+            ("timeout 9 sh srun sh", Err(WhyOutside::InsideAnother)),
+            ("sh -c cd\tjob;mpirun\tsh", Err(WhyOutside::InsideAnother)),
+            ("aprun -n 2 sh", Err(WhyOutside::UnknownRanks)),
         ] {
             let words: Vec<OsString> = command.split(' ').map(Into::into).collect();
             assert_eq!(Launcher::of(&words).unwrap().program, expected, "{command}");

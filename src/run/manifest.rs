@@ -1,43 +1,43 @@
 //! From a request and its plan to the manifest of a run.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 
 use indexmap::IndexSet;
-use regex::Regex;
-use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, Pass, PlannedMetric, VERSION};
-use rocpmc_core::catalog::{Gpu, Release, Topology};
+use rocpmc_analysis::recording::manifest::{Manifest, Pass, PlannedMetric, VERSION};
+use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::export::{NamedPass, NamedPlan, jobs};
 use rocpmc_core::request::name::Name;
+use rocpmc_tool::Rank;
 
-use super::{Error, Rank, launcher, stamps};
+use super::error::Error;
+use super::settings::Settings;
+use super::{launcher, stamps};
 use crate::api::v1;
 
+/// With these in a pass, its metrics can be given per wave and per cycle later, and its size is known.
+const SPARE: [&str; 2] = ["SQ_WAVES", "GRBM_GUI_ACTIVE"];
 /// The keys of a job that a run decides itself.
 const OVERRULED: [&str; 4] = ["output_directory", "output_file", "output_format", "pmc_group_interval"];
 
-/// What is to be run, and how.
-pub struct Wish<'a> {
-    pub command: &'a [OsString],
-    pub kernel: Option<&'a Regex>,
-    pub once: bool,
-    /// Of the ROCm that runs it, which need not be that of the daemon that planned it.
-    pub oldest_rocm: Release,
-    pub rank: Option<Rank>,
+/// Asks the planner for what every run needs, beside what the user named.
+pub fn complete_request(request: &mut v1::PlanRequest) {
+    request.spare = SPARE.map(Into::into).into();
+    request.describe_metrics = true;
 }
 
-/// Those that any of the plan's jobs has.
+/// Returns the keys of the plan's jobs that a run ignores.
 pub fn overruled_keys(plan: &NamedPlan) -> Vec<&'static str> {
     let is_given = |key: &&str| plan.passes.iter().any(|pass| pass.job.options.contains_key(*key));
     OVERRULED.into_iter().filter(is_given).collect()
 }
 
 /// `agent` is the GPU that the plan is for.
-pub fn manifest(
+pub fn of_plan(
     request: &v1::PlanRequest,
     plan: &v1::PlanResponse,
     agent: &v1::Agent,
-    Wish { command, kernel, once, oldest_rocm, rank }: Wish,
+    Settings { command, every_pass, once, oldest_rocm, .. }: &Settings,
+    rank: Option<Rank>,
 ) -> Result<Manifest, Error> {
     if plan.metric_definitions.len() != plan.metrics.len() {
         return Err(Error::OldDaemon);
@@ -46,10 +46,10 @@ pub fn manifest(
     for NamedPass { counters, job } in NamedPlan::from(plan).passes {
         let mut pass = Pass { counters: jobs::on_gpus(&counters, &job.gpus)?, options: jobs::job_keys(&job)? };
         pass.options.retain(|key, _| !OVERRULED.contains(&key.as_str()));
-        if let Some(kernel) = kernel
-            && pass.options.insert(KERNEL_FILTER.into(), kernel.as_str().into()).is_some()
-        {
-            return Err(Error::TwoKernelFilters);
+        for (key, value) in every_pass {
+            if pass.options.insert(key.clone(), value.clone()).is_some_and(|own| own != *value) {
+                return Err(Error::OptionGivenTwice(key.clone()));
+            }
         }
         if let Some(device) = request.device {
             pass.counters = pass.counters.iter().map(|counter| only_on(device, counter)).collect::<Result<_, _>>()?;
@@ -66,7 +66,7 @@ pub fn manifest(
         command: command.iter().map(|word| word.to_str().map_or_else(|| format!("{word:?}"), Into::into)).collect(),
         program_stamp: stamps::of_program(&command[0]).unwrap_or_default(),
         file_stamps: stamps::of_arguments(command),
-        once,
+        once: *once,
         ranks: rank.map(|rank| rank.count),
         launcher: rank.map(|rank| launcher::of_this_process(rank).into()),
         launch_id: rank.and_then(launcher::id_of_this_launch),

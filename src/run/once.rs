@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, ONCE_FOLDER};
@@ -11,11 +12,10 @@ use rocpmc_core::catalog::{Definition, definition_file};
 use rocpmc_core::files;
 use rocpmc_tool::{LIBRARY, LIBRARY_NAME, OUTPUT_VARIABLE, PLAN_VARIABLE, Plan};
 use rustix::fs::{StatVfsMountFlags, statvfs};
-use tokio::process::Command;
 
-use super::child::Signals;
-use super::results::create_folder;
-use super::{Ending, Error, Results};
+use super::error::Error;
+use super::results::{Results, create_folder};
+use super::settings::Settings;
 
 /// The SDK loads each library that this lists.
 const TOOLS_VARIABLE: &str = "ROCP_TOOL_LIBRARIES";
@@ -28,14 +28,13 @@ pub struct Once {
 
 impl Once {
     /// `definitions` has the counters that the SDK lacks.
-    pub fn new(manifest: &Manifest, definitions: &[Definition], command: &[OsString]) -> Result<Self, Error> {
+    pub fn new(manifest: &Manifest, definitions: &[Definition], settings: &Settings) -> Result<Self, Error> {
         // One pattern for all kernels is applied when the results are read. Other options are rocprofv3's own.
         for pass in &manifest.passes {
             if let Some(key) = pass.options.keys().find(|key| *key != KERNEL_FILTER) {
                 return Err(Error::NeedsReplay(key.clone()));
             }
-            let is_readable = manifest.kernel_filter().is_none_or(|pattern| regex::Regex::new(pattern).is_ok());
-            if pass.options != manifest.passes[0].options || !is_readable {
+            if pass.options != manifest.passes[0].options {
                 return Err(Error::NeedsReplay(KERNEL_FILTER.into()));
             }
         }
@@ -47,7 +46,7 @@ impl Once {
         if !definitions.is_empty() {
             plan.definitions = definition_file::write(definitions.iter().map(|definition| (&*plan.arch, definition)));
         }
-        Ok(Self { plan, command: command.into() })
+        Ok(Self { plan, command: settings.command.clone() })
     }
 
     /// The variables through which the library reaches the program, its children and its ranks.
@@ -65,25 +64,17 @@ impl Once {
         ]
     }
 
-    pub async fn run(&self, results: &Results, signals: &mut Signals, stdout_to_stderr: bool) -> Result<Ending, Error> {
+    /// Writes the library and its plan, and returns the command that loads them.
+    pub(super) fn prepare(&self, results: &Results) -> Result<Command, Error> {
         check_loadable(results)?;
         let library = library_file(results);
         install_library(&library).map_err(|cause| files::Error::write(&library, cause))?;
         files::write_atomically(&results.own_input_folder().join(PLAN_FILE), self.plan.to_text().as_bytes())?;
         create_folder(&results.own_folder(ONCE_FOLDER))?;
-        results.begin_pass()?;
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(Self::environment(results));
-        if stdout_to_stderr {
-            command.stdout(io::stderr());
-        }
-        let status = signals.see_through(&mut command).await;
-        let status = status.map_err(|cause| Error::NotStarted { program: self.command[0].clone(), cause })?;
-        if status != 0 {
-            return Ok(Ending::Failed(status));
-        }
-        results.finish()
+        Ok(command)
     }
 }
 

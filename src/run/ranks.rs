@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use rocpmc_analysis::recording::manifest::rank_folder;
 use rocpmc_core::files;
+use rocpmc_tool::Rank;
 
-use super::results::create_folder;
-use super::{Ending, Error, Rank};
+use super::ending::Ending;
+use super::error::Error;
 
 /// It has a lock file for each rank that has ever come, and the folders below.
 pub const RANKS_FOLDER: &str = ".ranks";
@@ -78,7 +79,8 @@ impl Marks {
         fs::remove_file(self.own(FINISHED)).ok();
         self.remove_all(CLAIMS);
         for kind in [STARTED, FINISHED, CLAIMS] {
-            create_folder(&self.folder.join(kind))?;
+            let folder = self.folder.join(kind);
+            fs::create_dir_all(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
         }
         let name = report_file.map(|file| std::path::absolute(file).unwrap_or(file.into())).unwrap_or_default();
         Ok(files::write_atomically(&self.own(STARTED), name.as_os_str().as_encoded_bytes())?)

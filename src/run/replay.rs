@@ -12,14 +12,18 @@ use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, Pass, pass_f
 use rocpmc_core::catalog::Install;
 use rocpmc_core::export::Definitions;
 use rocpmc_core::files;
+use rocpmc_tool::Rank;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::child::{self, Signals};
+use super::ending::Ending;
+use super::error::{Error, Obstacle};
 use super::input::{self, Input};
-use super::stamps::Watch;
-use super::{Ending, Error, Launcher, Obstacle, Rank, Results, stamps};
+use super::launcher::Launcher;
+use super::results::Results;
+use super::stamps::{self, Watch};
 
 const NAME: &str = "rocprofv3";
 /// Releases that can write a database keep its schema here.

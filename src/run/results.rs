@@ -9,9 +9,12 @@ use std::path::{Path, PathBuf};
 use rocpmc_analysis::recording::has_counters;
 use rocpmc_analysis::recording::manifest::{self, Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder, rank_folder};
 use rocpmc_core::files;
+use rocpmc_tool::Rank;
 
+use super::ending::Ending;
+use super::error::{Error, Obstacle};
 use super::ranks::{Marks, RANKS_FOLDER};
-use super::{Ending, Error, Obstacle, Rank, stamps};
+use super::stamps;
 
 const DEFAULT_FOLDER: &str = "rocpmc-results";
 const MAX_DEFAULT_FOLDERS: usize = 10_000;
@@ -28,8 +31,8 @@ pub struct Results {
     _locks: Vec<File>,
 }
 
-/// A run that is looking for its folder.
-struct Applicant<'a> {
+/// Decides which folder a run may use.
+struct FolderChoice<'a> {
     manifest: &'a Manifest,
     rank: Option<Rank>,
     named: Option<&'a Path>,
@@ -38,8 +41,8 @@ struct Applicant<'a> {
 impl Results {
     /// What [`Self::open`] would give, were no other run under way. It writes nothing.
     pub fn preview(named: Option<&Path>, manifest: Manifest, rank: Option<Rank>) -> Result<Self, Error> {
-        let applicant = Applicant { manifest: &manifest, rank, named };
-        let folder = applicant.first_that_works(|folder| applicant.check(folder).map(|()| folder.to_owned()))?;
+        let choice = FolderChoice { manifest: &manifest, rank, named };
+        let folder = choice.first_that_works(|folder| choice.check(folder).map(|()| folder.to_owned()))?;
         Ok(Self { absolute: folder.clone(), folder, manifest, rank, _locks: Vec::new() })
     }
 
@@ -50,13 +53,13 @@ impl Results {
         rank: Option<Rank>,
         report_file: Option<&Path>,
     ) -> Result<Self, Error> {
-        let applicant = Applicant { manifest: &manifest, rank, named };
-        let (folder, locks) = applicant.first_that_works(|folder| {
-            applicant.check(folder)?;
-            let locks = applicant.lock(folder)?;
+        let choice = FolderChoice { manifest: &manifest, rank, named };
+        let (folder, locks) = choice.first_that_works(|folder| {
+            choice.check(folder)?;
+            let locks = choice.lock(folder)?;
             // Another run may have come and gone in between. A rank would now find its own lock file.
             if rank.is_none() {
-                applicant.check(folder)?;
+                choice.check(folder)?;
             }
             Ok((folder.to_owned(), locks))
         })?;
@@ -190,7 +193,7 @@ fn has_results_of(folder: &Path, manifest: &Manifest, rank: Option<Rank>) -> boo
     (1..=manifest.passes.len()).any(|number| own(folder.join(pass_folder(number)), rank).exists())
 }
 
-impl Applicant<'_> {
+impl FolderChoice<'_> {
     fn first_that_works<T>(&self, take: impl Fn(&Path) -> Result<T, Error>) -> Result<T, Error> {
         if let Some(folder) = self.named {
             return take(folder);

@@ -9,7 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{Launcher, child};
+use super::child;
+use super::launcher::Launcher;
 
 /// The name under which the program's standard input is stamped.
 pub const INPUT: &str = "its input";

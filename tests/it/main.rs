@@ -43,6 +43,8 @@ mod request_files;
 mod rotation;
 mod rules;
 mod run;
+mod run_endings;
+mod run_ranks;
 mod sampling;
 mod sampling_support;
 mod sets;

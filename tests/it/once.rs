@@ -1,53 +1,41 @@
 //! `rocpmc run --once`, with the real library file in a program of the test double.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use rocpmc_double::{APP, Fault, Gpu, Install, Release, When};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::report::{field, value};
-use crate::support::{ROCPMC, Ran, Running, Sandbox, definitions, wait_until};
+use crate::support::{Ran, Sandbox, definitions};
 use crate::turns_simulation::{Case, Load, median_error, share_covered};
 
 /// It takes two passes, of which the first has the metric.
-const ONCE: &str = "run --once -d out l2_hit_rate --together TCC_READ,TCC_WRITE,TCC_ATOMIC,TCC_REQ";
+pub const ONCE: &str = "run --once -d out l2_hit_rate --together TCC_READ,TCC_WRITE,TCC_ATOMIC,TCC_REQ";
 /// What the 128 instances of a TCC counter count in a second.
-const EACH_SECOND: f64 = 128e6;
+pub const EACH_SECOND: f64 = 128e6;
 
-fn host(change: impl FnOnce(Install) -> Install) -> Sandbox {
+pub fn host(change: impl FnOnce(Install) -> Install) -> Sandbox {
     let install = Install::new(definitions(&["gfx942", "gfx90a", "gfx1100"])).release(Release::Rocm714);
     let sandbox = Sandbox::new();
     sandbox.install(&change(install.rate("TCC_HIT", 3e6)));
     sandbox
 }
 
-fn mi300x() -> Sandbox {
+pub fn mi300x() -> Sandbox {
     host(|install| install.gpu(Gpu::mi300x()))
 }
 
-fn profile(sandbox: &Sandbox, steps: &str) -> Ran {
+pub fn profile(sandbox: &Sandbox, steps: &str) -> Ran {
     sandbox.run(&format!("{ONCE} --format json -- {APP} {steps}"))
 }
 
-fn column(report: &Value, name: &str) -> Value {
+pub fn column(report: &Value, name: &str) -> Value {
     report["kernels"].as_array().unwrap().iter().map(|kernel| kernel[name].clone()).collect()
 }
 
 #[track_caller]
-fn assert_near(found: f64, expected: f64) {
+pub fn assert_near(found: f64, expected: f64) {
     assert!((found / expected - 1.0).abs() < 1e-9, "{found} is not {expected}");
-}
-
-/// Runs rocpmc inside `launcher`.
-pub fn under(launcher: &str, sandbox: &Sandbox, arguments: &str) -> Ran {
-    let template = sandbox.command(arguments);
-    let mut words = launcher.split(' ');
-    let mut command = std::process::Command::new(words.next().unwrap());
-    command.args(words).arg(ROCPMC).args(template.get_args()).current_dir(sandbox.root()).stdin(Stdio::null());
-    Ran::of(command.envs(template.get_envs().filter_map(|(name, value)| Some((name, value?)))))
 }
 
 #[test]
@@ -167,31 +155,6 @@ fn counts_that_never_come_are_not_zero() {
 }
 
 #[test]
-fn a_killed_program_leaves_what_it_had_counted() {
-    let sandbox = mi300x();
-    let mut command = sandbox.command(&format!("{ONCE} -- {APP} k rounds=5000 pause"));
-    let mut running = Running::start(command.stdout(Stdio::piped()).stderr(Stdio::null()));
-    let pid = BufReader::new(running.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    wait_until("the tally is written", || sandbox.run("report out --format csv").stdout.contains(",5000,"));
-    kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
-    assert_eq!(running.wait().code(), Some(137));
-    let report = sandbox.run("report out --format json").succeeds().tells("the last moments are missing").json();
-    assert_near(value(&report, 0, "TCC_READ", "Total"), 5000.0 * EACH_SECOND);
-    profile(&sandbox, "k rounds=1").exits(2).tells("a run that has not finished");
-}
-
-#[test]
-fn a_run_that_counted_nothing_leaves_its_folder_to_the_next() {
-    let sandbox = host(|install| install.gpu(Gpu::mi300x()).fault("records_of_dispatch", Fault::NoRecords));
-    profile(&sandbox, "k rounds=4 exit=7").exits(7).tells("nothing was counted");
-    profile(&sandbox, "k rounds=4").exits(3).tells("nothing was recorded");
-    sandbox.install(&Install::new(definitions(&["gfx942"])).release(Release::Rocm714).gpu(Gpu::mi300x()));
-    let report = profile(&sandbox, "k rounds=6").succeeds().json();
-    assert_eq!((column(&report, "dispatches"), &report["warnings"]), (json!([6]), &json!([])));
-    profile(&sandbox, "k rounds=6").exits(2).tells("holds a finished run");
-}
-
-#[test]
 fn each_channel_has_its_own_count_and_the_set_diagnose_finds_the_busiest() {
     let sandbox = host(|install| install.gpu(Gpu::mi300x()).rate("TCC_REQ[17]", 1e9).rate("TCC_REQ[127]", 5e6));
     let ran = sandbox.run(&format!("run --once -d out --set diagnose --format json -- {APP} k:1048576:2 rounds=8"));
@@ -238,119 +201,6 @@ fn what_the_library_cannot_do_is_refused_before_the_program_runs() {
     sandbox.run("run --once -d a:b -- touch ran").exits(2).tells("colon");
     sandbox.run("run --once -d dry --dry-run -- touch ran").succeeds().prints("ROCP_TOOL_LIBRARIES=");
     assert!(!sandbox.path("ran").exists() && !sandbox.path("dry").exists());
-}
-
-#[test]
-fn ranks_share_a_folder_and_the_last_one_reports() {
-    let sandbox = mi300x();
-    let as_rank = |rank: u32| {
-        let arguments = format!("run --once l2_hit_rate --format json -- {APP} k rounds={}", 2 + rank);
-        under(&format!("env SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=2"), &sandbox, &arguments).succeeds()
-    };
-    for folder in ["rocpmc-results ", "rocpmc-results-2 "] {
-        assert_eq!(as_rank(1).stdout, "");
-        let report = as_rank(0).tells(folder).json();
-        assert_eq!((column(&report, "rank"), column(&report, "dispatches")), (json!([1, 0]), json!([3, 2])));
-    }
-}
-
-fn as_rank(rank: u32, sandbox: &Sandbox, arguments: &str) -> Ran {
-    under(&format!("env PMI_RANK={rank} PMI_SIZE=2"), sandbox, &format!("run --once l2_hit_rate {arguments}"))
-}
-
-#[test]
-fn a_rank_that_counted_nothing_does_not_join_the_results_of_its_earlier_launch() {
-    for (idle, obstacle) in [("true", "holds a finished run"), ("false", "has not finished")] {
-        let sandbox = mi300x();
-        as_rank(0, &sandbox, &format!("-d out -- {APP} old rounds=2")).succeeds();
-        as_rank(1, &sandbox, &format!("-d out -- {idle}"));
-        for rank in [1, 0] {
-            as_rank(rank, &sandbox, &format!("-d out -- {APP} new rounds=2")).exits(2).tells(obstacle);
-        }
-        assert_eq!(column(&sandbox.json("report out"), "name"), json!(["old"]));
-    }
-}
-
-#[test]
-fn a_rank_does_not_join_a_launch_that_ended_long_ago() {
-    let sandbox = mi300x();
-    as_rank(0, &sandbox, &format!("-- {APP} old rounds=2")).succeeds().tells("Only 1 of 2 ranks came");
-    let mark = fs::File::open(sandbox.path("rocpmc-results/.ranks/finished/rank_0")).unwrap();
-    mark.set_modified(std::time::UNIX_EPOCH).unwrap();
-    as_rank(1, &sandbox, &format!("-d rocpmc-results -- env {APP} new rounds=2")).exits(2).tells("another launch");
-    as_rank(1, &sandbox, &format!("-- env {APP} new rounds=2")).succeeds().tells("rocpmc-results-2");
-
-    // Ranks that run in turn may have arguments of their own, but none comes twice.
-    let shard = format!("-d rocpmc-results --format json -- {APP} shard rounds=2");
-    as_rank(0, &sandbox, &shard).exits(2).tells("holds a finished run");
-    assert_eq!(column(&as_rank(1, &sandbox, &shard).succeeds().json(), "rank"), json!([0, 1]));
-}
-
-#[test]
-fn the_launchers_own_id_tells_launches_apart() {
-    let sandbox = mi300x();
-    let in_step = |step: u32, rank: u32, program: &str| {
-        let launcher = format!("env SLURM_JOB_ID=7 SLURM_STEP_ID={step} SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=2");
-        under(&launcher, &sandbox, &format!("run --once l2_hit_rate -d out -- {program} k rounds=2"))
-    };
-    in_step(0, 0, APP).succeeds();
-    in_step(1, 1, APP).exits(2).tells("another launch");
-    let mark = fs::File::open(sandbox.path("out/.ranks/finished/rank_0")).unwrap();
-    mark.set_modified(std::time::UNIX_EPOCH).unwrap();
-    in_step(0, 1, &format!("env {APP}")).succeeds().prints("L2 hit rate");
-}
-
-#[test]
-fn a_launch_that_counted_nothing_can_be_repeated_in_its_folder() {
-    let sandbox = mi300x();
-    as_rank(0, &sandbox, "-d out -- true").succeeds();
-    as_rank(1, &sandbox, "-d out -- true").exits(3).tells("nothing was recorded");
-    let again = format!("-d out --format json -- {APP} k rounds=2");
-    assert_eq!(as_rank(0, &sandbox, &again).succeeds().stdout, "");
-    assert_eq!(column(&as_rank(1, &sandbox, &again).succeeds().json(), "rank"), json!([0, 1]));
-}
-
-#[test]
-fn a_report_file_is_written_even_if_the_other_ranks_never_come() {
-    let sandbox = mi300x();
-    let command = format!("-d out -o report.json -- {APP} k rounds=2");
-    let ranks = || column(&serde_json::from_str(&sandbox.read("report.json")).unwrap(), "rank");
-    as_rank(0, &sandbox, &command).succeeds().tells("only 1 of 2 ranks recorded");
-    assert_eq!(ranks(), json!([0]));
-    as_rank(1, &sandbox, &command).succeeds();
-    assert_eq!(ranks(), json!([0, 1]));
-}
-
-#[test]
-fn a_rank_says_so_if_its_own_report_file_will_not_be_written() {
-    // The second rank comes and goes while the first one's program runs.
-    let second = format!("env PMI_RANK=1 {ROCPMC} run --once l2_hit_rate -d out -o 1.json -- true");
-    let sandbox = mi300x();
-    let ran = as_rank(0, &sandbox, &format!("-d out -o 0.json -- sh -c '{second}; {APP} k rounds=2'"));
-    ran.succeeds().tells("1.json is not written");
-    assert!(sandbox.path("0.json").exists());
-}
-
-#[test]
-fn one_more_pass_is_of_the_same_gpu_kernels_and_ranks() {
-    let sandbox = host(|install| install.gpus(Gpu::mi300x(), 2));
-    as_rank(0, &sandbox, &format!("-d out --device 1 -k big -- {APP} big:256:1:1 rounds=2")).succeeds();
-    let report = sandbox.json("report out");
-    let command = report["next_passes"][0]["command"].as_str().unwrap();
-    assert!(command.starts_with("mpirun -n 2 rocpmc run --once --device 1 --kernel big "), "{command}");
-    assert!(command.ends_with(" big:256:1:1 'rounds=2'"), "{command}");
-}
-
-#[test]
-#[ignore = "needs MPICH's mpirun"]
-fn four_ranks_are_known_by_rank_on_either_side_of_mpirun() {
-    let program = format!("sh -c 'exec {APP} k:1024:$((4 - PMI_RANK)) rounds=20'");
-    let inside = mi300x().run(&format!("{ONCE} --format json -- mpirun.mpich -n 4 {program}"));
-    let outside = under("mpirun.mpich -n 4", &mi300x(), &format!("{ONCE} --format json -- {program}"));
-    for report in [inside, outside].map(|ran| ran.succeeds().json()) {
-        assert_eq!((column(&report, "rank"), &report["warnings"]), (json!([0, 1, 2, 3]), &json!([])));
-        assert_near(value(&report, 0, "TCC_READ", "Total"), 80.0 * EACH_SECOND);
-    }
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::once::under;
 use crate::report::{field, value};
+use crate::run_ranks::under;
 use crate::support::{ROCPMC, Ran, Running, Sandbox, wait_until};
 
 /// It takes two passes.

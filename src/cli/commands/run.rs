@@ -1,15 +1,15 @@
 //! `rocpmc run`
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use regex::Regex;
+use rocpmc_analysis::recording::manifest::KERNEL_FILTER;
 use rocpmc_analysis::report::Query;
-use rocpmc_core::export::{Definitions, NamedPlan};
+use rocpmc_core::catalog::{Architecture, Definition};
+use serde_json::Map;
 
 use super::hold;
-use crate::api::v1;
 use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
@@ -20,11 +20,8 @@ use crate::cli::report_output::ReportArgs;
 use crate::cli::request_args::RequestArgs;
 use crate::cli::source::SourceArgs;
 use crate::daemon::Address;
-use crate::run::usable_gpus::UsableGpus;
-use crate::run::{self, Ending, Error, Once, Rank, Replay, Results, Wish};
+use crate::run::{self, Ending, Error, Rank, Results, Session, Settings};
 
-/// With these in a pass, its metrics can be given per wave and per cycle later, and its size is known.
-const SPARE: [&str; 2] = ["SQ_WAVES", "GRBM_GUI_ACTIVE"];
 const DEFAULT_SET: &str = "overview";
 
 #[derive(clap::Args)]
@@ -49,94 +46,99 @@ pub struct Args {
     report: ReportArgs,
 }
 
-enum Method {
-    Replay(Replay),
-    Once(Once),
+impl Args {
+    fn settings(&self, source: &SourceArgs) -> Result<Settings, Failure> {
+        let mut every_pass = Map::new();
+        if let Some(pattern) = &self.kernel {
+            every_pass.insert(KERNEL_FILTER.into(), pattern.as_str().into());
+        }
+        let install = source.install()?;
+        Ok(Settings {
+            command: self.child.words.clone(),
+            folder: self.folder.clone(),
+            once: self.once,
+            every_pass,
+            oldest_rocm: source.rocm_version.unwrap_or(install.releases().oldest),
+            install,
+            dry_run: self.dry_run,
+            stdout_to_stderr: self.report.needs_stdout_alone(),
+        })
+    }
+}
+
+/// Whether this process says what all ranks would say.
+fn speaks() -> bool {
+    Rank::of_this_process().is_none_or(|rank| rank.number == 0)
 }
 
 pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     args.report.check()?;
-    let command = &args.child.words;
-    let replay = if args.once { None } else { Some(Replay::find(&source.install()?, command, args.dry_run)?) };
-    if !args.dry_run && run::child::locate(&command[0]).is_none() {
-        return Err(Error::NoProgram(command[0].clone()).into());
-    }
+    let settings = args.settings(source)?;
     if args.request.names_nothing() {
         args.request.selection.sets.push(DEFAULT_SET.into());
     }
     let client = source.connect().await?;
     let (mut request, inputs) = args.request.read(&client, source).await?;
-    request.spare = SPARE.map(Into::into).into();
-    request.describe_metrics = true;
+    run::complete_request(&mut request);
     let plan = inputs.judge(client.counters().plan(request.clone()).await)?;
-    let rank = Rank::of_this_process();
-    // What all ranks would say is said by the first.
-    let speaks = rank.is_none_or(|rank| rank.number == 0);
-    if speaks {
+    if speaks() {
         tell_remarks(&plan);
     }
-    if plan.passes.is_empty() {
-        return Err(Failure::bad_request("there is nothing to collect; name a counter, or a set that this GPU has"));
+    let session = Session::new(&request, &plan, &client.agent(source, request.device).await?, settings)?;
+    if speaks() {
+        output::warn(&wording::warnings(&session));
     }
-    let oldest_rocm = source.rocm_version.unwrap_or(source.install()?.releases().oldest);
-    let wish = Wish { command, kernel: args.kernel.as_ref(), once: args.once, oldest_rocm, rank };
-    let manifest = run::manifest(&request, &plan, &client.agent(source, request.device).await?, wish)?;
-    let plan = NamedPlan::from(&plan);
-    if speaks {
-        output::warn(&wording::warnings(&run::overruled_keys(&plan), &manifest, command));
-    }
-    let method = match replay {
-        Some(replay) => Method::Replay(replay),
-        None => Method::Once(Once::new(&manifest, &plan.definitions, command)?),
-    };
     if args.dry_run {
-        let results = Results::preview(args.folder.as_deref(), manifest, rank)?;
-        output::print(&match &method {
-            Method::Replay(replay) => wording::script_of_replay(replay, &results, &plan),
-            Method::Once(_) => wording::script_of_once(&results, command),
-        })?;
+        output::print(&wording::script(&session, &session.preview()?))?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let results = Results::open(args.folder.as_deref(), manifest, rank, args.report.file())?;
-    // Only now, since the report may go into that folder.
+    let results = session.open(args.report.file())?;
+    // The report may go into the folder that was just made.
     args.report.check_writable()?;
     // The GPUs are this host's, whichever daemon made the plan.
     let local = source.servers.iter().filter(|address| matches!(address, Address::Unix(_))).cloned().collect();
-    let local = SourceArgs { servers: local, ..source.clone() };
-    let _locks = hold::take(&local, request.device.as_slice()).await?;
-    output::warn(&power_warnings(&local, request.device, &plan.arch).await);
-    let mut signals = Signals::catch()?;
-    let quiet_stdout = args.report.needs_stdout_alone();
-    let ending = match method {
-        Method::Once(once) => once.run(&results, &mut signals, quiet_stdout).await?,
-        Method::Replay(replay) => {
-            let planner = Planner { client: &client, source, device: request.device };
-            let definitions = definitions_by_pass(&planner, &plan, &results).await?;
-            let mut is_first = true;
-            let announce = |progress| {
-                if speaks {
-                    for line in wording::progress(progress, &results, is_first) {
-                        output::tell(line);
-                    }
-                    is_first = false;
-                }
-            };
-            replay.run(&results, &definitions, &mut signals, quiet_stdout, announce).await?
-        }
+    let local = SourceArgs { servers: local, arch: None, ..source.clone() };
+    let _hold = hold::take(&local, request.device.as_slice()).await?;
+    if Architecture::of(&session.plan.arch).needs_stable_power {
+        output::warn(&run::power_warnings(&local.connect_to_hold().await?, request.device).await);
+    }
+    let planner = Planner { client: &client, source, device: request.device };
+    let define = async |counters: &[Definition], job_file: &Path| {
+        write_definitions(&planner, &session.plan.arch, counters, Some(job_file)).await
     };
+    let mut is_first = true;
+    let announce = |progress| {
+        if speaks() {
+            wording::progress(progress, &results, is_first).into_iter().for_each(output::tell);
+        }
+        is_first = false;
+    };
+    let mut signals = Signals::catch()?;
+    let ending = session.record(&results, &mut signals, define, announce).await?;
+    conclude(ending, results, args.report, source, &mut signals).await
+}
+
+/// Writes the report, or says why there is none.
+async fn conclude(
+    ending: Ending,
+    results: Results,
+    args: ReportArgs,
+    source: &SourceArgs,
+    signals: &mut Signals,
+) -> Outcome {
     match ending {
-        Ending::Complete => report(args.report, results.folder, source.clone(), &mut signals).await,
+        Ending::Complete => report(args, results.folder, source.clone(), signals).await,
         // A rank that comes later can replace a file, but not what has been printed.
-        Ending::OthersAbsent { .. } if args.report.file().is_some() && results.has_counters() => {
-            report(args.report, results.folder, source.clone(), &mut signals).await
+        Ending::OthersAbsent { .. } if args.file().is_some() && results.has_counters() => {
+            report(args, results.folder, source.clone(), signals).await
         }
         Ending::OthersAbsent { finished } => {
             output::tell(wording::others_absent(&results, finished));
             Ok(ExitCode::SUCCESS)
         }
         Ending::LeftToOthers => {
-            if let Some(file) = args.report.file()
+            if let Some(file) = args.file()
                 && !results.ranks_agree_on_report_file()
             {
                 output::warn(&[format!(
@@ -145,7 +147,7 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
                     file.display()
                 )]);
             }
-            if speaks {
+            if speaks() {
                 output::tell(format_args!("The last rank to finish reports on {}.", results.folder.display()));
             }
             Ok(ExitCode::SUCCESS)
@@ -155,33 +157,6 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
             Ok(status.into())
         }
     }
-}
-
-/// Those of each pass that is yet to run.
-async fn definitions_by_pass(
-    planner: &Planner<'_>,
-    plan: &NamedPlan,
-    results: &Results,
-) -> Result<BTreeMap<usize, Definitions>, Failure> {
-    let mut definitions = BTreeMap::new();
-    for number in results.manifest.unfinished(&results.folder) {
-        let counters = plan.definitions_for(&plan.passes[number - 1]);
-        let written = write_definitions(planner, &plan.arch, &counters, Some(&results.job_file(number))).await?;
-        definitions.insert(number, written);
-    }
-    Ok(definitions)
-}
-
-/// For the GPUs of this host that the program can use. A host that has none, as a login node, gives none.
-async fn power_warnings(local: &SourceArgs, device: Option<u32>, arch: &str) -> Vec<String> {
-    if !rocpmc_core::catalog::Architecture::of(arch).needs_stable_power {
-        return Vec::new();
-    }
-    let Ok(client) = SourceArgs { arch: None, ..local.clone() }.connect_to_hold().await else { return Vec::new() };
-    let Ok(listed) = client.counters().list_agents(v1::ListAgentsRequest::default()).await else { return Vec::new() };
-    let agents = listed.into_inner().agents;
-    let used = device.map_or_else(|| UsableGpus::among(&agents).indices, |device| vec![device]);
-    agents.iter().filter(|agent| used.contains(&agent.index)).filter_map(run::power_doubt).collect()
 }
 
 /// On a thread that is not waited for, since a large report takes long enough to be interrupted.
@@ -204,8 +179,8 @@ impl From<Error> for Failure {
             Error::NoProfiler(_) => "; install rocprofiler-sdk, or give --rocm-path",
             Error::Folder { .. } | Error::FolderInUse(_) => "; give -d a new folder",
             Error::NoFreeFolder | Error::CannotLoadFrom { .. } => "; name another with -d",
-            Error::TwoKernelFilters => ", as --kernel does; keep one of them",
-            Error::OtherDevice { .. } => ", which --device names; mend one of them",
+            Error::OptionGivenTwice(_) => "; keep one of them",
+            Error::OtherDevice { .. } => ", which --device names; fix one of them",
             Error::PipeAmongArguments(_) => ", or give --once",
             Error::NeedsReplay(_) => "; take it out, or leave out --once",
             _ => "",

@@ -7,7 +7,7 @@ use rocpmc_analysis::recording::manifest::Manifest;
 use rocpmc_core::export::{Definitions, NamedPlan, shell_command};
 
 use super::{arch_label, count, printable};
-use crate::run::{Doubt, Launcher, Once, Progress, Replay, Results};
+use crate::run::{self, Launcher, Method, Once, Progress, Replay, Results, Session, WhyOutside};
 
 const BAR_WIDTH: usize = 20;
 
@@ -20,7 +20,15 @@ fn heading(manifest: &Manifest) -> String {
     format!("# {} on {}", count(manifest.passes.len(), "pass"), arch_label(&manifest.gpu.arch, manifest.mock))
 }
 
-pub fn script_of_replay(replay: &Replay, results: &Results, plan: &NamedPlan) -> String {
+/// Returns the commands that a run into `results` would execute.
+pub fn script(session: &Session, results: &Results) -> String {
+    match &session.method {
+        Method::Replay(replay) => script_of_replay(replay, results, &session.plan),
+        Method::Once(_) => script_of_once(results, &session.settings.command),
+    }
+}
+
+fn script_of_replay(replay: &Replay, results: &Results, plan: &NamedPlan) -> String {
     let mut lines = vec![heading(&results.manifest)];
     for (number, pass) in (1..).zip(&results.manifest.passes) {
         let job_file = results.job_file(number);
@@ -38,7 +46,7 @@ pub fn script_of_replay(replay: &Replay, results: &Results, plan: &NamedPlan) ->
     lines.join("\n") + "\n"
 }
 
-pub fn script_of_once(results: &Results, command: &[OsString]) -> String {
+fn script_of_once(results: &Results, command: &[OsString]) -> String {
     let mut words = vec![OsString::from("env")];
     for (name, value) in Once::environment(results) {
         words.push([name.as_ref(), "=".as_ref(), value.as_os_str()].into_iter().collect());
@@ -51,19 +59,19 @@ pub fn script_of_once(results: &Results, command: &[OsString]) -> String {
     )
 }
 
-/// `ignored` has the keys of the request file that `run` decides itself.
-pub fn warnings(ignored: &[&str], manifest: &Manifest, command: &[OsString]) -> Vec<String> {
+pub fn warnings(Session { plan, manifest, settings, .. }: &Session) -> Vec<String> {
+    let ignored = run::overruled_keys(plan);
     let mut warnings: Vec<String> = ignored.iter().map(|key| format!("the request file's {key} is ignored")).collect();
     if manifest.once {
         return warnings;
     }
-    if let Some(Launcher { name, program: Err(doubt) }) = Launcher::of(command) {
-        let (reason, advice) = match doubt {
-            Doubt::WhichWord => {
+    if let Some(Launcher { name, program: Err(why) }) = Launcher::of(&settings.command) {
+        let (reason, advice) = match why {
+            WhyOutside::WhichWord => {
                 (format!("it is not clear which word is {name}'s program"), "write its options as --name=value, or ")
             }
-            Doubt::InsideAnother => (format!("another program starts {name}"), "begin the command with it, or "),
-            Doubt::UnknownRanks => (format!("rocpmc cannot put rocprofv3 around the ranks of {name}"), ""),
+            WhyOutside::InsideAnother => (format!("another program starts {name}"), "begin the command with it, or "),
+            WhyOutside::UnknownRanks => (format!("rocpmc cannot put rocprofv3 around the ranks of {name}"), ""),
         };
         warnings.push(format!(
             "{reason}, so rocprofv3 goes outside {name}, where it may miss ranks and cannot tell them apart; \
