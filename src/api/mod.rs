@@ -24,7 +24,7 @@ pub use findings::with_diagnosis;
 pub use plan::plan;
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
-pub use request::{field_path, finding, given_definitions};
+pub use request::{check_request, field_path, finding, given_definitions, in_pass};
 
 #[allow(clippy::all, reason = "generated")]
 pub mod v1 {

@@ -1,6 +1,9 @@
 //! Rows and jobs as messages, and the fields that a request's faults are in.
 
-use rocpmc_core::request::{GivenDefinitions, JobSettings, Misreading, Origin, Row};
+use rocpmc_core::files::Text;
+use rocpmc_core::request::file::FileFinding;
+use rocpmc_core::request::inputs::RequestFiles;
+use rocpmc_core::request::{GivenDefinitions, JobSettings, MAX_VIOLATIONS, Misreading, Origin, Row};
 
 use super::v1;
 
@@ -42,19 +45,40 @@ pub fn field_path(origin: Origin, position: Option<usize>) -> String {
     position.map_or_else(|| list.clone(), |position| format!("{list}[{position}]"))
 }
 
-/// `pass` counts from 1 among `passes`, which are those as written.
-pub fn finding(misreading: &Misreading, field: String, pass: Option<usize>, passes: &[v1::Pass]) -> v1::CheckFinding {
-    let row_to_use = match pass.and_then(|pass| passes.get(pass - 1)) {
+pub fn finding(misreading: &Misreading, field: String) -> v1::CheckFinding {
+    v1::CheckFinding { id: misreading.id().into(), message: misreading.to_string(), field, ..Default::default() }
+}
+
+/// Says that `finding` is about the pass at `position` among `passes`, which are those as written.
+pub fn in_pass(finding: v1::CheckFinding, position: usize, passes: &[v1::Pass]) -> v1::CheckFinding {
+    let row_to_use = match passes.get(position) {
         Some(pass) if pass.counters.len() <= MAX_NAMES_IN_FINDING => format!("pmc: {}", pass.counters.join(" ")),
         _ => String::new(),
     };
-    v1::CheckFinding {
-        id: misreading.id().into(),
-        message: misreading.to_string(),
-        pass: pass.unwrap_or_default() as u32,
-        field,
-        row_to_use,
-        ..v1::CheckFinding::default()
+    v1::CheckFinding { pass: position as u32 + 1, row_to_use, ..finding }
+}
+
+/// Makes the request to check `request`, whose rows and definitions were read from `files`.
+pub fn check_request(request: v1::PlanRequest, files: &RequestFiles) -> v1::CheckRequest {
+    let placed = |text: &Text, found: &FileFinding, field| v1::CheckFinding {
+        file: text.path.to_string_lossy().into(),
+        line: text.line_at(found.span.start) as u32,
+        ..finding(&found.misreading, field)
+    };
+    let of_rows = files.with_first_rows().flat_map(|(first_row, file)| {
+        let field = move |row| field_path(Origin::Row(first_row + row), None);
+        file.findings.iter().map(move |found| placed(&file.text, found, found.row.map(field).unwrap_or_default()))
+    });
+    let of_definitions = files
+        .definition_files
+        .iter()
+        .flat_map(|file| file.findings.iter().map(|found| placed(&file.text, found, String::new())));
+    v1::CheckRequest {
+        request: Some(request),
+        compute_rows: files.compute_rows().map(|row| row as u32).collect(),
+        followed_rows: files.followed_rows().map(|row| row as u32).collect(),
+        file_findings: of_rows.chain(of_definitions).take(MAX_VIOLATIONS).collect(),
+        ..Default::default()
     }
 }
 

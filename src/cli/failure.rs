@@ -17,6 +17,8 @@ pub type Outcome = Result<ExitCode, Failure>;
 pub const NO: u8 = 1;
 const BAD_REQUEST: u8 = 2;
 const ENVIRONMENT: u8 = 3;
+/// The exit status of a question that the input cannot answer.
+pub const UNDECIDED: u8 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

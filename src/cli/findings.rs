@@ -1,51 +1,34 @@
-//! Joins what the readers found in the user's files to the service's verdict, and gives each finding its line.
+//! Shows each finding of `check` at its line, and the row to use in that file's syntax.
 
-use rocpmc_core::request::file::{Format, RequestFile, Span};
-use rocpmc_core::request::{MAX_VIOLATIONS, Origin, offset_of_definition};
+use rocpmc_core::files::Text;
+use rocpmc_core::request::file::{Format, RequestFile};
+use rocpmc_core::request::offset_of_definition;
 
 use super::render::inspection;
 use super::request_inputs::Inputs;
-use crate::api::{self, field_path, v1};
+use crate::api::v1;
 
-/// `first_pass` is the number of the pass that the first row of `inputs` is.
-pub fn complete(response: &mut v1::CheckResponse, inputs: &Inputs, first_pass: usize) {
+/// Puts the findings in the order of their files and lines.
+pub fn place(response: &mut v1::CheckResponse, inputs: &Inputs) {
     let passes = response.as_written.as_ref().map_or(&[][..], |written| &written.passes);
-    let of_names = std::mem::take(&mut response.findings);
-    let mut findings = Vec::new();
-    let mut first_row = 0;
-    for file in inputs.files() {
-        for found in &file.findings {
-            let mut finding = match found.row {
-                Some(row) => {
-                    let field = field_path(Origin::Row(first_row + row), None);
-                    api::finding(&found.misreading, field, Some(first_pass + first_row + row), passes)
-                }
-                None => api::finding(&found.misreading, String::new(), None, passes),
-            };
-            place(&mut finding, file, &found.span, passes);
-            findings.push(finding);
-        }
-        first_row += file.rows.len();
-    }
     let places = inputs.by_field();
-    for mut finding in of_names {
+    for finding in &mut response.findings {
         if let Some((file, span)) = places.get(&finding.field) {
-            place(&mut finding, file, span, passes);
-        } else if let Some((text, name)) = definition_at(&finding.field).and_then(|at| inputs.definition_places.get(at))
+            set_place(finding, &file.text, span.start);
+            let pass = finding.pass.checked_sub(1).and_then(|position| passes.get(position as usize));
+            if let Some(row) = pass.filter(|_| !finding.row_to_use.is_empty()).and_then(|pass| row_in(file, pass)) {
+                finding.row_to_use = row;
+            }
+        } else if let Some((file, name)) = definition_at(&finding.field).and_then(|at| inputs.definition_places.get(at))
         {
-            finding.file = text.path.to_string_lossy().into();
-            finding.line = text.line_at(offset_of_definition(text, name)) as u32;
+            let text = &inputs.files.definition_files[*file].text;
+            set_place(finding, text, offset_of_definition(text, name));
         }
-        findings.push(finding);
     }
-    let order_of_file = |finding: &v1::CheckFinding| {
-        inputs.files().iter().position(|file| file.text.path.to_string_lossy() == finding.file)
-    };
-    findings.sort_by_cached_key(|finding| (order_of_file(finding), finding.line));
-    findings.extend(inputs.definition_findings.iter().cloned());
-    findings.truncate(MAX_VIOLATIONS);
-    response.ok &= findings.is_empty();
-    response.findings = findings;
+    let of_rows = inputs.files.files.iter().map(|file| &file.text);
+    let texts = of_rows.chain(inputs.files.definition_files.iter().map(|file| &file.text));
+    let position = |path: &str| texts.clone().position(|text| text.path.to_string_lossy() == path);
+    response.findings.sort_by_cached_key(|finding| (position(&finding.file), finding.line));
 }
 
 /// The position in a field such as `definitions[2]`.
@@ -53,28 +36,26 @@ fn definition_at(field: &str) -> Option<usize> {
     field.strip_prefix("definitions[")?.strip_suffix(']')?.parse().ok()
 }
 
-/// Sets the file and the line, and rewrites the row to use in that file's syntax.
-fn place(finding: &mut v1::CheckFinding, file: &RequestFile, span: &Span, passes: &[v1::Pass]) {
-    finding.file = file.text.path.to_string_lossy().into();
-    finding.line = file.text.line_at(span.start) as u32;
-    let pass = finding.pass.checked_sub(1).and_then(|position| passes.get(position as usize));
-    let Some(pass) = pass else { return };
-    if finding.row_to_use.is_empty() {
-        return;
+/// A reader has already placed its own findings, and more exactly.
+fn set_place(finding: &mut v1::CheckFinding, text: &Text, offset: usize) {
+    if finding.file.is_empty() {
+        finding.file = text.path.to_string_lossy().into();
+        finding.line = text.line_at(offset) as u32;
     }
+}
+
+/// Spells `pass` as `file` would have it, unless that is the service's `pmc:` line.
+fn row_in(file: &RequestFile, pass: &v1::Pass) -> Option<String> {
     let list = serde_json::json!(pass.counters);
     let rotates = pass.job.as_ref().is_some_and(|job| job.rotates);
     let is_json = file.text.path.extension().is_some_and(|suffix| suffix == "json");
-    let is_in_line_of_text =
-        file.text.content[span.start..].get(..3).is_some_and(|key| key.eq_ignore_ascii_case("pmc"));
-    finding.row_to_use = match file.format {
-        Format::Rows | Format::List => return,
-        Format::Command if is_in_line_of_text => return,
+    Some(match file.format {
+        Format::Rows | Format::List | Format::Script => return None,
         Format::Command => inspection::pmc_flags(std::slice::from_ref(pass)),
         Format::Jobs if rotates => list.to_string(),
         Format::Jobs if is_json => format!("\"pmc\": {list}"),
         Format::Jobs => format!("pmc: {list}"),
-        Format::Omnistat => list.to_string(),
-        Format::RocprofSys | Format::Papi => pass.counters.join(","),
-    };
+        Format::Settings(_) if file.rows.iter().any(|row| !row.loose) => list.to_string(),
+        Format::Settings(_) => pass.counters.join(","),
+    })
 }

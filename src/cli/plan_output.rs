@@ -72,7 +72,7 @@ fn is_request_file(path: &Path) -> bool {
     let has_only_passes = |file: &RequestFile| {
         file.faults.is_empty()
             && !file.rows.is_empty()
-            && !matches!(file.format, file::Format::List | file::Format::Command)
+            && matches!(file.format, file::Format::Rows | file::Format::Jobs | file::Format::Settings(_))
     };
     path.is_file() && file::read(path).is_ok_and(|files| files.iter().all(has_only_passes))
 }

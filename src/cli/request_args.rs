@@ -1,8 +1,7 @@
 //! The options that say what to plan.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 
@@ -12,11 +11,9 @@ use super::pmc_args::PmcArgs;
 pub use super::request_inputs::Inputs;
 use super::selection_args::{self, Per, SelectionArgs};
 use super::source::{Client, SourceArgs};
-use crate::api::{self, v1};
-use rocpmc_core::catalog::{Catalogs, builtin, definition_file};
-use rocpmc_core::files::Text;
-use rocpmc_core::request::file::FileFinding;
-use rocpmc_core::request::{Misreading, judge_definitions};
+use crate::api::v1;
+use rocpmc_core::catalog::{Catalogs, builtin};
+use rocpmc_core::request::inputs::RequestFiles;
 
 #[derive(Clone, clap::Args)]
 pub struct RequestArgs {
@@ -89,8 +86,21 @@ impl RequestArgs {
         self.inputs.is_empty() && lists.iter().all(|list| list.is_empty())
     }
 
+    pub fn read_files(&self) -> Result<RequestFiles, Failure> {
+        Ok(RequestFiles::read(&self.pmc.rows, &self.inputs, &self.extra_counters)?)
+    }
+
     pub async fn read(&self, client: &Client, source: &SourceArgs) -> Result<(v1::PlanRequest, Inputs), Failure> {
-        let mut inputs = Inputs::read(&self.pmc.rows, &self.inputs)?;
+        self.request(self.read_files()?, client, source).await
+    }
+
+    pub async fn request(
+        &self,
+        files: RequestFiles,
+        client: &Client,
+        source: &SourceArgs,
+    ) -> Result<(v1::PlanRequest, Inputs), Failure> {
+        let mut inputs = Inputs::announce(files)?;
         let library = source.library()?;
         let (counters, mut selection) = self.selection.with_names(&self.names, &library);
         let split = |list: &String| list.split([',', ' ']).filter(|name| !name.is_empty()).map(Into::into).collect();
@@ -99,7 +109,7 @@ impl RequestArgs {
             rocm_version: source.rocm_version(),
             device: self.target.device,
             counters,
-            rows: inputs.rows(),
+            rows: inputs.files.rows().cloned().map(Into::into).collect(),
             definitions: self.definitions(&mut inputs, client, source).await?,
             together: self.together.iter().map(|list| v1::Group { counters: split(list) }).collect(),
             per: v1::Per::from(self.per).into(),
@@ -140,46 +150,26 @@ impl RequestArgs {
         client: &Client,
         source: &SourceArgs,
     ) -> Result<Vec<v1::Counter>, Failure> {
-        let mut of_jobs = inputs.rows_by_definition_file();
-        of_jobs.retain(|path, _| !self.extra_counters.contains(path));
         let mut definitions = Vec::new();
-        if self.extra_counters.is_empty() && of_jobs.is_empty() {
+        if inputs.files.definition_files.is_empty() {
             return Ok(definitions);
         }
         let arch = client.agent(source, self.target.device).await?.arch;
-        for path in &self.extra_counters {
-            // Of several `-E` the last wins, and one that differs from a job's own file is an error.
-            let is_only = self.extra_counters.last() == Some(path) && of_jobs.is_empty();
-            definitions.extend(read_definitions(path, &arch, is_only, inputs)?);
-        }
-        let for_all: HashSet<String> = definitions.iter().map(|counter| counter.name.clone()).collect();
-        for (path, rows) in of_jobs {
-            let own = read_definitions(&path, &arch, true, inputs)?;
-            let names = own.iter().map(|counter| counter.name.clone()).filter(|name| !for_all.contains(name)).collect();
-            inputs.definition_scopes.push(v1::DefinitionScope { names, rows });
-            definitions.extend(own);
+        let mut for_all = HashSet::new();
+        for (position, file) in inputs.files.definition_files.iter().enumerate() {
+            let (defined, warning) = file.on(&arch);
+            output::warn(warning.map(|warning| warning.to_string()).as_slice());
+            let names = defined.iter().map(|counter| counter.name.clone());
+            inputs.definition_places.extend(names.clone().map(|name| (position, name)));
+            match &file.rows {
+                None => for_all.extend(names),
+                Some(rows) => inputs.definition_scopes.push(v1::DefinitionScope {
+                    names: names.filter(|name| !for_all.contains(name)).collect(),
+                    rows: rows.iter().map(|row| *row as u32).collect(),
+                }),
+            }
+            definitions.extend(defined.into_iter().map(v1::Counter::from));
         }
         Ok(definitions)
     }
-}
-
-/// `is_only` says that no other file of definitions is given to the same runs.
-fn read_definitions(path: &Path, arch: &str, is_only: bool, inputs: &mut Inputs) -> Result<Vec<v1::Counter>, Failure> {
-    let text = Arc::new(Text::read(path)?);
-    let entries = definition_file::parse(&text)?;
-    let mut findings = judge_definitions(&text, &entries);
-    if !is_only {
-        findings.push(FileFinding { span: 0..0, row: None, misreading: Misreading::SeveralDefinitionFiles });
-    }
-    inputs.definition_findings.extend(findings.iter().map(|found| v1::CheckFinding {
-        file: path.to_string_lossy().into(),
-        line: text.line_at(found.span.start) as u32,
-        ..api::finding(&found.misreading, String::new(), None, &[])
-    }));
-    let definitions: Vec<v1::Counter> = entries.iter().filter_map(|entry| entry.on(arch)).map(Into::into).collect();
-    inputs.definition_places.extend(definitions.iter().map(|counter| (text.clone(), counter.name.clone())));
-    if definitions.is_empty() {
-        output::warn(&[format!("{} defines no counter for {arch}", path.display())]);
-    }
-    Ok(definitions)
 }

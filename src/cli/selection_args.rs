@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use rocpmc_core::catalog::Typical;
 use rocpmc_core::metrics::{Library, PanelId, Selection};
-use rocpmc_core::request::file::{PapiEvent, words};
+use rocpmc_core::request::file::{ForeignName, words};
 
 use super::failure::Failure;
 use super::output;
@@ -48,9 +48,9 @@ impl From<Per> for v1::Per {
 pub fn typed_names(arguments: &[String]) -> Vec<String> {
     let mut names = Vec::new();
     for word in arguments.iter().flat_map(|argument| words(argument)) {
-        match PapiEvent::parse(word) {
+        match ForeignName::of_papi_event(word) {
             Some(event) => {
-                output::warn(event.warning.as_slice());
+                output::warn(event.warning.map(|warning| warning.to_string()).as_slice());
                 names.push(event.name);
             }
             None => names.push(word.into()),

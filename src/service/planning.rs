@@ -86,19 +86,28 @@ pub fn check(host: &Host, request: v1::CheckRequest, cancelled: &AtomicBool) -> 
     let rows: Vec<v1::RowVerdict> = written.passes.iter().enumerate().map(verdict).collect();
     let mut as_written = v1::PlanResponse { escalation: None, ..api::plan(&prepared.complete(&written), instead.mock) };
     as_written.metrics.retain(|metric| prepared.names_metrics || !metric.passes.is_empty());
+    let groups = &prepared.demand.groups;
     let finding = |found: NameFinding| {
-        let field = field_path(prepared.demand.groups[found.group].origin, found.position);
-        api::finding(&found.misreading, field, Some(found.group + 1), &as_written.passes)
+        let finding = api::finding(&found.misreading, field_path(groups[found.group].origin, found.position));
+        api::in_pass(finding, found.group, &as_written.passes)
     };
+    let in_its_pass = |finding: v1::CheckFinding| match groups
+        .iter()
+        .position(|group| field_path(group.origin, None) == finding.field)
+    {
+        Some(group) => api::in_pass(finding, group, &as_written.passes),
+        None => finding,
+    };
+    let mut findings: Vec<_> = request.file_findings.into_iter().take(MAX_VIOLATIONS).map(in_its_pass).collect();
     let followed_rows = request.followed_rows.iter().map(|row| *row as usize).collect();
     let mut of_rows = request::judge_repeated_options(catalog, &prepared.demand, &followed_rows);
     of_rows.extend(request::judge_names(catalog, &prepared.request, &prepared.demand, &given));
-    let mut findings: Vec<v1::CheckFinding> = of_rows.into_iter().map(finding).collect();
+    findings.extend(of_rows.into_iter().map(finding));
     for (position, misreading) in request::judge_redefinitions(catalog, &definitions, &given) {
-        findings.push(api::finding(&misreading, format!("definitions[{position}]"), None, &[]));
+        findings.push(api::finding(&misreading, format!("definitions[{position}]")));
     }
     if catalog.is_beyond_install() && !prepared.target.present {
-        findings.insert(0, api::finding(&Misreading::ArchNotInstalled(catalog.arch.clone()), "arch".into(), None, &[]));
+        findings.push(api::finding(&Misreading::ArchNotInstalled(catalog.arch.clone()), "arch".into()));
     }
     findings.truncate(MAX_VIOLATIONS);
     Ok(v1::CheckResponse {

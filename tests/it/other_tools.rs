@@ -12,108 +12,88 @@ fn rows(name: &str, content: &str) -> Vec<String> {
     passes(&sandbox.json(&format!("check --arch gfx942 -i {name}"))["as_written"])
 }
 
+/// The counters that `plan` says it took from a script. `check` must not judge that script.
+fn names(script: &str) -> String {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.sh", script);
+    sandbox.run("check --arch gfx942 -i job.sh").exits(4).tells("only running it would tell");
+    let planned = sandbox.run("plan --arch gfx942 -i job.sh").succeeds().tells("only the names of counters are taken");
+    planned.stderr.lines().find_map(|line| line.strip_prefix("Counters in job.sh: ")).unwrap().into()
+}
+
 #[test]
-fn a_job_script_gives_the_rows_of_its_commands() {
-    let script = "#!/bin/bash\n#SBATCH -N 1 # it's small\nL2=\"TCC_HIT TCC_MISS\"\nWAVES=(SQ_WAVES SQ_CYCLES)\n\
-                  # rocprofv3 --pmc OLD -- ./app\nsrun /opt/rocm/bin/rocprofv3 --pmc $L2 \\\n  GRBM_COUNT -d $OUT \\\n\
-                  --pmc=FETCH_SIZE -- ./app --pmc NOT_OURS && $PROF --pmc \"${WAVES[@]}\" -- ./app\n";
+fn literal_commands_give_their_rows() {
+    let script = "#!/bin/bash\n#SBATCH -N 1 # it's small\nmodule load rocm\n# rocprofv3 --pmc OLD -- ./app\n\
+                  srun -n $N $ROCM/bin/rocprofv3 --pmc 'TCC_HIT TCC_MISS' \\\n  GRBM_COUNT -d $OUT \\\n\
+                  --pmc=FETCH_SIZE -- ./app --size \"$1\" && rocprofv3 --pmc SQ_WAVES,SQ_CYCLES -- ./app >log 2>&1\n";
     for script in [script.into(), script.replace('\n', "\r\n")] {
         assert_eq!(rows("job.sh", &script), ["TCC_HIT TCC_MISS GRBM_COUNT", "FETCH_SIZE", "SQ_WAVES SQ_CYCLES"]);
     }
-    assert_eq!(rows("job.sh", "cat > in.txt <<EOF\npmc: SQ_WAVES\nEOF\nrocprofv3 -i in.txt -- ./app"), ["SQ_WAVES"]);
+    assert_eq!(rows("flags", "--pmc SQ_WAVES --pmc TCC_HIT"), ["SQ_WAVES", "TCC_HIT"]);
 }
 
 #[test]
-fn a_commands_filters_are_carried_and_what_only_the_shell_knows_is_refused() {
+fn the_options_of_a_literal_command_become_those_of_its_job() {
     let sandbox = Sandbox::new();
-    sandbox.write("a.sh", "rocprofv3 --kernel-include-regex 'gemm.*$' --pmc SQ_WAVES -- ./app");
-    let plan = sandbox.json("plan --arch gfx942 -i a.sh");
-    assert_eq!(plan["passes"][0]["job"]["options"], json!({"kernel_include_regex": "\"gemm.*$\""}));
-    sandbox.write("b.sh", "c=SQ_WAVES\nfor c in A B; do\n rocprofv3 --pmc $c -- ./app\ndone");
-    sandbox.run("plan --arch gfx942 -i b.sh").exits(2).tells("known only when the script runs").tells("b.sh:3");
-    sandbox.write("c.sh", "rocprofv3 -i pmc.txt -- ./app");
-    sandbox.run("plan --arch gfx942 -i c.sh").exits(2).tells("in another file");
-}
-
-#[test]
-fn commands_are_found_through_variables_other_shells_and_here_documents() {
-    for script in [
-        "OPTS=\"--pmc TCC_HIT TCC_MISS -d $OUT\"\nrocprofv3 $OPTS -- ./app",
-        "PROF='rocprofv3 --pmc TCC_HIT TCC_MISS --'\n$PROF ./app",
-        "A=TCC_HIT\nOPTS=(--pmc $A)\nOPTS+=(TCC_MISS)\nfor n in 1 2; do :; done\nrocprofv3 \"${OPTS[@]}\" -- ./app",
-        "#A=OLD\nA=TCC_HIT\nf() {\n for n in 1 2; do rocprofv3 --pmc \"$A TCC_MISS\" -- ./app; done\n}",
-        "if x; then C=TCC_HIT; rocprofv3 --pmc $C TCC_MISS -- ./app; else C=OTHER; fi",
-        "srun -c 4 bash -c \"cd run && rocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\"",
-        "sbatch <<-'END'\n#!/bin/sh\nrocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\n\tEND",
-        "cat <<EOF\nWe don't need this\nEOF\nrocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\necho 'done with --pmc' >&2",
-        "IN=in.txt\necho 'pmc: TCC_HIT TCC_MISS' >$IN\nrocprofv3-avail list --pmc\nrocprofv3 -i ./in.txt -- ./app",
-    ] {
-        let script = format!("{script}\nrocprofv3 --pmc SQ_WAVES -- ./other\n");
-        assert_eq!(rows("job.sh", &script), ["TCC_HIT TCC_MISS", "SQ_WAVES"], "{script}");
-    }
-}
-
-#[test]
-fn counters_that_a_script_may_or_may_not_use_are_a_fault() {
-    for (script, line) in [
-        ("if x; then C=TCC_HIT; else C=TCC_MISS; fi\nrocprofv3 --pmc $C -- ./app", 2),
-        ("C=TCC_HIT\n[ -n \"$1\" ] && C=TCC_MISS\nrocprofv3 --pmc $C -- ./app", 3),
-        ("C=TCC_HIT\ncase $1 in a) C=TCC_MISS;; esac\nrocprofv3 --pmc $C -- ./app", 3),
-        ("C=TCC_HIT\nf() { rocprofv3 --pmc $C -- ./app; }\nf\nC=TCC_MISS\nf", 2),
-        ("launch \"--pmc $COUNTERS\"", 1),
-        ("launch '--pmc=VALUInsts'", 1),
-        ("for o in '--pmc TCC_HIT' '--pmc TCC_MISS'; do\n rocprofv3 -d out $o -- ./app\ndone", 1),
-        ("echo 'rocprofv3 --pmc TCC_HIT -- ./app' | sh", 1),
-        ("cat >a.txt <<EOF\npmc: TCC_HIT\nEOF\nrocprofv3 -i a.txt -- ./app\nrocprofv3 -i b.txt -- ./app", 5),
-        ("cat >a.txt <<EOF\npmc: TCC_HIT\nEOF\n./profile a.txt", 2),
-    ] {
-        let sandbox = Sandbox::new();
-        sandbox.write("job.sh", format!("{script}\nrocprofv3 --pmc SQ_WAVES -- ./other\n"));
-        let ran = sandbox.run("check --arch gfx942 -i job.sh");
-        assert!(ran.code == Some(2) && ran.stderr.contains(&format!("job.sh:{line}:")), "{script}\n{ran:?}");
-    }
-}
-
-#[test]
-fn a_script_may_test_for_the_option_and_speak_of_it() {
-    for script in [
-        "if [ \"$1\" = \"--pmc\" ]; then shift; fi",
-        "[ $1 = --pmc ] && shift",
-        "case $1 in\n --pmc) shift ;;\n --pmc=*) shift ;;\nesac",
-        "cat <<EOF\nUsage: prof.sh [--pmc] app\n  --pmc   Collect counters\n  --pmc LIST\nEOF",
-        "log \"collecting with --pmc\"\n$NEXT",
-        "echo \"Running rocprofv3 --pmc pass\" | tee -a log",
-        "echo Running the --pmc pass | tee -a log",
-        "rocprofv3 --help | grep -q -- --pmc || exit 1",
-    ] {
-        let script = format!("{script}\nrocprofv3 --pmc SQ_WAVES -- ./app\n");
-        assert_eq!(rows("job.sh", &script), ["SQ_WAVES"], "{script}");
-    }
-}
-
-#[test]
-fn unknown_options_are_a_fault_only_if_the_script_has_no_row() {
-    let sandbox = Sandbox::new();
-    sandbox.write("job.sh", "rocprofv3 $TRACE -- ./app");
-    sandbox.run("plan --arch gfx942 -i job.sh").exits(2).tells("these options are known only when");
-    sandbox.write("job.sh", "rocprofv3 $TRACE -- ./app\nrocprofv3 --pmc SQ_WAVES -- ./app");
-    sandbox.run("plan --arch gfx942 -i job.sh").succeeds().tells("$TRACE is left out");
-}
-
-#[test]
-fn rows_that_a_script_writes_keep_their_filters_and_those_of_their_command() {
-    let sandbox = Sandbox::new();
-    let first = "cat > in.txt <<EOF\npmc: SQ_WAVES\nkernel: gemm\ngpu: 1\nEOF\nrocprofv3 -i in.txt -- ./app";
-    let second = "cat <<EOF >in.txt\npmc: TCC_HIT\nEOF\nrocprofv3 -i in.txt --kernel-include-regex attn -- ./app";
-    sandbox.write("job.sh", format!("{first}\n{second}"));
-    let answer = sandbox.run("check --arch gfx942 -i job.sh --format json").exits(1).prints("ignores `kernel:`").json();
-    let brief = |pass: &serde_json::Value| {
-        json!([pass["counters"], pass["job"]["kernels"], pass["job"]["gpus"], pass["job"]["options"]])
-    };
-    assert_eq!(
-        each(&answer["plan"]["passes"]).map(brief).collect::<Vec<_>>(),
-        [json!([["SQ_WAVES"], ["gemm"], [1], {}]), json!([["TCC_HIT"], [], [], {"kernel_include_regex": "\"attn\""}])]
+    sandbox.write(
+        "a.sh",
+        "rocprofv3 --kernel-include-regex \"gemm.*$\" --selected-regions -T off --pmc SQ_WAVES -P 1:2:1 \
+         --kernel-exclude-regex=123 --minimum-output-data 4 -d out -- ./app\nrocprofv3 --hip-trace -- ./app",
     );
+    let planned = sandbox.run("plan --arch gfx942 -i a.sh --format rocprofv3-json").succeeds().tells("-d, --hip-trace");
+    let job = json!({
+        "pmc": ["SQ_WAVES"], "kernel_include_regex": "gemm.*$", "kernel_exclude_regex": "123", "selected_regions": true,
+        "truncate_kernels": false, "collection_period": ["1:2:1"], "minimum_output_data": 4,
+    });
+    assert_eq!(planned.json()["jobs"], json!([job]));
+}
+
+#[test]
+fn any_other_script_gives_the_words_that_are_counters() {
+    for script in [
+        "C=(\n TCC_HIT # hits (all), not SQ_CYCLES\n TCC_MISS\n)\nrocprofv3 --pmc \"${C[@]}\" -- ./app",
+        "for c in TCC_HIT TCC_MISS; do rocprofv3 --pmc $c -d out/TCC_RUN_$c -- ./app; done",
+        "rocprofv3 --pmc ${C:-TCC_HIT TCC_MISS} -- ./app; echo ${#C} ${C#x} TCC_HIT",
+        "echo 'pmc: TCC_HIT' >in.txt\necho 'pmc: TCC_MISS' | tee -a in.txt\nrocprofv3 -i in.txt -- ./app",
+        "printf 'pmc: TCC_HIT\\nTCC_MISS' >in.txt\nrocprofv3 -i in.txt -- ./app",
+        "rocprofv3 --pmc TCC_HIT -- ./app\nsed -i s/x/TCC_MISS/ in.txt\n./profile in.txt",
+        "rocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\nrocprofv3 -i more.txt -- ./app",
+        "rocprofv3 $MORE --pmc TCC_HIT TCC_MISS -- ./app",
+        "srun bash -c \"rocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\"",
+        "sbatch <<END\nrocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\nEND",
+        "TCC_SET='TCC_HIT #1 TCC_MISS' WRITE_SIZE=4\nexport TCC_SET\n$PROF --pmc $TCC_SET -o TCC_OUT.csv -- ./app",
+        "echo 'Usage: --pmc LIST'\nexport OMNITRACE_ROCM_EVENTS=\"TCC_HIT TCC_MISS\"\ngrep -c SQ_ log",
+        "export PAPI_EVENTS=rocm:::TCC_HIT,PAPI_TOT_CYC,rocp_sdk:::TCC_MISS",
+    ] {
+        assert_eq!(names(script), "TCC_HIT TCC_MISS", "{script}");
+    }
+    assert_eq!(names("C='TCC_HIT[0-3] SQ_WAVES:device=1'"), "TCC_HIT[0-3] SQ_WAVES:device=1");
+}
+
+#[test]
+fn a_script_loses_no_counter_and_no_option_in_silence() {
+    let sandbox = Sandbox::new();
+    let plan = |line: &str| {
+        sandbox.write("job.sh", format!("C=SQ_WAVES\n{line}\nrocprofv3 --pmc $C -- ./app"));
+        sandbox.run("plan --arch gfx942 -i job.sh -E mine.yaml")
+    };
+    let own = "{name: LOOKUPS, description: a, definitions: [{architectures: [gfx942], expression: TCC_HIT_sum}]}";
+    sandbox.write("mine.yaml", format!("rocprofiler-sdk:\n  counters: [{own}]"));
+    for built in ["TCC_${k}_sum", "TCC_{HIT,MISS}", "${c}_sum", "\"SQ_INSTS_\"$k", "TCC_HIT[$i]", "SQ_CYCLES:device=$d"]
+    {
+        plan(&format!("D={built}")).exits(2).tells("built from a variable").tells("job.sh:2");
+    }
+    for (mistyped, meant) in [("SQ_INST_VALU", "SQ_INSTS_VALU"), ("VALUBussy", "VALUBusy"), ("FETCH_SIZ", "FETCH_SIZE")]
+    {
+        plan(&format!("D={mistyped}")).exits(2).tells(meant).tells("job.sh:2");
+    }
+    plan("$PROF --pmc SQ_CYCLES MALL_HITS").exits(2).tells("no counter MALL_HITS");
+    plan("D=LOOKUPS").succeeds().tells("SQ_WAVES LOOKUPS");
+    plan("D=tcc_hit").succeeds().tells("tcc_hit is left out");
+    plan("O=--selected-regions\nrocprofv3 $O -T -- ./app -x").succeeds().tells("such as --selected-regions, -T\n");
+    sandbox.write("job.sh", "rocprofv3 -i pmc.txt -- ./app");
+    sandbox.run("plan --arch gfx942 -i job.sh").exits(2).tells("another file");
+    sandbox.run("check --arch gfx942 -i job.sh").exits(4);
 }
 
 #[test]
@@ -123,10 +103,11 @@ fn the_settings_of_other_tools_give_their_counters() {
             "a.cfg",
             "# ROCPROFSYS_ROCM_EVENTS = OLD\nROCPROFSYS_TRACE = ON\nROCPROFSYS_ROCM_EVENTS = SQ_WAVES, TCC_HIT:device=0\r\n",
         ),
-        ("a.sh", "export OMNITRACE_ROCM_EVENTS=\"SQ_WAVES TCC_HIT:device=0\"\nomnitrace-run -- ./app"),
-        ("a.sh", "ROCPROFSYS_ROCM_EVENTS=SQ_WAVES,TCC_HIT:device=0 rocprof-sys-run -- ./app"),
+        ("a.env", "export OMNITRACE_ROCM_EVENTS=\"SQ_WAVES TCC_HIT:device=0\""),
+        ("tau.conf", "ROCM_METRICS=SQ_WAVES:TCC_HIT:device=0"),
+        ("caliper.config", "CALI_ROCPROFILER_COUNTERS=SQ_WAVES,TCC_HIT:device=0"),
+        ("a.txt", "EVENTSET\nROCM0 ROCP_SQ_WAVES\nROCM1 ROCP_TCC_HIT:device=0\nLONG\nUnlike SQ_CYCLES."),
         ("a.txt", "PAPI_TOT_CYC\nrocp_sdk:::SQ_WAVES\nrocp_sdk:::TCC_HIT:DIMENSION_INSTANCE=1:device=0"),
-        ("a.sh", "export PAPI_EVENTS=\"rocm:::SQ_WAVES,rocm:::TCC_HIT:device=0\""),
         ("a.ini", "[omnistat.collectors.rocprofiler]\nmetrics = SQ_WAVES,TCC_HIT:device=0"),
     ] {
         assert_eq!(rows(name, content), ["SQ_WAVES TCC_HIT:device=0"], "{content}");
@@ -135,21 +116,24 @@ fn the_settings_of_other_tools_give_their_counters() {
                     [\"FETCH_SIZE\",\n   \"SQ_WAVES\"],\n  [\"WRITE_SIZE\"]]\nsampling_mode = gpu-id\n\
                     [omnistat.collectors.rocprofiler.cycles]\n; counters = [\"OLD\"]\ncounters = [\"GRBM_COUNT\"]";
     assert_eq!(rows("omnistat.config", omnistat), ["FETCH_SIZE SQ_WAVES", "WRITE_SIZE", "GRBM_COUNT"]);
+    assert_eq!(rows("a.json", r#"[["FETCH_SIZE", "SQ_WAVES"], ["SQ_WAVES"]]"#), ["FETCH_SIZE SQ_WAVES", "SQ_WAVES"]);
+    let sandbox = Sandbox::new();
+    sandbox.write("a.json", r#"[["SQ_WAVES", "bogus"]]"#);
+    sandbox.run("plan --arch gfx942 -i a.json").exits(2).tells("no counter bogus");
 }
 
 #[test]
-fn any_other_format_gets_one_error() {
+fn a_file_with_no_counter_gets_one_error() {
     for (name, content) in [
-        ("a.xml", "<metric name=\"SQ_WAVES\" range=\"0:1\" gpu_index=\"0\"></metric>"),
-        ("a.md", "# Notes\n\nWe count SQ_WAVES in the second run of the solver.\nTodo:\n"),
-        ("a.csv", "Dispatch_Id,Counter_Name,Counter_Value\n1,SQ_WAVES,64\n2,SQ_WAVES,64"),
+        ("a.xml", "<metric name=\"waves\" range=\"0:1\" gpu_index=\"0\"></metric>"),
+        ("a.md", "# Notes\n\nWe count waves in the second run of the solver.\nTodo:\n"),
         ("a.sh", "#!/bin/sh\nmodule load rocm\nncu --metrics sm__cycles_active ./app"),
         ("a.yaml", "apiVersion: v1\nkind: Pod"),
         ("a.json", "[1, 2]"),
     ] {
         let sandbox = Sandbox::new();
         sandbox.write(name, content);
-        let refused = sandbox.run(&format!("plan --arch gfx942 -i {name}")).exits(2).tells("format is not one");
+        let refused = sandbox.run(&format!("plan --arch gfx942 -i {name}")).exits(2).tells("names no counter");
         assert_eq!(refused.stderr.lines().count(), 1, "{}", refused.stderr);
     }
 }

@@ -131,7 +131,7 @@ fn a_fault_in_a_job_is_found_past_comments_and_through_aliases() {
 #[test]
 fn a_file_that_cannot_be_understood_is_refused_with_the_reason() {
     for (name, content, message) in [
-        ("in.txt", "# nothing\n", "in.txt names no counter"),
+        ("in.txt", "# nothing\n", "in.txt: it names no counter"),
         ("in.txt", "pmc SQ_WAVES", "start it with `pmc:`"),
         ("in.txt", "p\0m\0c\0", "it is not text"),
         ("in.txt", "pmc: SQ_WAVES\ngpu: 0\npmc: GRBM_COUNT\ngpu: 1", "holds for the whole file"),

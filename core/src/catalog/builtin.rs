@@ -60,6 +60,14 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     sections().flat_map(|section| section.counters()).map(|(name, _)| name)
 }
 
+/// The names of the counters that are one event, and not a formula, with repeats.
+pub(crate) fn event_names() -> impl Iterator<Item = &'static str> {
+    sections()
+        .flat_map(|section| section.counters())
+        .filter(|(_, meaning)| !meaning.starts_with('='))
+        .map(|(name, _)| name)
+}
+
 /// Every definition that any release has for `arch`. Empty for an architecture that is not built in.
 pub(super) fn history(arch: &str) -> Vec<Dated> {
     let mut history = Vec::new();

@@ -13,7 +13,7 @@ pub(crate) const MAX_EXTRA_BYTES: usize = 127 << 10;
 const FIRST_TO_REFUSE_REDEFINITIONS: Release = Release::new(10, 2);
 
 /// Finds what rocprofv3 would not read as written in `text`, which defines `entries`.
-pub fn judge_definitions(text: &Text, entries: &[Entry]) -> Vec<FileFinding> {
+pub(super) fn judge_definitions(text: &Text, entries: &[Entry]) -> Vec<FileFinding> {
     let at = |offset: usize, misreading| FileFinding { span: offset..offset, row: None, misreading };
     if text.encoding == Encoding::Other {
         return vec![at(0, Misreading::Encoding)];

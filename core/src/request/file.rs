@@ -1,17 +1,33 @@
 //! Tells the kinds of request file apart, and has each read.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-pub use super::file_rows::{DefinitionFile, FileFinding, Format, RequestFile, Span, words};
+pub use super::file_problems::{FileFault, FileWarning, PlacedWarning};
+pub use super::file_rows::{FileFinding, Format, NamedDefinitions, RequestFile, Span, words};
 use super::file_rows::{code_lines, placed_words, unknown_separator};
-pub use super::foreign::papi::PapiEvent;
-use super::foreign::{command, omnistat, papi, rocprof_sys};
-use super::{JobSettings, MAX_ITEMS, Misreading, jobs_file, text_file};
+pub use super::script::ForeignName;
+use super::{JobSettings, MAX_ITEMS, Misreading, command, jobs_file, script, text_file};
 use crate::files::{self, Encoding, Text};
+
+/// Text that only another tool's settings have, and that tool.
+const OTHER_TOOLS: [(&str, &str); 6] = [
+    ("_ROCM_EVENTS", "rocprof-sys"),
+    ("[omnistat.", "omnistat"),
+    (":::", "PAPI"),
+    ("ROCM_METRICS", "TAU"),
+    ("CALI_ROCPROFILER", "Caliper"),
+    ("EVENTSET", "LIKWID"),
+];
 
 impl RequestFile {
     /// Reads the rows of `text`. The kind of file is told by its suffix or, failing that, by its content.
     pub fn parse(text: Text) -> Result<Self, files::Error> {
+        Self::parse_with(text, &HashSet::new())
+    }
+
+    /// `defined` has the names of the user's own counters, which a script may have among its other words.
+    pub(super) fn parse_with(text: Text, defined: &HashSet<String>) -> Result<Self, files::Error> {
         if words(&text.content).nth(MAX_ITEMS).is_some() {
             return Err(files::Error::content(&text.path, format!("it has more than {MAX_ITEMS} words; split it")));
         }
@@ -19,15 +35,20 @@ impl RequestFile {
             return Err(files::Error::content(&text.path, "it is not text; save it as UTF-8"));
         }
         let mut file = Self::new(&text, format_of(&text));
-        let within_limits = match file.format {
-            Format::Jobs => Ok(jobs_file::read(&text, &mut file)?),
-            Format::Rows | Format::List => text_file::read(&text, &mut file),
-            Format::Command => command::read(&text, &mut file),
-            Format::RocprofSys => rocprof_sys::read(&text, &mut file),
-            Format::Omnistat => omnistat::read(&text, &mut file),
-            Format::Papi => papi::read(&text, &mut file),
+        let too_large = |limit| files::Error::content(&text.path, limit);
+        let is_understood = match file.format {
+            Format::Jobs => jobs_file::read(&text, &mut file)?,
+            Format::Rows | Format::List => text_file::read(&text, &mut file).map(|()| true).map_err(too_large)?,
+            Format::Command => command::read(&text, defined, &mut file).map_err(too_large)?,
+            Format::Settings(_) | Format::Script => false,
         };
-        within_limits.map_err(|limit| files::Error::content(&text.path, limit))?;
+        if !is_understood {
+            if !matches!(file.format, Format::Settings(_)) {
+                file.format = Format::Script;
+                file.warn_of_whole(FileWarning::OnlyNames(command::options_in_script(&text.content)));
+            }
+            script::read(&text, defined, &mut file).map_err(too_large)?;
+        }
         let is_readable = matches!(text.encoding, Encoding::Utf8 | Encoding::Utf8WithMark);
         if !is_readable && matches!(file.format, Format::Rows | Format::List | Format::Jobs) {
             let first_bad = text.content.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
@@ -38,7 +59,7 @@ impl RequestFile {
 
     /// Makes a row of each list of names, as when each is given to rocprofv3's `--pmc`. Messages call them lines of
     /// `name`.
-    pub fn of_lists(name: &str, lists: &[String]) -> Result<Self, files::Error> {
+    pub(super) fn of_lists(name: &str, lists: &[String]) -> Result<Self, files::Error> {
         let lines: Vec<String> = lists.iter().map(|list| list.replace('\n', " ")).collect();
         let text = Text::new(name, lines.join("\n"));
         let mut file = Self::new(&text, Format::Command);
@@ -58,7 +79,7 @@ impl RequestFile {
     }
 
     /// Adds what goes wrong when rocprofv3 is given this file and also rows on its command line.
-    pub fn judge_beside_options(&mut self) {
+    pub(super) fn judge_beside_options(&mut self) {
         if let Some(row) = self.rows.iter().position(|row| row.job.rotates) {
             self.add_finding(self.spans[row][0].clone(), None, Misreading::RotationWithOptions);
         }
@@ -79,18 +100,22 @@ impl RequestFile {
 
 fn format_of(text: &Text) -> Format {
     let content = &text.content;
-    if has_suffix(&text.path, &["json", "yaml", "yml"]) || looks_like_jobs(content) {
+    let is_script = content.starts_with("#!") || has_suffix(&text.path, &["sh", "bash", "sbatch", "slurm"]);
+    let is_marked = |marker: &str| content.contains(marker) && code_lines(content).any(|line| line.contains(marker));
+    let has_rows = || code_lines(content).any(|line| line.starts_with("pmc:"));
+    if serde_json::from_str::<Vec<Vec<String>>>(content).is_ok() {
+        Format::Settings("another tool")
+    } else if has_suffix(&text.path, &["json", "yaml", "yml"]) || looks_like_jobs(content) {
         Format::Jobs
-    } else if omnistat::is_in(content) {
-        Format::Omnistat
-    } else if rocprof_sys::is_in(content) {
-        Format::RocprofSys
-    } else if command::is_in(content) {
+    } else if is_script || command::is_mentioned(content) {
         Format::Command
-    } else if papi::is_in(content) && !code_lines(content).any(text_file::is_row) {
-        Format::Papi
-    } else {
+    } else if let Some((_, tool)) = OTHER_TOOLS.iter().find(|(marker, _)| is_marked(marker) && !has_rows()) {
+        // A variable may hold more counters.
+        if is_marked("$") { Format::Script } else { Format::Settings(tool) }
+    } else if text_file::is_rows_or_list(content) {
         Format::Rows
+    } else {
+        Format::Script
     }
 }
 
@@ -105,8 +130,12 @@ fn looks_like_jobs(content: &str) -> bool {
 
 /// Reads one file, or every pass of a rocprof-compute `perfmon` folder or of the workload that holds one.
 pub fn read(path: &Path) -> Result<Vec<RequestFile>, files::Error> {
+    read_with(path, &HashSet::new())
+}
+
+pub(super) fn read_with(path: &Path, defined: &HashSet<String>) -> Result<Vec<RequestFile>, files::Error> {
     if !path.is_dir() {
-        let mut file = RequestFile::parse(Text::read(path)?)?;
+        let mut file = RequestFile::parse_with(Text::read(path)?, defined)?;
         // What comes through a pipe has no name yet.
         if path.is_file() && path != Path::new("/dev/stdin") {
             file.judge_suffix();

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::file_problems::{FileFault, FileWarning, PlacedWarning};
 use super::{JobSettings, MAX_GROUPS, MAX_JOB_BYTES, MAX_VIOLATIONS, Misreading, Row, TooLarge};
 use crate::files::{self, Text};
 
@@ -21,24 +22,12 @@ pub enum Format {
     List,
     /// rocprofv3's JSON or YAML.
     Jobs,
-    /// rocprofv3's command line, alone or in a script.
+    /// Literal rocprofv3 commands.
     Command,
-    /// The settings of rocprof-sys, or of Omnitrace as it was called.
-    RocprofSys,
-    Omnistat,
-    Papi,
-}
-
-impl Format {
-    /// Returns the program that runs such a file, if that is not rocprofv3.
-    pub fn other_tool(self) -> Option<&'static str> {
-        match self {
-            Self::Rows | Self::List | Self::Jobs | Self::Command => None,
-            Self::RocprofSys => Some("rocprof-sys"),
-            Self::Omnistat => Some("omnistat"),
-            Self::Papi => Some("PAPI"),
-        }
-    }
+    /// The settings of the tool that is named. Only their counters are read.
+    Settings(&'static str),
+    /// Any other script or text. Only its counters are read, and not how it groups them.
+    Script,
 }
 
 /// Marks a place at which rocprofv3 would not read the file as rocpmc does.
@@ -52,7 +41,7 @@ pub struct FileFinding {
 
 /// Holds a file of extra counter definitions that a job or a command names.
 #[derive(Clone, Debug)]
-pub struct DefinitionFile {
+pub struct NamedDefinitions {
     pub path: PathBuf,
     /// The positions in [`RequestFile::rows`] whose runs are given it.
     pub rows: Range<usize>,
@@ -67,16 +56,14 @@ pub struct RequestFile {
     /// Where each name of each row is.
     pub spans: Vec<Vec<Span>>,
     /// What could not be understood. The rows are still given, so that their faults can be reported too.
-    pub faults: Vec<(Span, String)>,
-    pub warnings: Vec<String>,
+    pub faults: Vec<(Span, FileFault)>,
+    pub warnings: Vec<PlacedWarning>,
     /// What was understood, but would not be by rocprofv3.
     pub findings: Vec<FileFinding>,
-    pub definition_files: Vec<DefinitionFile>,
+    pub definition_files: Vec<NamedDefinitions>,
     /// The positions in `rows` of each `--pmc` that another follows in the same command.
     pub followed_rows: Vec<usize>,
-    /// Much of it does not look like counters, so that many faults mean another format and not many mistakes.
-    pub is_doubtful: bool,
-    /// It is a pass of a perfmon folder, which rocprof-compute runs.
+    /// The file is a pass of a perfmon folder, which rocprof-compute runs.
     pub is_of_perfmon: bool,
 }
 
@@ -129,7 +116,7 @@ pub(super) fn unknown_separator(list: &str) -> Option<Misreading> {
 }
 
 impl RequestFile {
-    /// One with no rows yet. Its content is added when it has been read.
+    /// Makes a file with no rows yet. Its content is added once that has been read.
     pub(super) fn new(text: &Text, format: Format) -> Self {
         Self {
             text: Text::new(&text.path, ""),
@@ -141,7 +128,6 @@ impl RequestFile {
             findings: Vec::new(),
             definition_files: Vec::new(),
             followed_rows: Vec::new(),
-            is_doubtful: false,
             is_of_perfmon: false,
         }
     }
@@ -165,9 +151,15 @@ impl RequestFile {
         }
     }
 
-    pub(super) fn warn_at(&mut self, text: &Text, offset: usize, warning: &str) {
+    pub(super) fn warn(&mut self, text: &Text, offset: usize, warning: FileWarning) {
+        if self.warnings.len() < MAX_VIOLATIONS && self.warnings.iter().all(|earlier| earlier.warning != warning) {
+            self.warnings.push(PlacedWarning { path: text.path.clone(), line: Some(text.line_at(offset)), warning });
+        }
+    }
+
+    pub(super) fn warn_of_whole(&mut self, warning: FileWarning) {
         if self.warnings.len() < MAX_VIOLATIONS {
-            self.warnings.push(text.error_at(offset, warning).to_string());
+            self.warnings.push(PlacedWarning { path: self.text.path.clone(), line: None, warning });
         }
     }
 
@@ -178,6 +170,6 @@ impl RequestFile {
             found = files::folder_of(&self.text.path).join(path);
             self.add_finding(span, None, Misreading::DefinitionsElsewhere(path.into()));
         }
-        self.definition_files.push(DefinitionFile { path: found, rows });
+        self.definition_files.push(NamedDefinitions { path: found, rows });
     }
 }

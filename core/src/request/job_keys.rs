@@ -92,7 +92,7 @@ pub(super) fn likely_key(key: &str) -> Option<&'static str> {
 }
 
 /// `value` as the list of strings that rocprofv3 needs for `key`, if it is written in a way that rocprofv3 misreads.
-pub(super) fn mended_list(key: &str, value: &Value) -> Option<(Value, Misreading)> {
+pub(super) fn corrected_list(key: &str, value: &Value) -> Option<(Value, Misreading)> {
     let not_text = || Misreading::NotText { key: key.into(), written: value.to_string() };
     let as_text = |item: &Value| if item.is_number() { item.to_string().into() } else { item.clone() };
     match (key, value) {

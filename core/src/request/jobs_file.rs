@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use super::file_problems::FileWarning;
 use super::file_rows::{RequestFile, Span, Word, unknown_separator, words};
 use super::finder::Finder;
 use super::job_keys::{self, TextValues};
-use super::{JobSettings, Misreading, OtherFormat, TooLarge, pattern};
+use super::{JobSettings, Misreading, TooLarge, pattern};
 use crate::files::{self, Encoding, Text, yaml};
 
 #[derive(Debug, thiserror::Error)]
@@ -23,17 +24,18 @@ enum JobFault {
     TooLarge(#[from] TooLarge),
 }
 
-pub(super) fn read(text: &Text, file: &mut RequestFile) -> Result<(), files::Error> {
+/// Reads `text` if it has rocprofv3's jobs, and says whether it had. Other tools have JSON and YAML too.
+pub(super) fn read(text: &Text, file: &mut RequestFile) -> Result<bool, files::Error> {
     let fault = |problem: &str| files::Error::content(&text.path, problem);
     let mut top = match yaml::parse::<Value>(text)? {
-        Value::Null => return Ok(()),
+        Value::Null => return Ok(true),
         Value::Object(top) => top,
-        _ => return Err(files::Error::content(&text.path, OtherFormat)),
+        _ => return Ok(false),
     };
     let has_jobs_key = top.contains_key("jobs");
     let jobs = match top.remove("jobs") {
         None if top.keys().any(|key| job_keys::exact_key(key).starts_with("pmc")) => vec![Value::Object(top)],
-        None => return Err(files::Error::content(&text.path, OtherFormat)),
+        None => return Ok(false),
         Some(Value::Array(jobs)) if top.is_empty() => jobs,
         Some(Value::Array(_)) => {
             return Err(fault("only `jobs` may stand at the top; move the other keys into each job"));
@@ -54,7 +56,7 @@ pub(super) fn read(text: &Text, file: &mut RequestFile) -> Result<(), files::Err
     if !has_jobs_key && let Some(spans) = file.spans.first() {
         file.add_finding(spans[0].clone(), Some(0), Misreading::NoJobs);
     }
-    Ok(())
+    Ok(true)
 }
 
 /// rocprofv3 reads JSON with Python's strict parser, and YAML with PyYAML.
@@ -127,9 +129,8 @@ impl JobReader<'_> {
             self.file.add_definition_file(path.text, path.span, first_row..self.file.rows.len());
         }
         if self.file.rows.len() == first_row {
-            let names: Vec<&str> = job.options.keys().map(String::as_str).collect();
-            let warning = format!("job {number} has no counters, and is left out with its keys ({})", names.join(", "));
-            self.file.warnings.push(warning);
+            self.file
+                .warn_of_whole(FileWarning::JobWithoutCounters { number, keys: job.options.into_keys().collect() });
             // An empty list still gets its run.
             if !keys.get("pmc").is_some_and(Value::is_array) {
                 self.file.add_finding(job_span.unwrap_or_default(), None, Misreading::JobWithoutCounters(number));
@@ -160,7 +161,7 @@ impl JobReader<'_> {
 
     /// The value as it was meant. `typed` is its source, if the key takes text.
     fn option(&mut self, key: &str, value: &Value, typed: Option<&str>, span: Span) -> Value {
-        if let Some((list, misreading)) = job_keys::mended_list(key, value) {
+        if let Some((list, misreading)) = job_keys::corrected_list(key, value) {
             self.file.add_finding(span, None, misreading);
             return list;
         }

@@ -1,11 +1,13 @@
 //! Turns names, request files and metrics into what must be collected, and what belongs together.
 
 mod channels;
+mod command;
 mod extra_counters;
 pub mod file;
+mod file_problems;
 mod file_rows;
 mod finder;
-mod foreign;
+pub mod inputs;
 mod job_keys;
 mod jobs_file;
 mod metric_needs;
@@ -14,13 +16,14 @@ pub mod name;
 mod pattern;
 mod problem;
 mod resolve;
+mod script;
 mod text_file;
 mod written_names;
 
 use std::collections::BTreeMap;
 
 pub(crate) use extra_counters::MAX_EXTRA_BYTES;
-pub use extra_counters::{judge_definitions, judge_redefinitions, offset_of_definition};
+pub use extra_counters::{judge_redefinitions, offset_of_definition};
 pub use metric_needs::{MetricNeed, Unplannable};
 pub use misreading::Misreading;
 pub(crate) use misreading::some_of;
@@ -46,14 +49,6 @@ pub const MAX_JOB_BYTES: usize = 8 << 10;
 
 /// rocprof v1's name for the sum over time of the SQ counter before it.
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
-
-/// A file that is none of the kinds of request file.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error(
-    "its format is not one that rocpmc reads: `pmc:` rows, rocprofv3's jobs or command line, a list of names, \
-     ROCPROFSYS_ROCM_EVENTS, omnistat's profiles or PAPI's events"
-)]
-pub struct OtherFormat;
 
 /// Says what a user asks for, in their own spelling.
 #[derive(Clone, Debug, Default)]

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::Misreading;
+use super::file_problems::FileWarning;
 use super::file_rows::{RequestFile, Span};
-use super::{MAX_VIOLATIONS, Misreading};
 
 /// An escape, a class, a count, the start of a group, or any other character.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -18,10 +19,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn judge(pattern: &str, span: Span, file: &mut RequestFile) {
     if let Some(fault) = fault_of(pattern) {
         let misreading = Misreading::Pattern { pattern: pattern.into(), fault };
-        // A plan cannot mend it, and carries it into its own files.
-        if file.warnings.len() < MAX_VIOLATIONS {
-            file.warnings.push(misreading.to_string());
-        }
+        file.warn_of_whole(FileWarning::Carried(misreading.clone()));
         file.add_finding(span, None, misreading);
     }
 }

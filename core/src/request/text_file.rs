@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::file_problems::{FileFault, FileWarning};
 use super::file_rows::{Format, RequestFile, Word, code_lines, placed_words, span_of, unknown_separator, words};
 use super::name::Name;
 use super::{JobSettings, Misreading, TooLarge};
@@ -40,33 +41,28 @@ impl<'a> KeyLine<'a> {
     }
 }
 
-pub(super) fn is_row(line: &str) -> bool {
-    KeyLine::parse(line).is_some_and(|line| line.key == "pmc")
+/// Whether `content` has a row, even a mistyped one, or else has nothing but names and rocprof v1's filters.
+pub(super) fn is_rows_or_list(content: &str) -> bool {
+    let has_other_syntax = |word: &str| {
+        let is_code =
+            word.contains(['=', '$', '/', '(', '{', '<', ':']) || word.starts_with('[') || word.ends_with('.');
+        is_code && Name::parse(word).is_err()
+    };
+    let is_of_list = |line: &str| match KeyLine::parse(line) {
+        Some(line) => FILTER_KEYS.iter().any(|filter| filter.key == line.key),
+        None => !words(line).any(has_other_syntax),
+    };
+    code_lines(content).filter_map(KeyLine::parse).any(|line| may_be_meant_as_row(&line.key))
+        || code_lines(content).all(is_of_list)
 }
 
 pub(super) fn read(text: &Text, file: &mut RequestFile) -> Result<(), TooLarge> {
     let content = &text.content;
-    let lines: Vec<&str> = code_lines(content).filter(|line| !line.is_empty()).collect();
-    file.is_doubtful =
-        content.starts_with("#!") || (!lines.iter().any(|line| is_row(line)) && is_unlike_names(content));
-    read_lines(text, &lines, JobSettings::default(), file)?;
-    file.faults.sort_by_key(|(span, _)| span.start);
-    Ok(())
-}
-
-/// `lines` are slices of `text` that make one input file, whose rows run under `job` and their own filters.
-pub(super) fn read_lines(
-    text: &Text,
-    lines: &[&str],
-    job: JobSettings,
-    file: &mut RequestFile,
-) -> Result<(), TooLarge> {
-    let content = &text.content;
-    let has_rows = lines.iter().any(|line| is_row(line));
-    let mut filters = Filters { job, seen: HashMap::new() };
+    let has_rows = code_lines(content).filter_map(KeyLine::parse).any(|line| line.key == "pmc");
+    let mut filters = Filters { job: JobSettings::default(), seen: HashMap::new() };
     let mut rows = Vec::new();
     let mut bare_lines = Vec::new();
-    for &line in lines {
+    for line in code_lines(content) {
         let span = span_of(content, line);
         let Some(KeyLine { key, value }) = KeyLine::parse(line) else {
             if words(line).next().is_some() {
@@ -86,10 +82,9 @@ pub(super) fn read_lines(
                 file.add_finding(span, None, Misreading::Filter { key: filter.key, remedy: filter.remedy });
             }
         } else if has_rows && !may_be_meant_as_row(&key) {
-            let warning = format!("`{key:.40}:` is ignored, as the profilers ignore it; {KEYS}");
-            file.warn_at(text, span.start, &warning);
+            file.warn(text, span.start, FileWarning::IgnoredKey(key));
         } else {
-            file.faults.push((span, format!("`{key:.40}:` means nothing here; {KEYS}")));
+            file.faults.push((span, FileFault::UnknownKey(key)));
         }
     }
     let lacks_colon = |line: &&str| words(line).next().is_some_and(|word| word.eq_ignore_ascii_case("pmc"));
@@ -105,31 +100,15 @@ pub(super) fn read_lines(
         file.add_row(names, &filters.job, false)?;
     }
     for line in bare_lines {
-        let stray = "this line is in no pass; start it with `pmc:`, join it to the line above, or start it with `#`";
-        file.faults.push((span_of(content, line), stray.into()));
+        file.faults.push((span_of(content, line), FileFault::StrayLine));
     }
+    file.faults.sort_by_key(|(span, _)| span.start);
     Ok(())
 }
-
-const KEYS: &str = "a line starts with `pmc:`, `gpu:`, `range:` or `kernel:`";
 
 /// Ignoring a mistyped `pmc:` would lose its counters.
 fn may_be_meant_as_row(key: &str) -> bool {
     key.contains("pmc") || strsim::osa_distance(key, "pmc") == 1
-}
-
-/// Whether a quarter of the words lack the shape of AMD's names, which have an underscore or inner capitals.
-fn is_unlike_names(content: &str) -> bool {
-    let (mut all, mut unlike) = (0, 0);
-    for word in code_lines(content).flat_map(words) {
-        let is_like = Name::parse(word).is_ok_and(|name| {
-            name.counter.starts_with(|first: char| first.is_ascii_alphabetic())
-                && name.counter[1..].contains(|inner: char| inner == '_' || inner.is_ascii_uppercase())
-        });
-        all += 1;
-        unlike += usize::from(!is_like);
-    }
-    4 * unlike >= all
 }
 
 fn judge_row(text: &Text, line: &str, names: &str, row: usize, file: &mut RequestFile) {
@@ -154,21 +133,19 @@ struct Filters {
 }
 
 impl Filters {
-    fn set(&mut self, key: &'static str, value: &str) -> Result<(), String> {
+    fn set(&mut self, key: &'static str, value: &str) -> Result<(), FileFault> {
         let values: Vec<String> =
             value.split([' ', '\t', ',']).filter(|word| !word.is_empty()).map(Into::into).collect();
         match key {
             "kernel" => self.job.kernels = values.clone(),
             "gpu" => {
                 let gpus = values.iter().map(|index| index.parse()).collect::<Result<_, _>>();
-                self.job.gpus = gpus.map_err(|_| "`gpu:` takes GPU numbers, such as `gpu: 0 2`")?;
+                self.job.gpus = gpus.map_err(|_| FileFault::Gpus)?;
             }
-            _ => self.job.range = range(value).ok_or("`range:` takes dispatch numbers: `3`, `3:` or `3:9`")?,
+            _ => self.job.range = range(value).ok_or(FileFault::Range)?,
         }
         match self.seen.insert(key, values.clone()) {
-            Some(earlier) if earlier != values => Err(format!(
-                "`{key}:` holds for the whole file, and an earlier line differs; put each filter's passes in a file of their own"
-            )),
+            Some(earlier) if earlier != values => Err(FileFault::FiltersDiffer(key)),
             _ => Ok(()),
         }
     }

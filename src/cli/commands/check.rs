@@ -2,8 +2,10 @@
 
 use std::process::ExitCode;
 
-use crate::api::v1;
-use crate::cli::failure::{Failure, NO, Outcome};
+use rocpmc_core::request::file;
+
+use crate::api::{self, v1};
+use crate::cli::failure::{Failure, NO, Outcome, UNDECIDED};
 use crate::cli::plan_files::Planner;
 use crate::cli::plan_output::{Format, OutputArgs, Views, tell_remarks};
 use crate::cli::render::{Document, count, inspection};
@@ -27,25 +29,36 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
             "`check` writes no perfmon folder; `rocpmc plan` does, with the same options",
         ));
     }
+    let files = args.request.read_files()?;
+    if let Some(script) = files.script() {
+        output::tell(format_args!(
+            "{}: only running it would tell whether its passes work, since it is more than literal rocprofv3 commands. \
+             Check each command with its counters and options written out, or give the file to `rocpmc plan` for \
+             passes that do work.",
+            script.text.path.display()
+        ));
+        return Ok(UNDECIDED.into());
+    }
     let client = source.connect().await?;
-    let (request, inputs) = args.request.read(&client, source).await?;
-    let (mut places, mut first_pass) = (inputs.places(), 1);
+    let (request, inputs) = args.request.request(files, &client, source).await?;
+    let mut places = inputs.places();
     if !request.counters.is_empty() {
         // The names on the command line are the first pass, which is in no file.
         places.insert(0, String::new());
-        first_pass = 2;
     }
     let request = v1::CheckRequest {
         known_metrics: own_metrics(&client, source, &request).await?,
-        request: Some(request),
         definition_scopes: inputs.definition_scopes.clone(),
-        compute_rows: inputs.compute_rows(),
-        followed_rows: inputs.followed_rows(),
+        ..api::check_request(request, &inputs.files)
     };
+    let sent_findings = request.file_findings.len();
     let mut response = inputs.judge(client.counters().check(request).await)?;
-    findings::complete(&mut response, &inputs, first_pass);
-    for file in inputs.files() {
-        if let Some(tool) = file.format.other_tool() {
+    if response.findings.len() < sent_findings {
+        return Err(Failure::environment("the daemon is too old to judge files; upgrade it, or give --arch"));
+    }
+    findings::place(&mut response, &inputs);
+    for file in &inputs.files.files {
+        if let file::Format::Settings(tool) = file.format {
             let path = file.text.path.display();
             output::tell(format_args!("{path} is for {tool}, and not for rocprofv3: only its counters are judged."));
         }
