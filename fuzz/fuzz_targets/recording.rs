@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use rocpmc_analysis::recording::{Filter, Recording};
-use rocpmc_analysis::report::{self, By, Query};
+use rocpmc_analysis::report::{By, Query, Reporter};
 use rocpmc_core::catalog::{Catalogs, Install};
 use rocpmc_core::metrics::Library;
 
@@ -23,8 +23,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let Ok(recording) = Recording::read(folder.path(), &Filter::default()) else { continue };
         for by in [By::Kernel, By::Shape, By::Rank, By::Dispatch] {
             let query = Query { by, arch: Some("gfx1100".into()), top: Some(4), ..Query::default() };
-            let Ok(report) = report::report(&recording, &query, &LIBRARY, &CATALOGS) else { continue };
-            for field in report.kernels.iter().flat_map(|kernel| &kernel.metrics).flat_map(|metric| &metric.values) {
+            let Ok((reporter, report)) = Reporter::new(&recording, &query, &LIBRARY, &CATALOGS) else { continue };
+            for field in (0..report.kernels.len()).flat_map(|entry| reporter.metrics(entry)).flat_map(|metric| metric.values) {
                 assert!(field.value.number().is_none_or(f64::is_finite));
             }
         }

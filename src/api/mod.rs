@@ -4,12 +4,9 @@ mod catalog;
 mod client;
 mod codes;
 mod collect;
-mod diff;
 mod encoded_sample;
-mod findings;
 mod metrics;
 mod plan;
-mod report;
 mod request;
 
 use std::sync::LazyLock;
@@ -18,9 +15,7 @@ pub use catalog::{agent, block_load, counter, counter_details, symbol};
 pub use client::{Client, MAX_RESPONSE_BYTES};
 pub use codes::{ERROR_DOMAIN, Reason, messages, warning};
 pub use collect::{hold, job_hold, job_report, job_without_values, profiler, status_of};
-pub use diff::{kernel_diff, with_details};
 pub use encoded_sample::EncodedSample;
-pub use findings::with_diagnosis;
 pub use plan::plan;
 use prost::Name;
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
@@ -49,22 +44,12 @@ fn descriptor<M: Name>() -> MessageDescriptor {
 
 /// Protobuf JSON, with the `.proto`'s own field names and with default values written out.
 pub fn to_json<M: Name>(message: &M) -> serde_json::Value {
-    let mut json = serialize(message, serde_json::value::Serializer);
-    sort_maps(&mut json, &descriptor::<M>());
-    json
-}
-
-/// The same as indented text, with no tree of values in between. It is for messages that have no map.
-pub fn to_json_text<M: Name>(message: &M) -> String {
-    let mut text = Vec::new();
-    serialize(message, &mut serde_json::Serializer::pretty(&mut text));
-    String::from_utf8(text).expect("JSON is UTF-8")
-}
-
-fn serialize<M: Name, S: serde::Serializer>(message: &M, serializer: S) -> S::Ok {
     let dynamic = DynamicMessage::decode(descriptor::<M>(), &message.encode_to_vec()[..]).expect("it was just encoded");
     let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
-    dynamic.serialize_with_options(serializer, &options).expect("every message has a JSON form")
+    let mut json =
+        dynamic.serialize_with_options(serde_json::value::Serializer, &options).expect("every message has a JSON form");
+    sort_maps(&mut json, &descriptor::<M>());
+    json
 }
 
 /// prost-reflect keeps maps in hash order, and the same answer must always print the same.

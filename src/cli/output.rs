@@ -85,7 +85,7 @@ pub fn tell(line: impl Display) {
     io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes()).ok();
 }
 
-pub fn warn(warnings: &[String]) {
+pub fn warn(warnings: &[impl Display]) {
     warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
 }
 

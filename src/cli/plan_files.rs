@@ -45,7 +45,7 @@ pub async fn write_input(
     }
     if syntax == Syntax::Pmc && plan.has_job_settings() {
         output::warn(&[
-            "rocprof v1 honours the filters in this file, but rocprofv3 ignores them; for it use --format rocprofv3-yaml".into(),
+            "rocprof v1 honours the filters in this file, but rocprofv3 ignores them; for it use --format rocprofv3-yaml",
         ]);
     } else if syntax == Syntax::Pmc {
         output::tell("rocprofv3 has deprecated `pmc:` text; --format rocprofv3-yaml will outlast it.");

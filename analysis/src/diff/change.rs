@@ -1,8 +1,13 @@
 //! A number before and after, and which metrics moved most.
 
-use indexmap::IndexMap;
+use std::collections::BTreeSet;
 
-use crate::report::{FieldValue, MetricReport};
+use indexmap::IndexMap;
+use rocpmc_core::measure::Flag;
+use serde::{Serialize, Serializer};
+use serde_with::skip_serializing_none;
+
+use crate::report::{FieldValue, MetricReport, flag_names, is_percent};
 
 /// A share has moved if it changed by this many points.
 const NOTABLE_POINTS: f64 = 2.0;
@@ -20,32 +25,34 @@ pub struct Change {
     pub error: Option<f64>,
 }
 
-/// Holds one metric of one pair of kernels, as each side has it.
-#[derive(Clone, Debug)]
+/// The first field of one metric, before and after; for a total, that of one dispatch.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
 pub struct MetricChange {
     pub id: String,
     pub name: String,
     pub unit: String,
-    /// The metric's first field; for a total, that of one dispatch. Absent on a side that does not have the metric.
-    pub base: Option<FieldValue>,
-    pub new: Option<FieldValue>,
-    /// It moved by enough to be worth a reader's time.
+    /// The numbers are as in [`Change`].
+    pub base: Option<f64>,
+    pub new: Option<f64>,
+    pub relative: Option<f64>,
+    /// The metric moved by enough to be worth a reader's time.
     pub has_moved: bool,
+    /// The changes of a percentage are told in points.
+    pub is_percentage: bool,
+    #[serde(serialize_with = "flag_names")]
+    pub base_flags: BTreeSet<Flag>,
+    #[serde(serialize_with = "flag_names")]
+    pub new_flags: BTreeSet<Flag>,
+    pub error: Option<f64>,
 }
 
 /// A metric as one side has it.
-pub(super) struct Sided {
-    key: Key,
-    pub value: FieldValue,
+pub(super) struct Sided<'a> {
+    /// The id, name and unit. Panels give one id to different rows on different GPUs, so the id alone is not enough.
+    key: [&'a str; 3],
+    pub value: FieldValue<'a>,
     peak: Option<f64>,
-}
-
-/// Panels give one id to different rows on different GPUs, so the id alone does not tell that two metrics are the same.
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    id: String,
-    name: String,
-    unit: String,
 }
 
 impl Change {
@@ -61,8 +68,12 @@ impl Change {
         Some(self.new? - self.base?)
     }
 
-    /// Returns the difference as a share of the base. From zero it is infinite.
+    /// Returns the difference as a share of the base, unless only the base is zero.
     pub fn relative(&self) -> Option<f64> {
+        self.relative_or_infinite().filter(|share| share.is_finite())
+    }
+
+    pub(super) fn relative_or_infinite(&self) -> Option<f64> {
         let difference = self.difference()?;
         Some(if difference == 0.0 { 0.0 } else { difference / self.base?.abs() })
     }
@@ -73,17 +84,33 @@ impl Change {
     }
 }
 
-impl Sided {
+impl Serialize for Change {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[skip_serializing_none]
+        #[derive(Serialize)]
+        struct Whole {
+            base: Option<f64>,
+            new: Option<f64>,
+            relative: Option<f64>,
+            error: Option<f64>,
+            is_within_scatter: bool,
+        }
+        let Self { base, new, error } = *self;
+        Whole { base, new, relative: self.relative(), error, is_within_scatter: self.is_within_scatter() }
+            .serialize(serializer)
+    }
+}
+
+impl<'a> Sided<'a> {
     /// `dispatches` is what the metric was worked out over.
-    pub(super) fn new(metric: MetricReport, dispatches: f64) -> Self {
+    pub(super) fn new(metric: MetricReport<'a>, dispatches: f64) -> Self {
         let mut value = metric.for_one_dispatch().clone();
         if value.is_total {
             value.value.number = value.value.number.map(|total| total / dispatches);
             value.value.error = value.value.error.map(|error| error / dispatches);
         }
         let peak = metric.values.iter().find(|value| value.field == "Peak").and_then(|peak| peak.value.number());
-        let unit = if metric.counter_unit.is_empty() { metric.unit } else { metric.counter_unit };
-        Self { key: Key { id: metric.id, name: metric.name, unit }, value, peak }
+        Self { key: [metric.id, metric.name, metric.shown_unit()], value, peak }
     }
 
     pub(super) fn number(&self) -> Option<f64> {
@@ -91,53 +118,50 @@ impl Sided {
     }
 }
 
-impl MetricChange {
-    /// Returns the two numbers, with the error of their difference if either is an estimate.
-    pub fn change(&self) -> Change {
-        Change::between(self.base.as_ref(), self.new.as_ref())
+/// Says how far a metric moved: in points for a percentage, and otherwise against the larger side. The answer is zero
+/// if the move is not worth a reader's time.
+fn movement(change: Change, is_percentage: bool, peak: Option<f64>) -> f64 {
+    let Change { base: Some(base), new: Some(new), .. } = change else { return 0.0 };
+    if change.is_within_scatter() {
+        return 0.0;
     }
-
-    /// Says whether it is a percentage, whose changes are told in points.
-    pub fn is_share(&self) -> bool {
-        crate::report::values::is_percent(&self.unit)
+    let (distance, larger) = ((new - base).abs(), base.abs().max(new.abs()));
+    if is_percentage {
+        return if distance >= NOTABLE_POINTS { distance } else { 0.0 };
     }
-
-    /// In points for a share, and otherwise against the larger side; zero if that is not worth a reader's time.
-    fn movement(&self, peak: Option<f64>) -> f64 {
-        let change = self.change();
-        let Change { base: Some(base), new: Some(new), .. } = change else { return 0.0 };
-        if change.is_within_scatter() {
-            return 0.0;
-        }
-        let (distance, larger) = ((new - base).abs(), base.abs().max(new.abs()));
-        if self.is_share() {
-            return if distance >= NOTABLE_POINTS { distance } else { 0.0 };
-        }
-        let is_negligible = peak.is_some_and(|peak| larger < NEGLIGIBLE_OF_PEAK * peak);
-        if is_negligible || distance <= NOTABLE_SHARE * larger { 0.0 } else { distance / larger }
-    }
+    let is_negligible = peak.is_some_and(|peak| larger < NEGLIGIBLE_OF_PEAK * peak);
+    if is_negligible || distance <= NOTABLE_SHARE * larger { 0.0 } else { distance / larger }
 }
 
-/// Those of either side. Shares that moved come first, since they say most about why, then other metrics that moved.
-pub(super) fn of_metrics(base: Vec<Sided>, new: Vec<Sided>) -> Vec<MetricChange> {
-    #[derive(Default)]
-    struct Both {
-        base: Option<FieldValue>,
-        new: Option<FieldValue>,
-        peak: Option<f64>,
-    }
-    let mut all: IndexMap<Key, Both> = IndexMap::new();
-    for Sided { key, value, peak } in base {
-        all.insert(key, Both { base: Some(value), new: None, peak });
-    }
-    for Sided { key, value, .. } in new {
-        all.entry(key).or_default().new = Some(value);
+/// Compares the metrics of either side. Percentages that moved come first, since they say most about the cause, and
+/// then other metrics that moved.
+pub(super) fn of_metrics<'a>(base: Vec<Sided<'a>>, new: Vec<Sided<'a>>) -> Vec<MetricChange> {
+    let mut all: IndexMap<[&str; 3], [Option<&Sided>; 2]> = IndexMap::new();
+    for (side, metrics) in [&base, &new].into_iter().enumerate() {
+        for metric in metrics {
+            all.entry(metric.key).or_default()[side] = Some(metric);
+        }
     }
     let mut ranked = Vec::new();
-    for (Key { id, name, unit }, Both { base, new, peak }) in all {
-        let metric = MetricChange { id, name, unit, base, new, has_moved: false };
-        let movement = metric.movement(peak);
-        ranked.push((movement, MetricChange { has_moved: movement > 0.0, ..metric }));
+    for ([id, name, unit], sides) in all {
+        let values = sides.map(|side| Some(&side?.value));
+        let (change, is_percentage) = (Change::between(values[0], values[1]), is_percent(unit));
+        let movement = movement(change, is_percentage, sides[0].and_then(|base| base.peak));
+        let [base_flags, new_flags] = values.map(|side| side.map(|side| side.value.flags.clone()).unwrap_or_default());
+        let metric = MetricChange {
+            id: id.into(),
+            name: name.into(),
+            unit: unit.into(),
+            base: change.base,
+            new: change.new,
+            relative: change.relative(),
+            has_moved: movement > 0.0,
+            is_percentage,
+            base_flags,
+            new_flags,
+            error: change.error,
+        };
+        ranked.push((movement, metric));
     }
     ranked.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     ranked.into_iter().map(|(_, metric)| metric).collect()

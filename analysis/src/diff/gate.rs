@@ -12,7 +12,7 @@ const TIME_UNITS: [(&str, f64); 5] = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6),
 const ROUNDING: f64 = 1e-9;
 
 /// A gate is a change that makes a comparison fail. It is parsed from text such as `time>+5%`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde_with::SerializeDisplay)]
 pub struct Gate {
     written: String,
     subject: String,
@@ -113,7 +113,7 @@ impl Gate {
     /// Whether `change` is beyond the threshold. `None` if a side has no value.
     pub(super) fn is_passed_by(&self, change: &Change) -> Option<bool> {
         let (amount, threshold) = match self.threshold {
-            Threshold::Relative(share) => (change.relative()?, share),
+            Threshold::Relative(share) => (change.relative_or_infinite()?, share),
             Threshold::Absolute(amount) => (change.difference()?, amount),
         };
         let excess = if self.is_upper { amount - threshold } else { threshold - amount };

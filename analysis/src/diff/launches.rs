@@ -33,7 +33,8 @@ pub(super) struct Launches {
 }
 
 /// Says how many of a kernel's dispatches were set aside, and how long they took.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Portion {
     pub dispatches: usize,
     /// This is their time together, or `None` if any was not timed.

@@ -16,7 +16,8 @@ use crate::recording::{Kernel, Run, Shape};
 const ROUNDING: f64 = 1e-9;
 
 /// Says how the dispatches that were compared differ from all that were recorded.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Scope {
     /// Left out, as the other side has no launch like them.
     pub only_in_base: Option<Portion>,

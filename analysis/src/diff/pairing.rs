@@ -10,15 +10,22 @@ use crate::recording::Shape;
 use crate::report::{Reporter, launches, names};
 
 /// Says why two kernels are taken to be one, from the surest reason down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Pairing {
+    #[serde(rename = "PAIRING_GIVEN")]
     Given,
+    #[serde(rename = "PAIRING_NAME")]
     Name,
     /// Their names are the same without template arguments, parameters and namespaces.
+    #[serde(rename = "PAIRING_BARE_NAME")]
     BareName,
     /// They first ran after the same paired kernel, and have the same grid and workgroup.
+    #[serde(rename = "PAIRING_PLACE_AND_SHAPE")]
     PlaceAndShape,
+    #[serde(rename = "PAIRING_ONLY_IN_BASE")]
     OnlyInBase,
+    #[serde(rename = "PAIRING_ONLY_IN_NEW")]
     OnlyInNew,
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::gpus::Placed;
-use super::{By, Diagnosis, KernelReport, Location, Ranks, Spread, launches, passes, turns};
+use super::{By, Diagnosis, GpuFact, KernelReport, Location, Ranks, Spread, launches, passes, turns};
 use crate::recording::{Kernel, KernelId, Origin, Recording, Shape};
 use rocpmc_core::catalog::Gpu;
 
@@ -125,7 +125,7 @@ impl Entry<'_> {
     }
 
     /// All that can be said without a counter. `usual` is the GPU that the report describes.
-    pub(crate) fn outline(&self, totals: &TotalSeconds, usual: &Gpu) -> KernelReport {
+    pub(crate) fn outline(&self, totals: &TotalSeconds, usual: &Gpu) -> KernelReport<'static> {
         let first = &self.members[0];
         let kernels = self.kernels();
         let shapes: BTreeSet<Shape> = kernels.iter().flat_map(|kernel| kernel.shapes()).collect();
@@ -135,9 +135,16 @@ impl Entry<'_> {
         facts.retain(|fact, value| {
             usual.fact(fact) != Some(*value) && self.members.iter().all(|member| member.gpu.fact(fact) == Some(*value))
         });
+        let ranks = self.ranks(&kernels);
+        let Location { gpu, process, rank, host } =
+            if ranks.is_none() { first.location() } else { Location::default() };
         KernelReport {
             name: first.id.name.clone(),
-            ranks: self.ranks(&kernels),
+            gpu,
+            process,
+            rank,
+            host,
+            ranks,
             dispatches: kernels.iter().map(|kernel| kernel.dispatches()).sum(),
             dispatch: first.dispatch,
             seconds: self.seconds,
@@ -148,17 +155,18 @@ impl Entry<'_> {
             grid_size: only_shape.and_then(|shape| shape.grid()),
             workgroup_size: only_shape.and_then(|shape| shape.workgroup()),
             differing_grids: grids.filter(|grids| grids.most >= DIFFERING_GRIDS * grids.least.max(1.0)),
-            difference: self.members.iter().find_map(|member| Some(member.difference.as_ref()?.to_string())),
-            facts,
+            difference: self.members.iter().find_map(|member| member.difference.as_deref()).unwrap_or_default().into(),
+            facts: facts.iter().map(GpuFact::from).collect(),
             metrics: Vec::new(),
-            roofline: Vec::new(),
+            roofline: None,
+            cache_roofline: Vec::new(),
             diagnosis: Diagnosis::default(),
         }
     }
 
-    fn ranks(&self, kernels: &[Cow<Kernel>]) -> Ranks {
-        if let [only] = &self.members[..] {
-            return Ranks::One(only.location());
+    fn ranks(&self, kernels: &[Cow<Kernel>]) -> Option<Ranks> {
+        if self.members.len() == 1 {
+            return None;
         }
         let time_of = |kernel: &Cow<Kernel>| launches::seconds(iter::once(&**kernel));
         let times: Vec<f64> = kernels.iter().map(time_of).collect::<Option<_>>().unwrap_or_default();
@@ -166,11 +174,11 @@ impl Entry<'_> {
         let processes: HashSet<*const Origin> = kernels.iter().map(|kernel| Arc::as_ptr(&kernel.origin)).collect();
         let seconds = Spread::of(times.clone());
         let slowest = seconds.and_then(|seconds| times.iter().position(|time| *time == seconds.most));
-        Ranks::Several {
+        Some(Ranks {
             count: kernels.len(),
             processes: processes.len(),
             seconds,
             slowest: slowest.map(|slowest| self.members[slowest].location()),
-        }
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Error, Notice, Query, launches};
+use super::{Error, Query, Warning, launches};
 use crate::recording::manifest::Manifest;
 use crate::recording::{Kernel, KernelId, Recording};
 use rocpmc_core::catalog::{
@@ -33,7 +33,7 @@ pub(crate) fn place<'a>(
     recording: &'a Recording,
     query: &Query,
     catalogs: &Catalogs,
-    notices: &mut Vec<Notice>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Placed<'a>>, Error> {
     let wanted: Vec<(&KernelId, &Kernel)> = recording.kernels.iter().filter(|(id, _)| query.wants(id)).collect();
     let heat = |kernel: &Kernel| launches::seconds(iter::once(kernel)).unwrap_or(0.0);
@@ -41,7 +41,7 @@ pub(crate) fn place<'a>(
     let named = query.arch.as_deref().map(Typical::named);
     let mut assumed = None;
     if wanted.iter().any(|(_, kernel)| kernel.gpu.is_none()) {
-        assumed = assume(recording, named.clone(), catalogs, notices)?.map(Arc::new);
+        assumed = assume(recording, named.clone(), catalogs, warnings)?.map(Arc::new);
     }
     let gpu_of = |kernel: &Kernel| kernel.gpu.clone().or(assumed.clone());
     let mut arch = gpu_of(hottest).ok_or_else(|| Error::UnknownGpu(recording.path.clone()))?.arch.clone();
@@ -52,7 +52,7 @@ pub(crate) fn place<'a>(
     }
     let planned = recording.manifest.as_ref().map(|manifest| &manifest.gpu);
     if named.is_some_and(|named| named.arch != arch) || planned.is_some_and(|planned| planned.arch != arch) {
-        notices.push(Notice::ReadAs { arch: arch.clone() });
+        warnings.push(Warning::OtherArchitecture { arch: arch.clone() });
     }
 
     let mut per_count = None;
@@ -85,7 +85,11 @@ pub(crate) fn place<'a>(
         }
     }
     for (arch, gpus) in left_out {
-        notices.push(Notice::LeftOut { arch, gpus: gpus.into_iter().cloned().collect() });
+        let gpus = gpus.into_iter().cloned().collect();
+        warnings.push(match arch {
+            Some(arch) => Warning::GpusLeftOut { arch, gpus },
+            None => Warning::UnknownGpus { gpus },
+        });
     }
     Ok(placed)
 }
@@ -116,14 +120,14 @@ fn assume(
     recording: &Recording,
     named: Option<Typical>,
     catalogs: &Catalogs,
-    notices: &mut Vec<Notice>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<Gpu>, Error> {
     if let Some(manifest) = &recording.manifest {
         return Ok(Some(manifest.gpu.clone()));
     }
     let Some(Typical { arch, product, topology }) = named else { return Ok(None) };
     if topology.compute_units > 0 {
-        notices.push(Notice::TypicalFacts { arch: arch.clone() });
+        warnings.push(Warning::TypicalFacts { arch: arch.clone() });
     } else if catalogs.catalog(&arch, topology, None).is_err() {
         return Err(Error::UnknownArchitecture(arch));
     }

@@ -1,6 +1,6 @@
 //! Which ROCm made a recording. The one that is installed where it is read says nothing of that.
 
-use super::{Notice, Query};
+use super::{Query, Warning};
 use crate::recording::Recording;
 use rocpmc_core::catalog::{Catalog, Release, Releases};
 
@@ -17,12 +17,12 @@ fn planned_for(recording: &Recording) -> Option<Release> {
     recording.manifest.as_ref()?.oldest_rocm.as_ref()?.parse().ok()
 }
 
-/// Set if a recorded counter is doubted only because nothing says that the release was recent enough.
-pub(crate) fn doubt(recording: &Recording, query: &Query, catalog: &Catalog) -> Option<Notice> {
+/// Warns if a recorded counter is flagged only because nothing says that the release was recent enough.
+pub(crate) fn warning(recording: &Recording, query: &Query, catalog: &Catalog) -> Option<Warning> {
     if query.release.or(recording.release).or(planned_for(recording)).is_some() {
         return None;
     }
     let recorded = recording.counters(|_| true).into_iter().filter_map(|name| catalog.get(name));
-    let mended_in = recorded.filter_map(|counter| counter.known_defect?.mended_in).max()?;
-    Some(Notice::UnknownRelease { mended_in })
+    let fixed_in = recorded.filter_map(|counter| counter.known_defect?.mended_in).max()?;
+    Some(Warning::UnknownRelease { fixed_in })
 }

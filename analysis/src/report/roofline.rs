@@ -2,7 +2,7 @@
 
 use super::evaluator::Evaluator;
 use super::rows::{Context, FLOP_RATE, Row, Rows};
-use super::{MetricReport, Spread};
+use super::{ArithmeticRoof, Level, MemoryRoof, MetricReport, Point, Spread};
 use rocpmc_core::catalog::{Fact, Gpu};
 use rocpmc_core::metrics::{self, Library, Selection};
 
@@ -21,41 +21,11 @@ const MEASURED_ARITHMETIC: [(&str, &str); 9] = [
     ("mfma_f64_rate", "MFMAF64Flops"),
 ];
 
-/// Names a level of memory, each of which has a roofline of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Level {
-    Hbm,
-    L2,
-    VectorL1,
-    Lds,
-}
-
-/// Holds the limits of the arithmetic that the kernels did, and of the levels at which they have a point.
-#[derive(Clone, Debug, Default)]
-pub struct Roofs {
-    /// In FLOP/s, by the name of the kind of arithmetic.
-    pub arithmetic: Vec<(String, Roof)>,
-    /// In bytes per second. Device memory is always first.
-    pub memory: Vec<(Level, Roof)>,
-}
-
-/// A roof is the highest rate of one kind of arithmetic or traffic, as advertised and as measured.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Roof {
-    pub nominal: Option<f64>,
-    /// By rocprof-compute's benchmarks, on the recording's own GPU.
-    pub measured: Option<f64>,
-}
-
-/// A point places an entry on the roofline of one level of memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Point {
-    pub level: Level,
-    pub flops_per_byte: f64,
-    pub flops_per_second: f64,
-    pub mixes_passes: bool,
-    /// Some kinds of arithmetic were not collected.
-    pub is_lower_bound: bool,
+/// The limits of the arithmetic that the kernels did, and of the levels at which they have a point.
+#[derive(Default)]
+pub(crate) struct Roofs {
+    pub arithmetic: Vec<ArithmeticRoof>,
+    pub memory: Vec<MemoryRoof>,
 }
 
 /// An entry's points, and the roofs above them.
@@ -83,14 +53,14 @@ impl Level {
         }
     }
 
-    /// Its column in `roofline.csv`.
-    fn column(self) -> &'static str {
-        match self {
+    fn roof(self, nominal: Option<f64>, gpu: &Gpu) -> MemoryRoof {
+        let column = match self {
             Self::Hbm => "HBMBw",
             Self::L2 => "L2Bw",
             Self::VectorL1 => "L1Bw",
             Self::Lds => "LDSBw",
-        }
+        };
+        MemoryRoof { level: self, bytes_per_second: nominal, measured_bytes_per_second: measured(gpu, column) }
     }
 }
 
@@ -99,23 +69,24 @@ impl Roofs {
     pub(crate) fn of(gpu: &Gpu) -> Self {
         let factors = [Fact::MemoryClockMhz, Fact::MemoryChannels, Fact::MemoryChannelBytes];
         let nominal = factors.iter().map(|fact| gpu.fact(fact)).product::<Option<f64>>().map(|rate| rate * 1e6);
-        let roof = Roof { nominal, measured: measured(gpu, Level::Hbm.column()) };
-        Self { arithmetic: Vec::new(), memory: vec![(Level::Hbm, roof)] }
+        Self { arithmetic: Vec::new(), memory: vec![Level::Hbm.roof(nominal, gpu)] }
     }
 
     /// Where GPUs differ in their clocks, the roof is the highest.
     pub(crate) fn raise_to(&mut self, other: Self) {
-        raise(&mut self.arithmetic, other.arithmetic);
-        raise(&mut self.memory, other.memory);
+        raise(&mut self.arithmetic, other.arithmetic, |roof| (&roof.name, Some(roof.flops_per_second)));
+        raise(&mut self.memory, other.memory, |roof| (&roof.level, roof.bytes_per_second));
     }
 }
 
-fn raise<Name: PartialEq>(roofs: &mut Vec<(Name, Roof)>, others: Vec<(Name, Roof)>) {
-    for (name, other) in others {
-        match roofs.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, roof)) if other.nominal > roof.nominal => *roof = other,
+/// `describe` gives what a roof is of, and its nominal height.
+fn raise<Roof, Name: PartialEq>(roofs: &mut Vec<Roof>, others: Vec<Roof>, describe: fn(&Roof) -> (&Name, Option<f64>)) {
+    for other in others {
+        let (name, height) = describe(&other);
+        match roofs.iter_mut().find(|roof| describe(roof).0 == name) {
+            Some(roof) if height > describe(roof).1 => *roof = other,
             Some(_) => {}
-            None => roofs.push((name, other)),
+            None => roofs.push(other),
         }
     }
 }
@@ -165,8 +136,7 @@ impl Roofline {
             let Some(point) = point(level, &flops, &metric) else { continue };
             placement.points.push(point);
             if level != Level::Hbm {
-                let roof = Roof { nominal: positive(&metric, 1), measured: measured(gpu, level.column()) };
-                placement.roofs.memory.push((level, roof));
+                placement.roofs.memory.push(level.roof(positive(&metric, 1), gpu));
             }
         }
         if placement.points.is_empty() {
@@ -174,10 +144,14 @@ impl Roofline {
         }
         for term in row.measure.iter().flat_map(|measure| &measure.refers_to) {
             let metric = evaluator.metric(self.rows.rows.iter().find(|row| row.metric == *term)?);
-            if let (Some(_), nominal @ Some(_)) = (positive(&metric, 0), positive(&metric, 1)) {
+            if let (Some(_), Some(flops_per_second)) = (positive(&metric, 0), positive(&metric, 1)) {
                 let column = MEASURED_ARITHMETIC.iter().find(|(id, _)| *id == metric.id);
-                let measured = column.and_then(|(_, column)| measured(gpu, column));
-                placement.roofs.arithmetic.push((metric.name, Roof { nominal, measured }));
+                let measured_flops_per_second = column.and_then(|(_, column)| measured(gpu, column));
+                placement.roofs.arithmetic.push(ArithmeticRoof {
+                    name: metric.name.into(),
+                    flops_per_second,
+                    measured_flops_per_second,
+                });
             }
         }
         Some(placement)

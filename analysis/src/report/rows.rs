@@ -40,6 +40,8 @@ pub(crate) struct Row {
     pub sources: Vec<Source>,
     /// The passes that it is meant to be read from.
     pub planned: Vec<usize>,
+    /// The names of all the recording's passes.
+    pub pass_names: Arc<[String]>,
     pub known_defect: Option<String>,
     /// Read from a table into which several passes were merged, it mixes them.
     pub mixes_when_merged: bool,
@@ -95,6 +97,7 @@ struct Index<'a> {
     by_meaning: HashMap<(Meaning<'a>, Option<u32>), Vec<usize>>,
     /// The names that are in a merged table.
     merged: HashSet<&'a str>,
+    pass_names: Arc<[String]>,
 }
 
 impl Rows {
@@ -185,7 +188,8 @@ impl<'a> Index<'a> {
         let recording = context.recording;
         let merged = recording.counters(|pass| recording.passes[pass].merged_from.is_some());
         let merged = merged.into_iter().map(|name| &**name).collect();
-        let mut index = Self { context, recorded, by_meaning: HashMap::new(), merged };
+        let pass_names = recording.passes.iter().map(|pass| pass.name.clone()).collect();
+        let mut index = Self { context, recorded, by_meaning: HashMap::new(), merged, pass_names };
         for (position, name) in recorded.iter().enumerate() {
             let (counter, channel) = split_channel(name);
             let meaning = index.meaning(counter);
@@ -279,6 +283,7 @@ impl<'a> Index<'a> {
                 .filter(|(_, input)| self.counts_cycles(input))
                 .map(|(at, _)| at)
                 .collect(),
+            pass_names: self.pass_names.clone(),
             terms: Vec::new(),
             first_reading: OnceLock::new(),
             sources,

@@ -12,14 +12,17 @@ use super::choice::{self, Choice};
 use super::entries::{self, Entry, Member, TotalSeconds};
 use super::evaluator::{Evaluator, Subject};
 use super::findings::portions::{self, Portion};
-use super::findings::{Case, Rulebook, Ruling, weighing};
+use super::findings::{Case, Rulebook, Ruling, next_passes, weighing};
 use super::roofline::{Placement, Roofline, Roofs};
 use super::rows::{Context, Rows};
 use super::turns::Turns;
 use super::values::over_ranks;
 use super::zeros::Silent;
-use super::{Diagnosis, Error, KernelReport, MetricReport, Query, Report, gpus, release, warnings};
+use super::{
+    Diagnosis, Error, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release, warnings,
+};
 use crate::recording::{Kernel, Recording};
+use crate::warning::CodedWarning;
 use rocpmc_core::catalog::{Catalog, Catalogs, Gpu};
 use rocpmc_core::metrics::{Library, Per};
 
@@ -47,17 +50,6 @@ struct Kind {
     rulebook: Rulebook,
 }
 
-/// Works out the whole report at once. For one that may not fit in memory, use a [`Reporter`].
-pub fn report(recording: &Recording, query: &Query, library: &Library, catalogs: &Catalogs) -> Result<Report, Error> {
-    let (reporter, mut report) = Reporter::new(recording, query, library, catalogs)?;
-    report
-        .kernels
-        .par_iter_mut()
-        .enumerate()
-        .for_each(|(position, kernel)| (kernel.metrics, kernel.diagnosis) = reporter.metrics_and_diagnosis(position));
-    Ok(report)
-}
-
 impl<'a> Reporter<'a> {
     /// Chooses the entries and the metrics. The report that it returns has everything but the entries' metrics and
     /// diagnoses.
@@ -68,8 +60,8 @@ impl<'a> Reporter<'a> {
         catalogs: &Catalogs,
     ) -> Result<(Self, Report), Error> {
         let manifest = recording.manifest.as_ref();
-        let mut notices = Vec::new();
-        let kernels = gpus::place(recording, query, catalogs, &mut notices)?;
+        let mut of_gpus = Vec::new();
+        let kernels = gpus::place(recording, query, catalogs, &mut of_gpus)?;
         let mut entries = entries::hottest_first(kernels, query.by, recording);
         let more_kernels = entries.drain(query.top.unwrap_or(usize::MAX).clamp(1, entries.len())..).count();
         let hottest = &entries[0].members[0];
@@ -79,7 +71,7 @@ impl<'a> Reporter<'a> {
         let (catalog, choice) =
             rayon::join(|| catalog_of(&hottest.gpu), || choice::choose(recording, query, library, &hottest.gpu.arch));
         let choice = choice?;
-        notices.extend(release::doubt(recording, query, &catalog));
+        of_gpus.extend(release::warning(recording, query, &catalog));
         choice::check_counters(&query.counters, recording, &catalog, library)?;
         let per = query.per.or(manifest.map(|manifest| manifest.per)).unwrap_or_default();
         let mut kinds = BTreeMap::new();
@@ -89,22 +81,26 @@ impl<'a> Reporter<'a> {
             }
         }
         let gpu = kinds[&hottest.kind].gpu.clone();
-        let next_passes = kinds[&hottest.kind].rulebook.next_passes(&catalog);
+        let next_passes = next_passes(&kinds[&hottest.kind].rulebook, &catalog, manifest, &query.metric_files);
         let silent = Silent::find(recording, &gpu.arch);
         let reporter = Self { recording, per, kinds, entries, silent };
         let (kernels, roofs) = reporter.outlines(&gpu, query);
 
-        let mut warnings: IndexSet<String> = recording.warnings.iter().map(ToString::to_string).collect();
-        if let Some(manifest) = manifest {
-            warnings.extend(warnings::shortfalls(recording, manifest));
-        }
-        warnings.extend(choice.selected.warnings.iter().map(ToString::to_string));
-        warnings.extend(reporter.doubts());
-        warnings.extend(warnings::of_differences(&kernels));
-        warnings.extend(warnings::of_durations(recording));
-        notices.extend(warnings::of_shapes(&kernels));
+        let of_recording = recording.warnings.iter().map(ToString::to_string);
+        let of_run = manifest.into_iter().flat_map(|manifest| warnings::shortfalls(recording, manifest));
+        let mut warnings: IndexSet<CodedWarning> =
+            of_recording.chain(of_run).map(|message| CodedWarning { code: "RECORDING", message }).collect();
+        warnings.extend(choice.selected.warnings.iter().map(CodedWarning::of));
+        let mut own = reporter.counter_warnings();
+        own.extend(warnings::of_differences(&kernels));
+        own.extend(warnings::of_durations(recording));
+        own.extend(of_gpus);
+        own.extend(warnings::of_shapes(&kernels));
+        warnings.extend(own.iter().map(CodedWarning::of));
         let report = Report {
-            gpu,
+            facts: gpu.facts.iter().map(GpuFact::from).collect(),
+            arch: gpu.arch,
+            product: gpu.product,
             mock: manifest.is_some_and(|manifest| manifest.mock),
             command: manifest.map(|manifest| manifest.command.clone()).unwrap_or_default(),
             per,
@@ -112,16 +108,17 @@ impl<'a> Reporter<'a> {
             passes: recording.passes.iter().map(|pass| pass.name.clone()).collect(),
             kernels,
             more_kernels,
-            roofs,
+            peak_bytes_per_second: roofs.memory[0].bytes_per_second,
+            arithmetic_roofs: roofs.arithmetic,
+            memory_roofs: roofs.memory,
             next_passes,
             warnings: warnings.into_iter().collect(),
-            notices,
         };
         Ok((reporter, report))
     }
 
     /// Works out the metrics of the entry at `position` in [`Report::kernels`].
-    pub fn metrics(&self, position: usize) -> Vec<MetricReport> {
+    pub fn metrics(&self, position: usize) -> Vec<MetricReport<'_>> {
         let entry = &self.entries[position];
         self.with_evaluators(entry, &entry.kernels(), |evaluators| self.all_metrics(entry, evaluators))
     }
@@ -134,7 +131,7 @@ impl<'a> Reporter<'a> {
     }
 
     /// Works out both, which is faster than each on its own, since the rules read many of the metrics.
-    pub fn metrics_and_diagnosis(&self, position: usize) -> (Vec<MetricReport>, Diagnosis) {
+    pub fn metrics_and_diagnosis(&self, position: usize) -> (Vec<MetricReport<'_>>, Diagnosis) {
         let entry = &self.entries[position];
         let kernels = entry.kernels();
         self.with_evaluators(entry, &kernels, |evaluators| {
@@ -145,14 +142,14 @@ impl<'a> Reporter<'a> {
     }
 
     /// The shown metric `id`, over `kernels`, which stand in for the entry's members.
-    pub(crate) fn metric_over(&self, position: usize, id: &str, kernels: &[Cow<Kernel>]) -> Option<MetricReport> {
+    pub(crate) fn metric_over(&self, position: usize, id: &str, kernels: &[Cow<Kernel>]) -> Option<MetricReport<'_>> {
         let entry = &self.entries[position];
         let row = self.kind_of(entry).rows.rows.iter().find(|row| row.id == id)?;
         Some(self.with_evaluators(entry, kernels, |evaluators| over_ranks(row, evaluators)))
     }
 
     /// Does what [`Self::metric_over`] does, for all shown metrics.
-    pub(crate) fn metrics_over(&self, position: usize, kernels: &[Cow<Kernel>]) -> Vec<MetricReport> {
+    pub(crate) fn metrics_over(&self, position: usize, kernels: &[Cow<Kernel>]) -> Vec<MetricReport<'_>> {
         let entry = &self.entries[position];
         self.with_evaluators(entry, kernels, |evaluators| self.all_metrics(entry, evaluators))
     }
@@ -162,7 +159,7 @@ impl<'a> Reporter<'a> {
         self.kind_of(&self.entries[position]).rulebook.rules.iter().any(|bound| bound.rule.id == id)
     }
 
-    fn all_metrics(&self, entry: &Entry, evaluators: &[Evaluator]) -> Vec<MetricReport> {
+    fn all_metrics(&self, entry: &Entry, evaluators: &[Evaluator]) -> Vec<MetricReport<'_>> {
         let rows = &self.kind_of(entry).rows.rows;
         rows.par_iter().with_min_len(ROWS_PER_TASK).map(|row| over_ranks(row, evaluators)).collect()
     }
@@ -236,7 +233,7 @@ impl<'a> Reporter<'a> {
         work(&evaluators)
     }
 
-    fn outlines(&self, gpu: &Gpu, query: &Query) -> (Vec<KernelReport>, Roofs) {
+    fn outlines(&self, gpu: &Gpu, query: &Query) -> (Vec<KernelReport<'static>>, Roofs) {
         let totals = TotalSeconds::of(self.recording);
         let outline = |entry: &Entry<'a>| {
             let roofline = &self.kind_of(entry).roofline;
@@ -245,7 +242,10 @@ impl<'a> Reporter<'a> {
                 let place = |evaluators: &[Evaluator]| roofline.place(evaluators, &entry.members[0].gpu);
                 placement = self.with_evaluators(entry, &entry.kernels(), place);
             }
-            (KernelReport { roofline: placement.points, ..entry.outline(&totals, gpu) }, placement.roofs)
+            let (in_memory, cache_roofline): (Vec<_>, _) =
+                placement.points.into_iter().partition(|point| point.level == Level::Hbm);
+            let roofline = in_memory.first().copied();
+            (KernelReport { roofline, cache_roofline, ..entry.outline(&totals, gpu) }, placement.roofs)
         };
         let (kernels, of_entries): (_, Vec<Roofs>) = self.entries.par_iter().map(outline).unzip();
         let mut roofs = Roofs::of(gpu);
@@ -256,8 +256,8 @@ impl<'a> Reporter<'a> {
     }
 
     /// What is wrong with the counters that the shown metrics read.
-    fn doubts(&self) -> Vec<String> {
-        let mut doubts = Vec::new();
+    fn counter_warnings(&self) -> Vec<Warning> {
+        let mut found = Vec::new();
         let mut silent = BTreeSet::new();
         for member in self.entries.iter().flat_map(|entry| &entry.members) {
             silent.extend(self.silent.of(member.id).into_iter().flatten().map(|name| &***name));
@@ -266,14 +266,14 @@ impl<'a> Reporter<'a> {
         for Rows { rows, recorded } in self.kinds.values().map(|kind| &kind.rows) {
             for row in rows {
                 if let Some(defect) = &row.known_defect {
-                    doubts.push(format!("known defect: {defect}"));
+                    found.push(Warning::KnownDefect(defect.clone()));
                 }
                 let names = row.sources.iter().flatten().flatten().map(|name| &*recorded[*name]);
                 withheld.extend(names.filter(|name| silent.contains(name)));
             }
         }
-        doubts.extend(warnings::of_zeros(withheld));
-        doubts
+        found.extend(warnings::of_zeros(withheld));
+        found
     }
 }
 

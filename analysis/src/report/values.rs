@@ -2,42 +2,37 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexSet;
+use rocpmc_core::measure::{Cause, Flag, Gap, Measure};
+
 use super::evaluator::Evaluator;
+use super::metric::{FieldValue, MetricReport, PER_DISPATCH, is_percent};
 use super::row_counts::RowCounts;
 use super::rows::{Field, Row};
-use super::{FieldValue, MetricReport, spread};
-use rocpmc_core::measure::{Cause, Flag, Gap, Measure, Value};
+use super::spread::Spread;
 
 /// Rounding alone must not put a value out of range.
 const TOLERANCE: f64 = 1.0 + 1e-9;
-/// The field that stands beside a metric's total.
-const PER_DISPATCH: &str = "Per dispatch";
-
-impl MetricReport {
-    /// Its first field, or what stands beside that if it is a total.
-    pub(crate) fn for_one_dispatch(&self) -> &FieldValue {
-        self.values.iter().find(|value| value.field == PER_DISPATCH).unwrap_or(&self.values[0])
-    }
-}
 
 impl Evaluator<'_> {
-    pub(crate) fn metric(&self, row: &Row) -> MetricReport {
+    pub(crate) fn metric<'r>(&self, row: &'r Row) -> MetricReport<'r> {
         let mut passes = BTreeSet::new();
         let mut values = match &row.measure {
             Ok(measure) => self.values(row, measure, &mut passes),
             Err(fault) => {
-                let absent = |field: &Field| field_value(&field.label, Gap::new(Cause::Unsupported, fault).into());
+                let absent =
+                    |field: &'r Field| FieldValue::new(&field.label, Gap::new(Cause::Unsupported, fault).into());
                 row.fields.iter().map(absent).collect()
             }
         };
         flag_out_of_range(&mut values, &row.unit);
-        let [id, name, table, unit] = [&row.id, &row.name, &row.table, &row.unit].map(Clone::clone);
-        let passes = passes.into_iter().map(|pass| self.context.recording.passes[pass].name.clone()).collect();
-        MetricReport { id, name, table, unit, counter_unit: row.counter_unit.clone(), passes, values }
+        let passes = passes.into_iter().map(|pass| &*row.pass_names[pass]).collect();
+        let Row { id, name, table, unit, counter_unit, .. } = row;
+        MetricReport { id, name, table, unit, passes, values, counter_unit }
     }
 
     /// Adds to `passes` those that it reads.
-    fn values(&self, row: &Row, measure: &Measure, passes: &mut BTreeSet<usize>) -> Vec<FieldValue> {
+    fn values<'r>(&self, row: &'r Row, measure: &Measure, passes: &mut BTreeSet<usize>) -> Vec<FieldValue<'r>> {
         let holders = self.holders(row);
         let reading = row.reading(measure, &holders, self.context);
         let runs = if holders.iter().all(Vec::is_empty) { Vec::new() } else { reading.passes() };
@@ -58,7 +53,7 @@ impl Evaluator<'_> {
         let mut values = Vec::new();
         for Field { position: field, label, is_total } in &row.fields {
             counts.are_as_counted = !is_scaled || measure.ranks_dispatches(*field);
-            let mut found = field_value(label, measure.evaluate(*field, &reading, &counts, &flags));
+            let mut found = FieldValue::new(label, measure.evaluate(*field, &reading, &counts, &flags));
             if !counts.are_as_counted && found.value.coverage < 1.0 {
                 found.value.error = found.value.number().and_then(|value| counts.error(*field, &reading, value));
             }
@@ -67,13 +62,13 @@ impl Evaluator<'_> {
                 found.value.flags.insert(Flag::Scaled);
             }
             if found.value.flags.contains(&Flag::LowerBound) {
-                found.lacking = lacking.iter().map(|term| term.name.clone()).collect();
+                found.lacking = lacking.iter().map(|term| &*term.name).collect();
             }
             values.push(found);
         }
         if let Some(total) = values.first().filter(|first| first.is_total && !measure.takes_dispatches()) {
             let dispatches = self.subject.turns.whole_of(self.runs[reading.main_pass()]).stands_for();
-            let mut each = FieldValue { field: PER_DISPATCH.into(), is_total: false, ..total.clone() };
+            let mut each = FieldValue { field: PER_DISPATCH, is_total: false, ..total.clone() };
             each.value.number = each.value.number.map(|total| total / dispatches);
             each.value.error = each.value.error.map(|error| error / dispatches);
             values.push(each);
@@ -83,19 +78,37 @@ impl Evaluator<'_> {
 }
 
 /// Works `row` out for each rank, and gives their medians.
-pub(crate) fn over_ranks(row: &Row, ranks: &[Evaluator]) -> MetricReport {
-    spread::over_ranks(ranks.iter().map(|rank| rank.metric(row)).collect())
+pub(crate) fn over_ranks<'r>(row: &'r Row, ranks: &[Evaluator]) -> MetricReport<'r> {
+    if let [only] = ranks {
+        return only.metric(row);
+    }
+    let mut of_ranks: Vec<MetricReport> = ranks.iter().map(|rank| rank.metric(row)).collect();
+    let passes: IndexSet<&str> = of_ranks.iter().flat_map(|metric| &metric.passes).copied().collect();
+    let fields = 0..of_ranks[0].values.len();
+    let values = fields.map(|field| median(of_ranks.iter().map(|metric| &metric.values[field]).collect())).collect();
+    MetricReport { passes: passes.into_iter().collect(), values, ..of_ranks.swap_remove(0) }
 }
 
-pub(crate) fn field_value(label: &str, value: Value) -> FieldValue {
-    FieldValue { field: label.into(), value, is_total: false, lacking: Vec::new(), over_ranks: None }
-}
-
-/// Says whether a unit, or the label of a field, marks a percentage.
-pub fn is_percent(text: &str) -> bool {
-    ["%", "pct", "percent"]
-        .iter()
-        .any(|start| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
+/// The median has every flag that the value of any rank has.
+fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
+    let measured: Vec<&FieldValue> = of_ranks.iter().copied().filter(|field| field.value.number.is_ok()).collect();
+    let Some(spread) = Spread::of(measured.iter().filter_map(|field| field.value.number()).collect()) else {
+        return of_ranks[0].clone();
+    };
+    let mut median = FieldValue { over_ranks: Some(spread), ..measured[0].clone() };
+    median.value.number = Ok(spread.median);
+    if measured.len() < of_ranks.len() {
+        median.value.flags.insert(Flag::Partial);
+    }
+    for FieldValue { value, lacking, .. } in measured {
+        median.value.flags.extend(&value.flags);
+        median.value.coverage = median.value.coverage.min(value.coverage);
+        median.value.error = median.value.error.into_iter().chain(value.error).reduce(f64::max);
+        if lacking.len() > median.lacking.len() {
+            median.lacking.clone_from(lacking);
+        }
+    }
+    median
 }
 
 fn flag_out_of_range(values: &mut [FieldValue], unit: &str) {
@@ -107,7 +120,7 @@ fn flag_out_of_range(values: &mut [FieldValue], unit: &str) {
             _ if is_share => 100.0,
             _ => f64::INFINITY,
         };
-        if field != "Peak" && value.number().is_some_and(|number| !(0.0..=limit * TOLERANCE).contains(&number)) {
+        if *field != "Peak" && value.number().is_some_and(|number| !(0.0..=limit * TOLERANCE).contains(&number)) {
             value.flags.insert(Flag::OutOfRange);
         } else if is_share && let Some(number) = value.number() {
             // No share can be further from the truth than from the far end of its range.

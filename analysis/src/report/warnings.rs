@@ -5,10 +5,61 @@ use std::iter;
 
 use indexmap::IndexSet;
 
-use super::{KernelReport, Notice, launches, names};
+use super::{KernelReport, launches, names};
 use crate::recording::manifest::{Manifest, pass_folder};
 use crate::recording::{Recording, and_more};
+use rocpmc_core::catalog::Release;
 use rocpmc_core::request::name::{self, Name};
+
+/// A warning about a report as a whole. A variant's name is its stable code.
+#[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Warning {
+    #[error("known defect: {0}")]
+    KnownDefect(String),
+    #[error(
+        "{first}{} read 0 in every kernel, which cannot be true, so their values are withheld; most likely the GPU \
+         was not in a stable power state: as root, write profile_standard to its power_dpm_force_performance_level in \
+         /sys/class/drm, and record again",
+        if *others > 0 { format!(" and {others} more counters") } else { String::new() }
+    )]
+    NotCounting { first: String, others: usize },
+    #[error("the runs differ for {kernel:.80} ({difference}){}; no value mixes such passes", and_more(*others))]
+    RunsDiffer { kernel: String, difference: String, others: usize },
+    #[error(
+        "some dispatches of {kernel:.80}{} {NO_DURATION}; their time is estimated from the other dispatches",
+        and_more(*others)
+    )]
+    PartlyTimed { kernel: String, others: usize },
+    #[error(
+        "the dispatches of {kernel:.80}{} {NO_DURATION}; a kernel with no time comes last, and the others' shares \
+         leave it out",
+        and_more(*others)
+    )]
+    NotTimed { kernel: String, others: usize },
+    #[error("the facts of a typical {arch} are assumed; correct them with --fact")]
+    TypicalFacts { arch: String },
+    #[error(
+        "the recording does not say which ROCm made it; if that was {fixed_in} or later, give it with --rocm-version"
+    )]
+    UnknownRelease { fixed_in: Release },
+    #[error("the recording is from a {arch}, and is read as such")]
+    OtherArchitecture { arch: String },
+    #[error("kernels on {} are left out, as they ran on a {arch}; choose that with --arch {arch}", gpus.join(", "))]
+    GpusLeftOut { arch: String, gpus: Vec<String> },
+    #[error(
+        "kernels on {} are left out, as the recording does not say what they ran on; name that with --arch",
+        gpus.join(", ")
+    )]
+    UnknownGpus { gpus: Vec<String> },
+    #[error(
+        "the launches of {kernel:.80}{} differ tenfold or more in size; split them with --by shape",
+        and_more(*others)
+    )]
+    DifferingShapes { kernel: String, others: usize },
+}
+
+const NO_DURATION: &str = "have no duration, as their timestamps are absent, equal, or rounded by a spreadsheet";
 
 /// What a run planned and did not get. rocprofv3 drops a counter that it does not know, and carries on.
 pub(crate) fn shortfalls(recording: &Recording, manifest: &Manifest) -> Vec<String> {
@@ -38,15 +89,14 @@ pub(crate) fn shortfalls(recording: &Recording, manifest: &Manifest) -> Vec<Stri
     shortfalls
 }
 
-pub(crate) fn of_differences(kernels: &[KernelReport]) -> Option<String> {
-    let mut differing = kernels.iter().filter_map(|kernel| Some((&kernel.name, kernel.difference.as_ref()?)));
-    let (name, difference) = differing.next()?;
-    let (name, more) = (names::bare(name), and_more(differing.count()));
-    Some(format!("the runs differ for {name:.80} ({difference}){more}; no value mixes such passes"))
+pub(crate) fn of_differences(kernels: &[KernelReport]) -> Option<Warning> {
+    let mut differing = kernels.iter().filter(|kernel| !kernel.difference.is_empty());
+    let KernelReport { name, difference, .. } = differing.next()?;
+    Some(Warning::RunsDiffer { kernel: names::bare(name), difference: difference.clone(), others: differing.count() })
 }
 
 /// It covers the kernels that are not shown too, since one that has no time comes last.
-pub(crate) fn of_durations(recording: &Recording) -> Vec<String> {
+pub(crate) fn of_durations(recording: &Recording) -> impl Iterator<Item = Warning> {
     let (mut partly, mut wholly) = (IndexSet::new(), IndexSet::new());
     for (id, kernel) in recording.kernels.iter().filter(|(_, kernel)| kernel.exact_seconds().is_none()) {
         if launches::seconds(iter::once(kernel)).is_some() {
@@ -55,34 +105,17 @@ pub(crate) fn of_durations(recording: &Recording) -> Vec<String> {
             wholly.insert(&id.name);
         }
     }
-    let mut warnings = Vec::new();
-    for (kernels, which, consequence) in [
-        (partly, "some", "their time is estimated from the other dispatches"),
-        (wholly, "the", "a kernel with no time comes last, and the others' shares leave it out"),
-    ] {
-        if let Some(first) = kernels.first() {
-            let (name, more) = (names::bare(first), and_more(kernels.len() - 1));
-            warnings.push(format!(
-                "{which} dispatches of {name:.80}{more} have no duration, as their timestamps are absent, equal, or \
-                 rounded by a spreadsheet; {consequence}"
-            ));
-        }
-    }
-    warnings
+    let summary = |kernels: IndexSet<&String>| Some((names::bare(kernels.first()?), kernels.len() - 1));
+    let partly = summary(partly).map(|(kernel, others)| Warning::PartlyTimed { kernel, others });
+    partly.into_iter().chain(summary(wholly).map(|(kernel, others)| Warning::NotTimed { kernel, others }))
 }
 
-pub(crate) fn of_shapes(kernels: &[KernelReport]) -> Option<Notice> {
+pub(crate) fn of_shapes(kernels: &[KernelReport]) -> Option<Warning> {
     let mut differing = kernels.iter().filter(|kernel| kernel.differing_grids.is_some());
-    Some(Notice::DifferingShapes { kernel: names::bare(&differing.next()?.name), others: differing.count() })
+    Some(Warning::DifferingShapes { kernel: names::bare(&differing.next()?.name), others: differing.count() })
 }
 
 /// `silent` has the counters that read zero and cannot have.
-pub(crate) fn of_zeros(silent: BTreeSet<&str>) -> Option<String> {
-    let first = silent.first()?;
-    let more = if silent.len() > 1 { format!(" and {} more counters", silent.len() - 1) } else { String::new() };
-    Some(format!(
-        "{first}{more} read 0 in every kernel, which cannot be true, so their values are withheld; most likely the GPU \
-         was not in a stable power state: as root, write profile_standard to its power_dpm_force_performance_level in \
-         /sys/class/drm, and record again"
-    ))
+pub(crate) fn of_zeros(silent: BTreeSet<&str>) -> Option<Warning> {
+    Some(Warning::NotCounting { first: silent.first()?.to_string(), others: silent.len() - 1 })
 }

@@ -46,7 +46,8 @@ pub enum Cause {
 }
 
 /// A flag marks a number that is to be read with care.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Flag {
     MixedPasses,
     /// Negative, above its peak, or a percentage above 100.

@@ -42,7 +42,8 @@ impl DispatchField {
 const MAX_METRIC_BYTES: usize = 64 << 10;
 
 /// Says what `$denom` divides by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Per {
     #[default]
     Kernel,

@@ -10,7 +10,8 @@ pub const TYPICAL_SECONDS: &str = "typical_seconds";
 const TIMES: [&str; 2] = ["seconds", TYPICAL_SECONDS];
 
 /// Says what a kernel's time is mostly due to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
     Compute,

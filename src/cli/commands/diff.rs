@@ -1,24 +1,20 @@
 //! `rocpmc diff`
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use rocpmc_analysis::diff::{self, Comparison, Differ, Gate, GivenPair, Request};
+use rocpmc_analysis::diff::{self, Differ, Gate, GivenPair, Request, Standing};
 use rocpmc_analysis::recording::Recording;
+use rocpmc_analysis::render;
+use rocpmc_analysis::render::diff::{Format, Layout};
 use rocpmc_analysis::report::{self, Query};
 use rocpmc_core::catalog::{Catalogs, Fact};
 
-use crate::api::{self, v1};
 use crate::cli::failure::{Failure, NO, Outcome};
 use crate::cli::output;
 use crate::cli::query_args::QueryArgs;
-use crate::cli::render::diff::outcome::{failures, warnings};
-use crate::cli::render::diff::{View, page, text};
-use crate::cli::render::report::diagnosis;
-use crate::cli::render::report::json::Json;
-use crate::cli::report_output::{KERNELS_TO_READ, check_output, fact, message_of, stream};
+use crate::cli::report_output::{KERNELS_TO_READ, check_output, fact};
 use crate::cli::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -55,17 +51,6 @@ pub struct Args {
     facts: Vec<(Fact, f64)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Format {
-    Table,
-    /// For a pull request
-    #[value(alias = "md")]
-    Markdown,
-    Json,
-    /// One page that needs no other file
-    Html,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 enum By {
     /// A kernel, over all ranks
@@ -99,7 +84,8 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
     let (library, catalogs) = (source.library()?, Catalogs::new(source.install()?));
     let query = Query {
         by: if args.by == By::Shape { report::By::Shape } else { report::By::Kernel },
-        figures: diagnosis::FIGURES.map(Into::into).into(),
+        figures: render::report::Format::Table.figures(),
+        metric_files: source.metric_files.clone(),
         skips_roofline: matches!(format, Format::Table | Format::Markdown),
         facts: args.facts.into_iter().collect(),
         arch: source.arch.clone(),
@@ -110,71 +96,19 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
         rayon::join(|| Recording::read(&args.base, &query.filter), || Recording::read(&args.new, &query.filter));
     let (base, new) = (base?, new?);
     let request = Request { query, pairs: args.pairs, gates: args.gates };
-    let (differ, comparison) = Differ::new(&base, &new, &request, &library, &catalogs)?;
-    let mut diff = v1::Diff {
-        base_path: args.base.to_string_lossy().into(),
-        new_path: args.new.to_string_lossy().into(),
-        ..message(comparison, [&base, &new], &request.gates, source)
-    };
+    let (differ, diff) = Differ::new(&base, &new, &request, &library, &catalogs)?;
     output::warn(&diff.warnings);
-
-    let written = if format == Format::Json {
-        output::write_in_pieces(path, |output| write_json(&differ, &mut diff, output))
-    } else {
-        let detailed = View::detailed(&diff, args.top);
-        for position in &detailed {
-            let mut details = differ.details(*position);
-            details.metrics.retain(|metric| metric.has_moved);
-            diff.kernels[*position] = api::with_details(diff.kernels[*position].clone(), details);
-        }
-        let view = View::new(&diff, detailed);
-        let text = match format {
-            Format::Html => page::page(&view),
-            Format::Markdown => text::document(&view, &diff.warnings).to_markdown(),
-            _ if path.is_some() => text::document(&view, &diff.warnings).to_text(None),
-            _ => text::document(&view, &[]).to_terminal(),
-        };
-        output::write(path, &text)
-    };
-    match written {
+    let failure = diff.outcome().filter(|outcome| outcome.standing == Standing::Failed);
+    let layout = Layout { format, detailed_pairs: args.top, is_file: path.is_some() };
+    let written = output::write_in_pieces(path, |output| render::diff::write(&differ, diff, layout, output));
+    match (written, failure) {
         // A reader that stops early, such as head, must not turn a failure into a pass.
-        Ok(()) | Err(Failure::ClosedPipe) if diff.failed => {
-            output::tell(failures(&diff));
+        (Ok(()) | Err(Failure::ClosedPipe), Some(failure)) => {
+            output::tell(failure.sentence);
             Ok(NO.into())
         }
-        written => written.map(|()| ExitCode::SUCCESS),
+        (written, _) => written.map(|()| ExitCode::SUCCESS),
     }
-}
-
-fn message(
-    Comparison { base, new, kernels }: Comparison,
-    recordings: [&Recording; 2],
-    gates: &[Gate],
-    source: &SourceArgs,
-) -> v1::Diff {
-    let kernels: Vec<v1::KernelDiff> = kernels.into_iter().map(|kernel| api::kernel_diff(kernel, gates)).collect();
-    let mut diff = v1::Diff {
-        base: Some(message_of(base, recordings[0], &source.metric_files)),
-        new: Some(message_of(new, recordings[1], &source.metric_files)),
-        gates: gates.iter().map(ToString::to_string).collect(),
-        failed: kernels.iter().flat_map(|kernel| &kernel.judgements).any(|judgement| judgement.failed),
-        kernels,
-        ..v1::Diff::default()
-    };
-    diff.warnings = warnings(&diff);
-    diff
-}
-
-fn write_json(differ: &Differ, diff: &mut v1::Diff, output: &mut dyn Write) -> io::Result<()> {
-    let kernels = std::mem::take(&mut diff.kernels);
-    let json = Json::around_kernels(diff);
-    diff.kernels = kernels;
-    let render = |position: usize| {
-        Json::kernel(position + 1, &api::with_details(diff.kernels[position].clone(), differ.details(position)))
-    };
-    output.write_all(json.before.as_bytes())?;
-    stream(diff.kernels.len(), differ.values_in_entry(), render, output)?;
-    output.write_all(json.after.as_bytes())
 }
 
 impl From<diff::Error> for Failure {

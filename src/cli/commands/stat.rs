@@ -58,9 +58,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     };
     let rest = tokio::time::timeout(LAST_SAMPLE_TIMEOUT, follow(&mut watching, &mut latest, Some(ended))).await;
     if broken.is_some() || !matches!(rest, Ok(Ok(()))) {
-        output::warn(&[
-            "sampling broke off before the command ended; the summary covers only the time until then".into()
-        ]);
+        output::warn(&["sampling broke off before the command ended; the summary covers only the time until then"]);
     }
     let command = args.child.words.iter().map(|word| word.to_string_lossy().into()).collect();
     let summary = v1::StatSummary { command, device_wide: true, seconds, samples: latest.into_values().collect() };

@@ -2,26 +2,10 @@
 
 use std::time::SystemTime;
 
+pub use rocpmc_analysis::text::quantity;
+
 use super::{arch_label, joined};
 use crate::api::v1::{self, Status};
-
-/// Three digits with an SI prefix, such as `1.25 GB/s`.
-pub fn quantity(number: f64, unit: &str) -> String {
-    if unit == "%" {
-        return format!("{number:.1}%");
-    }
-    let prefixes = ["", "k", "M", "G", "T", "P", "E"];
-    // 999.5 would round up to four digits.
-    let steps = (1..prefixes.len()).take_while(|step| number.abs() >= 999.5 * 1e3_f64.powi(*step as i32 - 1)).count();
-    let scaled = number / 1e3_f64.powi(steps as i32);
-    let digits = match scaled.abs() {
-        small if small != 0.0 && small < 0.01 => format!("{scaled:.2e}"),
-        whole if whole >= 99.95 || (steps == 0 && whole.fract() == 0.0) => format!("{scaled:.0}"),
-        tens if tens >= 9.995 => format!("{scaled:.1}"),
-        _ => format!("{scaled:.2}"),
-    };
-    format!("{digits} {}{}", prefixes[steps], if unit.starts_with("1/") { &unit[1..] } else { unit }).trim_end().into()
-}
 
 /// Such as `not scheduled`.
 pub fn status_word(status: Status) -> String {
@@ -96,22 +80,6 @@ mod tests {
             let (status, unit) = (Status::Scaled.into(), unit.into());
             let value = v1::Value { value: Some(number), error: Some(error), status, unit, ..Default::default() };
             assert_eq!(cell(&value), expected);
-        }
-    }
-
-    #[test]
-    fn quantities_have_three_digits() {
-        let cases = [
-            (0.0, "B", "0 B"),
-            (12.0, "", "12"),
-            (999.6, "", "1.00 k"),
-            (1.254e9, "B/s", "1.25 GB/s"),
-            (-45_600.0, "1/s", "-45.6 k/s"),
-            (0.0004, "", "4.00e-4"),
-            (99.96, "%", "100.0%"),
-        ];
-        for (number, unit, expected) in cases {
-            assert_eq!(quantity(number, unit), expected);
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::cell::OnceCell;
 
-use super::Figure;
 use super::portions::Time;
 use super::rulebook::{BoundRule, Rulebook};
 use crate::report::evaluator::Evaluator;
-use crate::report::values::{field_value, over_ranks};
-use crate::report::{FieldValue, MetricReport};
+use crate::report::values::over_ranks;
+use crate::report::{FieldValue, Figure, MetricReport};
 use rocpmc_core::catalog::{Fact, Gpu};
 use rocpmc_core::measure::{Cause, Gap, Known, Statement, Truth, Value};
 use rocpmc_core::metrics::TYPICAL_SECONDS;
@@ -17,9 +16,9 @@ pub(crate) struct Case<'a> {
     /// One for each rank.
     evaluators: &'a [Evaluator<'a>],
     /// The metrics that the report shows for the same dispatches, if they have been worked out already.
-    shown: &'a [MetricReport],
+    shown: &'a [MetricReport<'a>],
     /// By row. Each is worked out when a rule first asks for it.
-    values: Vec<OnceCell<FieldValue>>,
+    values: Vec<OnceCell<FieldValue<'a>>>,
 }
 
 /// What one rule says of one portion.
@@ -35,14 +34,14 @@ pub(crate) enum Ruling {
 }
 
 /// All that a rule may ask about a portion.
-struct Circumstances<'a> {
-    case: &'a Case<'a>,
+struct Circumstances<'a, 'c> {
+    case: &'a Case<'c>,
     time: Time,
     gpu: &'a Gpu,
 }
 
 impl<'a> Case<'a> {
-    pub(crate) fn new(book: &'a Rulebook, evaluators: &'a [Evaluator<'a>], shown: &'a [MetricReport]) -> Self {
+    pub(crate) fn new(book: &'a Rulebook, evaluators: &'a [Evaluator<'a>], shown: &'a [MetricReport<'a>]) -> Self {
         Self { book, evaluators, shown, values: vec![OnceCell::new(); book.rows.len()] }
     }
 
@@ -54,29 +53,40 @@ impl<'a> Case<'a> {
 
     /// Works out the metrics that come with every diagnosis.
     pub(crate) fn figures(&self) -> Vec<Figure> {
-        self.book.figures.iter().map(|row| self.figure(*row)).collect()
+        // The reader can supply a fact, and a figure that lacks only a duration must not seem to lack counters.
+        let is_worth_telling = |row: &&usize| {
+            self.value(**row).value.gap().is_none_or(|gap| matches!(gap.cause, Cause::UnknownFact | Cause::NoDuration))
+        };
+        self.book.figures.iter().filter(is_worth_telling).map(|row| self.figure(*row)).collect()
     }
 
-    fn value(&self, position: usize) -> &FieldValue {
+    fn value(&self, position: usize) -> &FieldValue<'a> {
         let row = &self.book.rows[position];
         if let Some(shown) = self.book.shown_at[position].and_then(|shown| self.shown.get(shown)) {
             return shown.for_one_dispatch();
         }
         self.values[position].get_or_init(|| {
             if row.measure.is_ok() && !row.is_recorded() {
-                return field_value("", Gap::from(Cause::NotCollected).into());
+                return FieldValue::new("", Gap::from(Cause::NotCollected).into());
             }
             over_ranks(row, self.evaluators).for_one_dispatch().clone()
         })
     }
 
     fn figure(&self, position: usize) -> Figure {
-        let (row, value) = (&self.book.rows[position], self.value(position).clone());
-        Figure { id: row.id.clone(), name: row.name.clone(), unit: row.unit.clone(), value }
+        let (row, value) = (&self.book.rows[position], self.value(position));
+        Figure {
+            id: row.id.clone(),
+            name: row.name.clone(),
+            unit: row.unit.clone(),
+            value: value.number(),
+            detail: value.detail().into(),
+            flags: value.value.flags.clone(),
+        }
     }
 }
 
-impl Circumstances<'_> {
+impl Circumstances<'_, '_> {
     fn judge(&self, rule: &BoundRule) -> Ruling {
         let truth = rule.when.truth(self);
         if truth == Truth::No || rule.unless.as_ref().is_some_and(|unless| unless.truth(self) == Truth::Yes) {
@@ -88,12 +98,12 @@ impl Circumstances<'_> {
         let share = |percent: &Option<Statement>| Some(percent.as_ref()?.number(self)?.clamp(0.0, 100.0) / 100.0);
         let gain = share(&rule.gain);
         let mut evidence: Vec<Figure> = rule.evidence.iter().map(|row| self.case.figure(*row)).collect();
-        evidence.retain(|figure| figure.value.value.number.is_ok());
+        evidence.retain(|figure| figure.value.is_some());
         Ruling::Holds { evidence, gain, stake: gain.or_else(|| share(&rule.stake)).unwrap_or(0.0) }
     }
 }
 
-impl Known for Circumstances<'_> {
+impl Known for Circumstances<'_, '_> {
     fn metric(&self, position: usize) -> &Value {
         &self.case.value(position).value
     }

@@ -1,7 +1,5 @@
 //! The rules, made ready for one recording and one kind of GPU.
 
-use std::sync::Arc;
-
 use crate::report::rows::{Context, Row, Rows};
 use rocpmc_core::expr::Expr;
 use rocpmc_core::measure::Statement;
@@ -18,7 +16,7 @@ pub(crate) struct Rulebook {
 }
 
 pub(crate) struct BoundRule {
-    pub rule: Arc<Rule>,
+    pub rule: Rule,
     pub when: Statement,
     pub unless: Option<Statement>,
     pub gain: Option<Statement>,
@@ -46,7 +44,7 @@ impl Rulebook {
             gain: rule.gain.as_ref().map(bind),
             stake: rule.stake.as_ref().map(bind),
             evidence: rule.evidence.iter().filter_map(|id| position_of(id)).collect(),
-            rule: Arc::new(rule),
+            rule,
         };
         let rules = rules.into_iter().map(bind_rule).collect();
         let figures = figures.iter().filter_map(|id| position_of(id)).collect();

@@ -5,19 +5,23 @@ use std::collections::BTreeSet;
 use super::case::Ruling;
 use super::portions::Portion;
 use super::rulebook::{BoundRule, Rulebook};
-use super::{Diagnosis, Finding};
 use crate::report::entries::Member;
+use crate::report::{Diagnosis, Finding, Verdict};
 
 /// A verdict has to hold for more than this share of the time.
 const MOST_OF_THE_TIME: f64 = 0.5;
 /// A finding has to hold for this share of it, or it is about launches that hardly matter. The slowest rank keeps the
 /// others waiting however many they are, so this share of its own time is enough too.
 const ENOUGH_OF_THE_TIME: f64 = 0.05;
+/// More than this many findings would bury the one that matters.
+const TOP_FINDINGS: usize = 3;
 
 /// What one rule has said of the portions so far.
 #[derive(Default)]
 struct Tally {
     finding: Option<Finding>,
+    /// The share of the time that is at stake, which ranks the finding.
+    stake: f64,
     /// The members that it holds in.
     members: BTreeSet<usize>,
     /// Shares of the entry's time: where it holds in the slowest member, and where counters are lacking for it.
@@ -44,13 +48,18 @@ pub(crate) fn diagnosis(book: &Rulebook, mut judged: Vec<(&Portion, Vec<Ruling>)
         for ((ruling, tally), BoundRule { rule, .. }) in rulings.into_iter().zip(&mut tallies).zip(&book.rules) {
             match ruling {
                 Ruling::Holds { evidence, gain, stake } => {
-                    let finding = tally.finding.get_or_insert_with(|| {
-                        let location = Some(members[portion.member].location());
-                        Finding { rule: rule.clone(), evidence, location, gain: Some(0.0), extent: 0.0, stake: 0.0 }
+                    let finding = tally.finding.get_or_insert_with(|| Finding {
+                        id: rule.id.clone(),
+                        title: rule.title.clone(),
+                        evidence,
+                        most_gain: Some(0.0),
+                        advice: rule.advice.clone(),
+                        extent: 0.0,
+                        location: Some(members[portion.member].location()),
                     });
-                    finding.gain = finding.gain.zip(gain).map(|(so_far, gain)| so_far + extent * gain);
-                    finding.stake += extent * stake;
-                    finding.extent += extent;
+                    finding.most_gain = finding.most_gain.zip(gain).map(|(so_far, gain)| so_far + extent * gain);
+                    tally.stake += extent * stake;
+                    finding.extent = (finding.extent + extent).min(1.0);
                     tally.members.insert(portion.member);
                     if portion.member == slowest {
                         tally.in_slowest += extent;
@@ -62,29 +71,34 @@ pub(crate) fn diagnosis(book: &Rulebook, mut judged: Vec<(&Portion, Vec<Ruling>)
         }
     }
 
-    let mut diagnosis = Diagnosis::default();
-    let mut verdicts = Vec::new();
-    for (BoundRule { rule, .. }, mut tally) in book.rules.iter().zip(tallies) {
-        if let Some(finding) = &mut tally.finding
-            && tally.members.len() == members.len()
-        {
-            finding.location = None;
-        }
+    let (mut findings, mut verdicts, mut open) = (Vec::new(), Vec::new(), Vec::new());
+    for (BoundRule { rule, .. }, tally) in book.rules.iter().zip(tallies) {
         let matters_in_slowest = tally.in_slowest >= ENOUGH_OF_THE_TIME * of_members[slowest] / total;
-        match tally.finding {
-            Some(finding) if rule.bound.is_none() && (finding.extent >= ENOUGH_OF_THE_TIME || matters_in_slowest) => {
-                diagnosis.findings.push(finding);
+        match (tally.finding, rule.bound) {
+            (Some(finding), None) if finding.extent >= ENOUGH_OF_THE_TIME || matters_in_slowest => {
+                let location = finding.location.filter(|_| tally.members.len() < members.len());
+                findings.push((tally.stake, Finding { location, ..finding }));
             }
-            Some(verdict) if verdict.extent > MOST_OF_THE_TIME => verdicts.push(verdict),
-            _ if tally.open >= ENOUGH_OF_THE_TIME => diagnosis.open.push(rule.clone()),
+            (Some(Finding { id, title, evidence, extent, .. }), Some(bound)) if extent > MOST_OF_THE_TIME => {
+                verdicts.push((tally.stake, Verdict { bound, rule: id, reason: title, evidence }));
+            }
+            _ if tally.open >= ENOUGH_OF_THE_TIME => open.push(rule),
             _ => {}
         }
     }
-    diagnosis.findings.sort_by(|a, b| b.stake.total_cmp(&a.stake));
-    verdicts.sort_by(|a, b| b.stake.total_cmp(&a.stake));
-    diagnosis.verdict = verdicts.into_iter().next();
-    if diagnosis.verdict.is_some() {
-        diagnosis.open.retain(|rule| rule.bound.is_none());
+    let (verdict, mut findings) = (by_stake(verdicts).next(), by_stake(findings));
+    open.retain(|rule| verdict.is_none() || rule.bound.is_none());
+    Diagnosis {
+        verdict,
+        findings: findings.by_ref().take(TOP_FINDINGS).collect(),
+        more_findings: findings.collect(),
+        open_rules: open.iter().map(|rule| rule.id.clone()).collect(),
+        figures: Vec::new(),
     }
-    diagnosis
+}
+
+/// Goes through `items`, starting with the one that has the highest stake.
+fn by_stake<T>(mut items: Vec<(f64, T)>) -> impl Iterator<Item = T> {
+    items.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    items.into_iter().map(|(_, item)| item)
 }

@@ -2,7 +2,7 @@
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 
-use super::{joined, printable};
+use crate::text::{joined, printable};
 
 /// The width that side-by-side lists keep to when no terminal says otherwise.
 const DEFAULT_WIDTH: usize = 120;
@@ -56,8 +56,7 @@ impl Document {
     }
 
     pub fn to_terminal(&self) -> String {
-        let size = rustix::termios::tcgetwinsize(std::io::stdout());
-        self.to_text(size.ok().map(|size| size.ws_col).filter(|columns| *columns > 0))
+        self.to_text(terminal_width())
     }
 
     pub fn to_text(&self, width: Option<u16>) -> String {
@@ -110,6 +109,11 @@ impl Document {
         }
         text
     }
+}
+
+/// Returns the width of the terminal, if standard output is one.
+pub fn terminal_width() -> Option<u16> {
+    rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| size.ws_col).filter(|columns| *columns > 0)
 }
 
 fn wrapped(text: &str, indent: usize, width: usize) -> String {

@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use maud::{Markup, html};
 
 use super::diagnosis::amount;
-use super::number;
-use crate::api::v1::{self, MemoryLevel};
-use crate::cli::render::{joined, printable};
+use crate::report::{ArithmeticRoof, KernelReport, Level, MemoryRoof, Point, Report};
+use crate::text::{joined, number, printable};
 
 const WIDTH: f64 = 500.0;
 const HEIGHT: f64 = 340.0;
@@ -23,18 +22,18 @@ const LABEL_WIDTH: f64 = 28.0;
 const POINT_RADIUS: f64 = 4.5;
 
 /// A kernel to draw. With a `before`, an arrow leads from there to where it is now.
-pub struct Plotted<'a> {
+pub(crate) struct Plotted<'a> {
     pub number: usize,
     pub name: &'a str,
-    pub before: Option<&'a v1::KernelReport>,
-    pub now: &'a v1::KernelReport,
+    pub before: Option<&'a KernelReport<'a>>,
+    pub now: &'a KernelReport<'a>,
 }
 
 /// A kernel at one level of memory.
 struct Mark<'a> {
     kernel: &'a Plotted<'a>,
-    before: Option<v1::RooflinePoint>,
-    now: v1::RooflinePoint,
+    before: Option<Point>,
+    now: Point,
 }
 
 struct Plot {
@@ -77,10 +76,10 @@ impl Axis {
 }
 
 /// Under the roofs of `report`. `None` if no kernel has a place on any.
-pub fn figures(report: &v1::Report, kernels: &[Plotted]) -> Option<Markup> {
+pub(crate) fn figures(report: &Report, kernels: &[Plotted]) -> Option<Markup> {
     let mut levels = Vec::new();
     for roof in &report.memory_roofs {
-        let mark = |kernel| mark(kernel, roof.level());
+        let mark = |kernel| mark(kernel, roof.level);
         let marks: Vec<Mark> = kernels.iter().filter_map(mark).collect();
         if !marks.is_empty() {
             levels.push((roof, marks));
@@ -107,9 +106,9 @@ pub fn figures(report: &v1::Report, kernels: &[Plotted]) -> Option<Markup> {
     })
 }
 
-fn mark<'a>(kernel: &'a Plotted, level: MemoryLevel) -> Option<Mark<'a>> {
-    let point = |kernel: &v1::KernelReport| {
-        kernel.roofline.iter().chain(&kernel.cache_roofline).copied().find(|point| point.level() == level)
+fn mark<'a>(kernel: &'a Plotted, level: Level) -> Option<Mark<'a>> {
+    let point = |kernel: &KernelReport| {
+        kernel.roofline.iter().chain(&kernel.cache_roofline).copied().find(|point| point.level == level)
     };
     Some(Mark { kernel, before: kernel.before.and_then(point), now: point(kernel.now)? })
 }
@@ -119,12 +118,12 @@ fn peaks(nominal: Option<f64>, measured: Option<f64>, unit: &str) -> String {
     joined(nominal.map(|peak| amount(peak, unit)).into_iter().chain(measured), ", ")
 }
 
-fn figure(report: &v1::Report, memory: &v1::MemoryRoof, marks: &[Mark]) -> Markup {
-    let name = match memory.level() {
-        MemoryLevel::Hbm | MemoryLevel::Unspecified => "Memory",
-        MemoryLevel::L2 => "L2",
-        MemoryLevel::VectorL1 => "Vector L1",
-        MemoryLevel::Lds => "LDS",
+fn figure(report: &Report, memory: &MemoryRoof, marks: &[Mark]) -> Markup {
+    let name = match memory.level {
+        Level::Hbm => "Memory",
+        Level::L2 => "L2",
+        Level::VectorL1 => "Vector L1",
+        Level::Lds => "LDS",
     };
     let nominal: Vec<f64> = report.arithmetic_roofs.iter().map(|roof| roof.flops_per_second).collect();
     let measured: Vec<f64> = report.arithmetic_roofs.iter().filter_map(|roof| roof.measured_flops_per_second).collect();
@@ -151,7 +150,7 @@ fn figure(report: &v1::Report, memory: &v1::MemoryRoof, marks: &[Mark]) -> Marku
 }
 
 impl Plot {
-    fn position(&self, point: &v1::RooflinePoint) -> Position {
+    fn position(&self, point: &Point) -> Position {
         Position { left: self.x.at(point.flops_per_byte), top: self.y.at(point.flops_per_second) }
     }
 
@@ -184,8 +183,8 @@ impl Plot {
         }
     }
 
-    fn roof_labels(&self, report: &v1::Report) -> Markup {
-        let mut roofs: Vec<&v1::ArithmeticRoof> = report.arithmetic_roofs.iter().collect();
+    fn roof_labels(&self, report: &Report) -> Markup {
+        let mut roofs: Vec<&ArithmeticRoof> = report.arithmetic_roofs.iter().collect();
         roofs.sort_by(|a, b| b.flops_per_second.total_cmp(&a.flops_per_second));
         let mut labels = String::new();
         let mut last_top = f64::MIN;

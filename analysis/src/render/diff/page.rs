@@ -2,29 +2,28 @@
 
 use maud::{Markup, html};
 
-use super::outcome::{Standing, outcome};
-use super::{Pair, View, dispatches, has_failed, metric_cells, metric_doubts, pairing, time_cells, time_verdict};
-use crate::api::v1;
-use crate::cli::render::printable;
-use crate::cli::render::report::page::{self, END, OPEN_KERNELS};
-use crate::cli::render::report::roofline::{self, Plotted};
-use crate::cli::render::report::{gpu_name, percent};
+use super::view::{Pair, View, dispatches, metric_caveats, metric_cells, pairing, time_cells, time_verdict};
+use crate::diff::{KernelDiff, MetricChange, Standing};
+use crate::render::report::markup::{self, END, OPEN_KERNELS};
+use crate::render::report::roofline::{self, Plotted};
+use crate::render::report::wording::gpu_name;
+use crate::text::{percent, printable};
 
-pub fn page(view: &View) -> String {
+pub(super) fn page(view: &View) -> String {
     let diff = view.diff;
     let page = html! {
-        (page::start(&with_arrows(&view.title())))
+        (markup::start(&with_arrows(&view.title())))
         p.quiet { (with_arrows(&view.subtitle())) }
         @if let Some(sentence) = view.total_sentence() { p { (with_arrows(&sentence)) } }
-        @if let Some(outcome) = outcome(diff) {
+        @if let Some(outcome) = diff.outcome() {
             p { b.worse[outcome.standing == Standing::Failed].better[outcome.standing == Standing::Passed] { (printable(&outcome.sentence)) } }
         }
-        @for warning in &diff.warnings { p.warning { (printable(warning)) } }
+        @for warning in &diff.warnings { p.warning { (printable(&warning.message)) } }
         (kernel_table(view))
         @for hint in view.hints() { p.endnote { (hint) } }
         @if !view.detailed.is_empty() { h2 { "Kernels" } }
         @for (position, pair) in view.pairs().enumerate() {
-            details.card id={ "kernel-" (pair.number) } open[position < OPEN_KERNELS || has_failed(pair.diff)] {
+            details.card id={ "kernel-" (pair.number) } open[position < OPEN_KERNELS || pair.diff.has_failed()] {
                 summary { b { "#" (pair.number) } " " code { (with_arrows(&view.name(pair.diff))) } " " (result(pair.diff)) }
                 (details(&pair))
             }
@@ -39,17 +38,17 @@ fn with_arrows(text: &str) -> String {
 }
 
 /// The class that colours what became of a kernel's time.
-fn tone(kernel: &v1::KernelDiff) -> &'static str {
-    let change = kernel.time.unwrap_or_default();
-    match change.relative {
-        Some(share) if share > 0.0 && !change.is_within_scatter => "worse",
-        Some(share) if share < 0.0 && !change.is_within_scatter => "better",
+fn tone(kernel: &KernelDiff) -> &'static str {
+    let change = kernel.time;
+    match change.relative() {
+        Some(share) if share > 0.0 && !change.is_within_scatter() => "worse",
+        Some(share) if share < 0.0 && !change.is_within_scatter() => "better",
         _ => "",
     }
 }
 
-fn result(kernel: &v1::KernelDiff) -> Markup {
-    let (verdict, tone) = (time_verdict(kernel), if has_failed(kernel) { "worse" } else { tone(kernel) });
+fn result(kernel: &KernelDiff) -> Markup {
+    let (verdict, tone) = (time_verdict(kernel), if kernel.has_failed() { "worse" } else { tone(kernel) });
     html! { @if !verdict.is_empty() { span class={ "chip " (tone) } { (verdict) } } }
 }
 
@@ -79,7 +78,7 @@ fn kernel_table(view: &View) -> Markup {
 }
 
 fn rooflines(view: &View) -> Markup {
-    let (Some(base), Some(new)) = (&view.diff.base, &view.diff.new) else { return html! {} };
+    let (base, new) = (&view.diff.base, &view.diff.new);
     let mut plotted = Vec::new();
     for (number, kernel) in (1..).zip(&view.diff.kernels) {
         if let Some(now) = &kernel.new {
@@ -117,7 +116,7 @@ fn details(pair: &Pair) -> Markup {
                 tr { th { "Moved most" } th.number { "Base" } th.number { "New" } th.number.wide { "Change" } th.wide {} }
                 @for metric in pair.moved() {
                     tr {
-                        td title=(printable(&metric.id)) { (printable(&metric.name)) " " span.note { (metric_doubts(metric)) } }
+                        td title=(printable(&metric.id)) { (printable(&metric.name)) " " span.note { (metric_caveats(metric)) } }
                         @let [base, new, change] = metric_cells(metric);
                         td.number { (printable(&base)) } td.number { (printable(&new)) } td.number.wide { (change) }
                         td.wide { (shift(metric)) }
@@ -126,12 +125,12 @@ fn details(pair: &Pair) -> Markup {
             } }
         }
         @if let Some(sentence) = pair.more_moved() { p.endnote { (sentence) } }
-        @for (fate, finding) in pair.findings() { (page::finding(finding, fate)) }
+        @for (fate, finding) in pair.findings() { (markup::finding(finding, fate)) }
     }
 }
 
 /// An arrow from before to after, along a track from 0 to 100%. Only a percentage has one.
-fn shift(metric: &v1::MetricChange) -> Markup {
+fn shift(metric: &MetricChange) -> Markup {
     let on_track = |side: Option<f64>| (side.unwrap_or(0.0) / 100.0).clamp(0.0, 1.0);
     let (base, new) = (on_track(metric.base), on_track(metric.new));
     html! {

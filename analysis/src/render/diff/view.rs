@@ -1,64 +1,52 @@
-//! A comparison of two recordings as text and as a web page; and the wording that they share.
+//! The wording of a comparison, which the table and the page share.
 
-pub mod outcome;
-pub mod page;
-pub mod text;
+use rocpmc_core::measure::Flag;
 
-use super::report::diagnosis::{self, amount};
-use super::report::{ShortNames, gpu_name, number, or_dash, percent, short_name, time};
-use super::{count, joined};
-use crate::api::v1::{self, FieldFlag, Pairing};
+use crate::diff::{Change, Diff, KernelDiff, MetricChange, Pairing, Portion};
+use crate::render::report::diagnosis::{self, amount};
+use crate::render::report::wording::{ShortNames, gpu_name};
+use crate::report::{By, Finding, KernelReport};
+use crate::text::{count, joined, number, or_dash, percent, time};
 
 /// How many of the metrics that moved are shown: percentages, and others.
 const SHOWN_PERCENTAGES: usize = 10;
 const SHOWN_OTHERS: usize = 5;
 
 /// A comparison, made ready for people.
-pub struct View<'a> {
-    diff: &'a v1::Diff,
-    names: ShortNames,
+pub(super) struct View<'a> {
+    pub diff: &'a Diff,
+    pub names: ShortNames,
     /// The positions of the kernels that are shown in full. Each has the metrics that moved.
-    detailed: Vec<usize>,
+    pub detailed: Vec<usize>,
 }
 
 /// Two kernels that were paired.
-struct Pair<'a> {
+pub(super) struct Pair<'a> {
     /// From 1, in the list of all.
-    number: usize,
-    diff: &'a v1::KernelDiff,
-    base: &'a v1::KernelReport,
-    new: &'a v1::KernelReport,
+    pub number: usize,
+    pub diff: &'a KernelDiff,
+    base: &'a KernelReport<'a>,
+    new: &'a KernelReport<'a>,
 }
 
 impl<'a> View<'a> {
-    /// The `top` hottest pairs, and any that fail.
-    pub fn detailed(diff: &v1::Diff, top: usize) -> Vec<usize> {
-        let mut detailed = Vec::new();
-        for (position, kernel) in diff.kernels.iter().enumerate().filter(|(_, kernel)| is_paired(kernel)) {
-            if detailed.len() < top || has_failed(kernel) {
-                detailed.push(position);
-            }
-        }
-        detailed
-    }
-
-    pub fn new(diff: &'a v1::Diff, detailed: Vec<usize>) -> Self {
+    pub(super) fn new(diff: &'a Diff, detailed: Vec<usize>) -> Self {
         let kernels = diff.kernels.iter().flat_map(|kernel| kernel.base.iter().chain(&kernel.new));
         Self { diff, names: ShortNames::new(kernels), detailed }
     }
 
-    fn title(&self) -> String {
+    pub(super) fn title(&self) -> String {
         format!("{} -> {}", self.diff.base_path, self.diff.new_path)
     }
 
     /// How many kernels there are, and what they ran on.
-    fn subtitle(&self) -> String {
-        let pairs = self.diff.kernels.iter().filter(|kernel| is_paired(kernel)).count();
+    pub(super) fn subtitle(&self) -> String {
+        let pairs = self.diff.kernels.iter().filter(|kernel| kernel.is_paired()).count();
         let unpaired = match self.diff.kernels.len() - pairs {
             0 => String::new(),
             unpaired => format!(" and {unpaired} unpaired"),
         };
-        let [base, new] = [&self.diff.base, &self.diff.new].map(|side| side.as_ref().map(gpu_name).unwrap_or_default());
+        let [base, new] = [&self.diff.base, &self.diff.new].map(gpu_name);
         format!(
             "{} of kernels{unpaired}, on {}. Times are of one dispatch.",
             count(pairs, "pair"),
@@ -67,7 +55,7 @@ impl<'a> View<'a> {
     }
 
     /// `None` unless all was timed.
-    fn total_sentence(&self) -> Option<String> {
+    pub(super) fn total_sentence(&self) -> Option<String> {
         let kernels = &self.diff.kernels;
         let base: Option<f64> = kernels.iter().flat_map(|kernel| &kernel.base).map(|side| side.seconds).sum();
         let new: Option<f64> = kernels.iter().flat_map(|kernel| &kernel.new).map(|side| side.seconds).sum();
@@ -75,9 +63,9 @@ impl<'a> View<'a> {
     }
 
     /// Both names, if they differ; with the shape, if kernels are split by that.
-    fn name(&self, kernel: &v1::KernelDiff) -> String {
-        let by_shape = self.diff.new.as_ref().is_some_and(|report| report.by() == v1::By::Shape);
-        let name = |side: &v1::KernelReport| match (side.grid_size, side.workgroup_size) {
+    pub(super) fn name(&self, kernel: &KernelDiff) -> String {
+        let by_shape = self.diff.new.by == By::Shape;
+        let name = |side: &KernelReport| match (side.grid_size, side.workgroup_size) {
             (Some(grid), Some(workgroup)) if by_shape => format!("{} [{grid}/{workgroup}]", self.names.of(side)),
             _ => self.names.of(side).to_owned(),
         };
@@ -87,7 +75,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn pairs(&self) -> impl Iterator<Item = Pair<'a>> {
+    pub(super) fn pairs(&self) -> impl Iterator<Item = Pair<'a>> {
         self.detailed.iter().filter_map(|position| {
             let diff = &self.diff.kernels[*position];
             Some(Pair { number: position + 1, diff, base: diff.base.as_ref()?, new: diff.new.as_ref()? })
@@ -95,16 +83,16 @@ impl<'a> View<'a> {
     }
 
     /// Sentences for below the list of kernels.
-    fn hints(&self) -> Vec<String> {
+    pub(super) fn hints(&self) -> Vec<String> {
         let mut hints = Vec::new();
-        let has = |pairing| self.diff.kernels.iter().any(|kernel| kernel.pairing() == pairing);
+        let has = |pairing| self.diff.kernels.iter().any(|kernel| kernel.pairing == pairing);
         if has(Pairing::PlaceAndShape)
             || has(Pairing::BareName)
             || (has(Pairing::OnlyInBase) && has(Pairing::OnlyInNew))
         {
             hints.push("To pair kernels differently, give --pair BASE=NEW.".into());
         }
-        let left_out = self.diff.kernels.iter().filter(|kernel| is_paired(kernel)).count() - self.detailed.len();
+        let left_out = self.diff.kernels.iter().filter(|kernel| kernel.is_paired()).count() - self.detailed.len();
         if left_out > 0 {
             hints.push(format!(
                 "For details of {}, raise --top, or choose with --kernel.",
@@ -116,29 +104,31 @@ impl<'a> View<'a> {
 }
 
 impl<'a> Pair<'a> {
-    fn time_sentence(&self) -> String {
-        let change = self.diff.time.unwrap_or_default();
+    pub(super) fn time_sentence(&self) -> String {
+        let change = self.diff.time;
         let times = format!("{} -> {}", or_dash(change.base, time), or_dash(change.new, time));
-        if change.relative.is_none() {
+        if change.relative().is_none() {
             return format!("Time: {times}.");
         }
-        format!("Time: {times}, {}; {}.", relative(change.relative), self.against_scatter())
+        format!("Time: {times}, {}; {}.", relative(change.relative()), self.against_scatter())
     }
 
-    fn against_scatter(&self) -> String {
-        let change = self.diff.time.unwrap_or_default();
+    pub(super) fn against_scatter(&self) -> String {
+        let change = self.diff.time;
         let [base, new] = self.compared_dispatches();
         let dispatches = format!("{base} and {new} dispatches");
         match scatter(&change) {
             None => "no launch was repeated, so the scatter is not known".into(),
-            Some(scatter) if change.is_within_scatter => format!("within the scatter of {scatter} among {dispatches}"),
+            Some(scatter) if change.is_within_scatter() => {
+                format!("within the scatter of {scatter} among {dispatches}")
+            }
             Some(scatter) => format!("beyond the scatter of {scatter} among {dispatches}"),
         }
     }
 
-    fn compared_dispatches(&self) -> [u32; 2] {
-        let scope = self.diff.scope.unwrap_or_default();
-        let without = |side: &v1::KernelReport, left_out: [Option<v1::Portion>; 2]| {
+    fn compared_dispatches(&self) -> [usize; 2] {
+        let scope = self.diff.scope;
+        let without = |side: &KernelReport, left_out: [Option<Portion>; 2]| {
             side.dispatches.saturating_sub(left_out.iter().flatten().map(|portion| portion.dispatches).sum())
         };
         [
@@ -148,7 +138,7 @@ impl<'a> Pair<'a> {
     }
 
     /// What the time of one dispatch does not show, then the gates, then the verdicts.
-    fn sentences(&self) -> Vec<String> {
+    pub(super) fn sentences(&self) -> Vec<String> {
         let mut sentences = self.scope_sentences();
         sentences.extend(self.gate_sentences());
         sentences.extend(self.bound_sentence());
@@ -156,8 +146,8 @@ impl<'a> Pair<'a> {
     }
 
     fn scope_sentences(&self) -> Vec<String> {
-        let (scope, mut sentences) = (self.diff.scope.unwrap_or_default(), Vec::new());
-        if has_other_count(self.diff) {
+        let (scope, mut sentences) = (self.diff.scope, Vec::new());
+        if self.diff.has_other_count() {
             let total = match self.base.seconds.zip(self.new.seconds) {
                 Some((base, new)) => format!(" In all: {}.", change_in_total(base, new)),
                 None => String::new(),
@@ -178,14 +168,14 @@ impl<'a> Pair<'a> {
             sentences.push("The mix of sizes changed; each size weighs as much as in the base.".into());
         }
         for (side, portion) in [("base", scope.only_in_base), ("new", scope.only_in_new)] {
-            if let Some(v1::Portion { dispatches, seconds }) = portion {
-                let (dispatches, seconds) = (count(dispatches as usize, "dispatch"), or_dash(seconds, time));
+            if let Some(Portion { dispatches, seconds }) = portion {
+                let (dispatches, seconds) = (count(dispatches, "dispatch"), or_dash(seconds, time));
                 sentences.push(format!("Left out, as their size is only in {side}: {dispatches}, {seconds} in all."));
             }
         }
         if let Some((base, new)) = scope.first_in_base.zip(scope.first_in_new) {
             let [base, new] =
-                [base, new].map(|first| or_dash(first.seconds.map(|all| all / f64::from(first.dispatches)), time));
+                [base, new].map(|first| or_dash(first.seconds.map(|all| all / first.dispatches as f64), time));
             sentences
                 .push(format!("Left out, as it is far slower than the rest: the first dispatch, {base} -> {new}."));
         }
@@ -194,34 +184,35 @@ impl<'a> Pair<'a> {
 
     /// `None` if neither side has a verdict.
     fn bound_sentence(&self) -> Option<String> {
-        self.base.verdict.as_ref().or(self.new.verdict.as_ref())?;
-        let bound = |side: &v1::KernelReport| if side.verdict.is_some() { diagnosis::bound(side) } else { "not known" };
+        self.base.diagnosis.verdict.as_ref().or(self.new.diagnosis.verdict.as_ref())?;
+        let bound =
+            |side: &KernelReport| if side.diagnosis.verdict.is_some() { diagnosis::bound(side) } else { "not known" };
         Some(format!("Bound by: {}.", from_to(bound(self.base), bound(self.new))))
     }
 
     /// One for each gate that it failed, or may have.
     fn gate_sentences(&self) -> impl Iterator<Item = String> {
         self.diff.judgements.iter().filter(|judgement| judgement.failed || judgement.is_undecided).map(|judgement| {
-            let change = judgement.change.unwrap_or_default();
-            let is_time = judgement.gate.split(['<', '>']).next() == Some("time");
+            let change = judgement.change;
+            let is_time = judgement.gate.metric().is_none();
             let [base, new] = [change.base, change.new].map(|side| or_dash(side, if is_time { time } else { number }));
             let verdict = if judgement.failed { "FAILS" } else { "Too much scatter to tell" };
             let scatter = scatter(&change).map_or(String::new(), |scatter| format!(" {scatter}"));
             let is_of_like_launches = is_time && judgement.change != self.diff.time;
             let proviso = if is_of_like_launches { ", had the reshaped launches kept their time" } else { "" };
-            format!("{verdict} {}: {base} -> {new}, {}{scatter}{proviso}.", judgement.gate, relative(change.relative))
+            format!("{verdict} {}: {base} -> {new}, {}{scatter}{proviso}.", judgement.gate, relative(change.relative()))
         })
     }
 
     /// The few that moved most.
-    fn moved(&self) -> impl Iterator<Item = &'a v1::MetricChange> {
+    pub(super) fn moved(&self) -> impl Iterator<Item = &'a MetricChange> {
         let of_kind =
             |is_percentage| self.diff.metrics.iter().filter(move |metric| metric.is_percentage == is_percentage);
         of_kind(true).take(SHOWN_PERCENTAGES).chain(of_kind(false).take(SHOWN_OTHERS))
     }
 
     /// `None` if all that moved are shown.
-    fn more_moved(&self) -> Option<String> {
+    pub(super) fn more_moved(&self) -> Option<String> {
         match self.diff.metrics.len() - self.moved().count() {
             0 if self.diff.metrics.is_empty() => Some("No metric that both sides have moved much.".into()),
             0 => None,
@@ -230,15 +221,15 @@ impl<'a> Pair<'a> {
     }
 
     /// Each with the word for what became of it, and as the side that has it gives it.
-    fn findings(&self) -> Vec<(&'static str, &'a v1::KernelFinding)> {
-        let has = |side, id: &str| diagnosis::all_findings(side).any(|finding| finding.id == id);
+    pub(super) fn findings(&self) -> Vec<(&'static str, &'a Finding)> {
         let mut findings = Vec::new();
-        for finding in diagnosis::all_findings(self.base).filter(|finding| !has(self.new, &finding.id)) {
+        for finding in self.base.diagnosis.all_findings().filter(|finding| !self.new.diagnosis.has_finding(&finding.id))
+        {
             findings
                 .push((if self.diff.findings_went.contains(&finding.id) { "gone" } else { "not judged now" }, finding));
         }
-        for finding in diagnosis::all_findings(self.new) {
-            let fate = if has(self.base, &finding.id) {
+        for finding in self.new.diagnosis.all_findings() {
+            let fate = if self.base.diagnosis.has_finding(&finding.id) {
                 "remains"
             } else if self.diff.findings_came.contains(&finding.id) {
                 "new"
@@ -251,21 +242,9 @@ impl<'a> Pair<'a> {
     }
 }
 
-fn is_paired(kernel: &v1::KernelDiff) -> bool {
-    kernel.base.is_some() && kernel.new.is_some()
-}
-
-fn has_failed(kernel: &v1::KernelDiff) -> bool {
-    kernel.judgements.iter().any(|judgement| judgement.failed)
-}
-
-fn has_other_count(kernel: &v1::KernelDiff) -> bool {
-    kernel.base.as_ref().zip(kernel.new.as_ref()).is_some_and(|(base, new)| base.dispatches != new.dispatches)
-}
-
 /// Both numbers, if they differ.
-fn dispatches(kernel: &v1::KernelDiff) -> String {
-    let mut numbers: Vec<u32> = kernel.base.iter().chain(&kernel.new).map(|side| side.dispatches).collect();
+pub(super) fn dispatches(kernel: &KernelDiff) -> String {
+    let mut numbers: Vec<usize> = kernel.base.iter().chain(&kernel.new).map(|side| side.dispatches).collect();
     numbers.dedup();
     joined(numbers, " -> ")
 }
@@ -279,8 +258,8 @@ fn from_to(base: &str, new: &str) -> String {
     if base == new { base.into() } else { format!("{base} -> {new}") }
 }
 
-fn pairing(kernel: &v1::KernelDiff) -> String {
-    short_name(kernel.pairing().as_str_name(), "PAIRING_").replace('_', " ")
+pub(super) fn pairing(kernel: &KernelDiff) -> String {
+    <&str>::from(kernel.pairing).replace('_', " ")
 }
 
 fn relative(share: Option<f64>) -> String {
@@ -288,7 +267,7 @@ fn relative(share: Option<f64>) -> String {
 }
 
 /// As a share of the base.
-fn scatter(change: &v1::Change) -> Option<String> {
+fn scatter(change: &Change) -> Option<String> {
     share_of_base(change.error?, change.base?)
 }
 
@@ -297,30 +276,30 @@ fn share_of_base(error: f64, base: f64) -> Option<String> {
 }
 
 /// What became of a kernel's time, in a word or two.
-fn time_verdict(kernel: &v1::KernelDiff) -> &'static str {
-    let change = kernel.time.unwrap_or_default();
-    match change.relative {
-        _ if has_failed(kernel) => "FAILS",
-        _ if kernel.judgements.iter().any(|judgement| judgement.is_undecided) && change.is_within_scatter => {
+pub(super) fn time_verdict(kernel: &KernelDiff) -> &'static str {
+    let change = kernel.time;
+    match change.relative() {
+        _ if kernel.has_failed() => "FAILS",
+        _ if kernel.judgements.iter().any(|judgement| judgement.is_undecided) && change.is_within_scatter() => {
             "undecided"
         }
         None => "",
         Some(0.0) => "same",
-        Some(_) if change.is_within_scatter => "in scatter",
+        Some(_) if change.is_within_scatter() => "in scatter",
         Some(share) if share > 0.0 => "slower",
         Some(_) => "faster",
     }
 }
 
 /// The cells of a kernel's times: before, after, the change, and the scatter.
-fn time_cells(kernel: &v1::KernelDiff) -> [String; 4] {
-    let change = kernel.time.unwrap_or_default();
-    let by = or_dash(change.relative, |share| relative(Some(share)));
+pub(super) fn time_cells(kernel: &KernelDiff) -> [String; 4] {
+    let change = kernel.time;
+    let by = or_dash(change.relative(), |share| relative(Some(share)));
     [or_dash(change.base, time), or_dash(change.new, time), by, scatter(&change).unwrap_or("-".into())]
 }
 
 /// The cells of a metric: before, after, and the change.
-fn metric_cells(metric: &v1::MetricChange) -> [String; 3] {
+pub(super) fn metric_cells(metric: &MetricChange) -> [String; 3] {
     let unit = if metric.is_percentage { "%" } else { &metric.unit };
     let [base, new] = [metric.base, metric.new].map(|side| side.map_or("-".into(), |value| amount(value, unit)));
     let change = match metric.base.zip(metric.new) {
@@ -338,12 +317,9 @@ fn metric_cells(metric: &v1::MetricChange) -> [String; 3] {
     }
 }
 
-/// What would make a reader doubt the change. Flags that only tell how a value was read are left to `report`.
-fn metric_doubts(metric: &v1::MetricChange) -> String {
-    let doubts = [FieldFlag::OutOfRange, FieldFlag::KnownDefect, FieldFlag::LowerBound, FieldFlag::ExcessCycles];
-    let applies = |doubt: &&FieldFlag| metric.base_flags().chain(metric.new_flags()).any(|flag| flag == **doubt);
-    joined(
-        doubts.iter().filter(applies).map(|flag| short_name(flag.as_str_name(), "FIELD_FLAG_").replace('_', " ")),
-        ", ",
-    )
+/// Names the flags that make a change less certain. Flags that only tell how a value was read are left to `report`.
+pub(super) fn metric_caveats(metric: &MetricChange) -> String {
+    let caveats = [Flag::OutOfRange, Flag::KnownDefect, Flag::LowerBound, Flag::ExcessCycles];
+    let applies = |flag: &Flag| metric.base_flags.contains(flag) || metric.new_flags.contains(flag);
+    joined(caveats.into_iter().filter(applies).map(|flag| <&str>::from(flag).replace('_', " ")), ", ")
 }

@@ -3,11 +3,11 @@
 use maud::{Markup, html};
 
 use super::diagnosis::{MEMORY_SHARE, amount, figure};
-use super::page::gauge;
-use crate::api::v1;
+use super::markup::gauge;
+use crate::report::KernelReport;
 
 /// The metrics that it shows, besides those that every kernel opens with.
-pub const FIGURES: [&str; 13] = [
+pub(super) const FIGURES: [&str; 13] = [
     "lds_utilisation",
     "lds_bandwidth",
     "valu_utilisation",
@@ -53,7 +53,7 @@ const PIECES: [Piece; 9] = [
 ];
 
 /// Empty if no traffic was counted.
-pub fn diagram(kernel: &v1::KernelReport) -> Markup {
+pub(super) fn diagram(kernel: &KernelReport) -> Markup {
     let value = |label: &Label| figure(kernel, label.id)?.value;
     let has_traffic =
         |piece: &Piece| matches!(piece, Piece::Link(rates) if rates.iter().any(|rate| value(rate).is_some()));

@@ -1,28 +1,28 @@
 //! A comparison for a terminal, or as Markdown.
 
-use super::outcome::outcome;
-use super::{Pair, View, dispatches, metric_cells, metric_doubts, pairing, time_cells, time_verdict};
-use crate::api::v1;
-use crate::cli::render::Document;
-use crate::cli::render::report::diagnosis;
+use super::view::{Pair, View, dispatches, metric_caveats, metric_cells, pairing, time_cells, time_verdict};
+use crate::diff::{KernelDiff, MetricChange};
+use crate::render::Document;
+use crate::render::report::diagnosis;
+use crate::warning::CodedWarning;
 
 const INDENT: usize = 2;
 
 /// `warnings` are for a document that is read away from the terminal, which has shown them.
-pub fn document(view: &View, warnings: &[String]) -> Document {
+pub(super) fn document(view: &View, warnings: &[CodedWarning]) -> Document {
     let mut document = Document::default();
     document.heading(view.title());
     document.text(view.subtitle());
     if let Some(sentence) = view.total_sentence() {
         document.text(sentence);
     }
-    if let Some(outcome) = outcome(view.diff) {
+    if let Some(outcome) = view.diff.outcome() {
         document.text(outcome.sentence);
     }
     for warning in warnings {
         document.text(format!("Warning: {warning}"));
     }
-    let line = |(number, kernel): (usize, &v1::KernelDiff)| {
+    let line = |(number, kernel): (usize, &KernelDiff)| {
         let [base, new, change, scatter] = time_cells(kernel);
         [
             number.to_string(),
@@ -53,10 +53,10 @@ fn add_pair(document: &mut Document, pair: &Pair) {
     for sentence in pair.sentences() {
         document.paragraph(INDENT, sentence);
     }
-    let line = |metric: &v1::MetricChange| {
+    let line = |metric: &MetricChange| {
         let [base, new, change] = metric_cells(metric);
-        let doubts = metric_doubts(metric);
-        let change = if doubts.is_empty() { change } else { format!("{change} ({doubts})") };
+        let caveats = metric_caveats(metric);
+        let change = if caveats.is_empty() { change } else { format!("{change} ({caveats})") };
         [metric.name.clone(), base, new, change, metric.id.clone()]
     };
     if pair.moved().next().is_some() {

@@ -1,0 +1,81 @@
+//! A comparison and its pairs. The types serialise as the messages of `diff.proto`, which describes every field.
+
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+
+use super::{Change, Gate, MetricChange, Pairing, Scope};
+use crate::report::{KernelReport, Report};
+use crate::warning::{self, CodedWarning};
+
+/// A comparison has the outline of each recording's report, and their kernels in pairs.
+#[derive(Clone, Debug, Serialize)]
+pub struct Diff {
+    pub base_path: String,
+    pub new_path: String,
+    /// The kernels of both reports have been moved to `kernels`.
+    pub base: Report,
+    pub new: Report,
+    pub gates: Vec<Gate>,
+    /// A kernel failed one of the gates.
+    pub failed: bool,
+    #[serde(flatten, serialize_with = "warning::as_both_fields")]
+    pub warnings: Vec<CodedWarning>,
+    /// Every kernel of both sides, hottest first, without the details that [`super::Differ::with_details`] adds.
+    pub kernels: Vec<KernelDiff>,
+}
+
+/// A pair of kernels, or an unpaired one, with its change in time and what the gates say of it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct KernelDiff {
+    /// The name in the new recording, or else in the base.
+    pub name: String,
+    pub pairing: Pairing,
+    /// Neither side has metrics. One side is absent if the kernel is unpaired.
+    pub base: Option<KernelReport<'static>>,
+    pub new: Option<KernelReport<'static>>,
+    /// The time of the average dispatch, in seconds.
+    pub time: Change,
+    /// The ids of the findings that only one side has, although the other had the counters for them too.
+    pub findings_came: Vec<String>,
+    pub findings_went: Vec<String>,
+    /// There is a judgement for each gate that both sides have a value for.
+    pub judgements: Vec<Judgement>,
+    /// The metrics that moved most come first.
+    pub metrics: Vec<MetricChange>,
+    /// The scope says which dispatches the time and the metrics are of.
+    pub scope: Scope,
+}
+
+/// A judgement is what one gate says of one pair of kernels.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judgement {
+    pub gate: Gate,
+    pub change: Change,
+    pub passes_threshold: bool,
+    /// The change passes the threshold, and the scatter does not explain that.
+    pub failed: bool,
+    /// The pair has not failed, but the scatter is too wide to rule the threshold out.
+    pub is_undecided: bool,
+}
+
+impl KernelDiff {
+    /// Says whether both recordings have the kernel.
+    pub fn is_paired(&self) -> bool {
+        self.base.is_some() && self.new.is_some()
+    }
+
+    /// Says whether the kernel failed any gate.
+    pub fn has_failed(&self) -> bool {
+        self.judgements.iter().any(|judgement| judgement.failed)
+    }
+
+    /// Says whether the sides have different numbers of dispatches.
+    pub fn has_other_count(&self) -> bool {
+        self.base.as_ref().zip(self.new.as_ref()).is_some_and(|(base, new)| base.dispatches != new.dispatches)
+    }
+
+    pub(super) fn judgement(&self, gate: &Gate) -> Option<&Judgement> {
+        self.judgements.iter().find(|judgement| judgement.gate == *gate)
+    }
+}

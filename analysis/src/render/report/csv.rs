@@ -1,0 +1,66 @@
+//! A report as CSV: a row for each entry, metric and field. Cells that rows share are put together only once.
+
+use std::io::Write;
+
+use crate::render::csv_text::cell;
+use crate::report::{KernelReport, Report};
+use crate::text::joined;
+
+pub(super) fn start() -> String {
+    "kernel,metric_id,name,field,value,status,unit,detail,passes,gpu,process,dispatches,mock,seconds,share,is_total,\
+     rank,host,grid_size,workgroup_size,dispatch,ranks,least,most,error,bound,findings\n"
+        .into()
+}
+
+pub(super) fn add_entry(report: &Report, kernel: &KernelReport, output: &mut Vec<u8>) {
+    let KernelReport { dispatches, diagnosis, .. } = kernel;
+    let [name, gpu, host] = [&kernel.name, &kernel.gpu, &kernel.host].map(|text| cell(text));
+    let [seconds, share, grid_size, workgroup_size] =
+        [kernel.seconds, kernel.share, kernel.grid_size, kernel.workgroup_size].map(or_blank);
+    let process = if kernel.ranks.is_some() { None } else { Some(kernel.process) };
+    let [process, rank, dispatch] = [process, kernel.rank, kernel.dispatch].map(or_blank);
+    let ranks = kernel.ranks.as_ref().map_or(1, |ranks| ranks.count);
+    let bound: &str = diagnosis.verdict.as_ref().map_or("", |verdict| verdict.bound.into());
+    let findings = joined(diagnosis.all_findings().map(|finding| &finding.id), " ");
+    let gpu_to_share = format!("{gpu},{process},{dispatches},{},{seconds},{share}", report.mock);
+    let rank_to_ranks = format!("{rank},{host},{grid_size},{workgroup_size},{dispatch},{ranks}");
+    let last_cells = format!("{bound},{}\n", cell(&findings));
+
+    for metric in &kernel.metrics {
+        let passes = metric.passes.join(" ");
+        let [id, metric_name, unit, passes] = [metric.id, metric.name, metric.unit, &passes].map(cell);
+        for value in &metric.values {
+            add_cells(&[&name, &id, &metric_name, &cell(value.field)], output);
+            add_number(value.number(), output);
+            let marks = value.marks().collect::<Vec<_>>().join(" ");
+            let status = if marks.is_empty() { "ok" } else { &marks };
+            let is_total = if value.is_total { "true" } else { "false" };
+            add_cells(
+                &[status, &unit, &cell(&value.detail()), &passes, &gpu_to_share, is_total, &rank_to_ranks],
+                output,
+            );
+            add_number(value.over_ranks.map(|spread| spread.least), output);
+            add_number(value.over_ranks.map(|spread| spread.most), output);
+            add_number(value.value.error, output);
+            output.extend(last_cells.as_bytes());
+        }
+    }
+}
+
+fn add_cells(cells: &[&str], output: &mut Vec<u8>) {
+    for cell in cells {
+        output.extend(cell.as_bytes());
+        output.push(b',');
+    }
+}
+
+fn add_number(number: Option<f64>, output: &mut Vec<u8>) {
+    if let Some(number) = number {
+        write!(output, "{number}").expect("memory can be written");
+    }
+    output.push(b',');
+}
+
+fn or_blank(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}

@@ -1,0 +1,158 @@
+//! A report as one web page, which has no script and loads nothing.
+
+use maud::{Markup, html};
+use rocpmc_core::export::shell_command;
+
+use super::diagnosis::{self, FLOP_SHARE, MEMORY_SHARE};
+use super::markup::{self, END, OPEN_KERNELS, finding, gauge};
+use super::roofline::{self, Plotted};
+use super::section::{self, PEAK, Row, Section};
+use super::traffic;
+use super::wording::{ShortNames, left_out, place, remarks, title};
+use crate::report::{KernelReport, Report};
+use crate::text::{count, joined, or_dash, percent, printable, time};
+
+pub(super) fn start(report: &Report, names: &ShortNames) -> String {
+    let start = html! {
+        (markup::start(&title(report)))
+        p.quiet {
+            @if !report.command.is_empty() {
+                code { (printable(&shell_command(report.command.iter().map(String::as_str)))) } " · "
+            }
+            "read by rocpmc from " (count(report.passes.len(), "pass"))
+        }
+        @if report.mock { p.warning { "Mock data: this run was planned for a simulated GPU." } }
+        @for warning in &report.warnings { p.warning { (printable(&warning.message)) } }
+        h2 { "Top kernels" }
+        (top_kernels(report, names))
+        h2 { "Kernels" }
+    };
+    start.into_string()
+}
+
+pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: &KernelReport) -> String {
+    let entry = html! {
+        details.card id={ "kernel-" (number) } open[number <= OPEN_KERNELS] {
+            summary {
+                b { "#" (number) } " " code { (printable(names.of(kernel))) } " " (bound(kernel)) " "
+                span.quiet { @if kernel.gpu.parse::<u32>().is_ok() { "GPU " } (printable(&place(report, kernel))) }
+            }
+            div.tiles {
+                div { b { (or_dash(kernel.seconds_of_dispatch(), time)) } "a dispatch" }
+                (share_tile(kernel, FLOP_SHARE, "of the FLOP peak"))
+                (share_tile(kernel, MEMORY_SHARE, "of the memory's peak"))
+            }
+            p { (printable(&diagnosis::verdict(kernel))) }
+            @for one in &kernel.diagnosis.findings { (finding(one, "")) }
+            @if !kernel.diagnosis.more_findings.is_empty() {
+                p.quiet { "With less at stake: " (printable(&joined(kernel.diagnosis.more_findings.iter().map(|one| &one.title), "; "))) "." }
+            }
+            @for remark in remarks(report, kernel) { p.note { (printable(&remark)) } }
+            (traffic::diagram(kernel))
+            // With nothing else to say, the metrics are the answer.
+            details open[kernel.diagnosis.verdict.is_none()] {
+                summary { "Metrics" }
+                p.quiet { code { (printable(&kernel.name)) } }
+                @for section in section::of(kernel) { (metric_table(&section)) }
+            }
+        }
+    };
+    entry.into_string()
+}
+
+pub(super) fn end(report: &Report, names: &ShortNames) -> String {
+    let plotted = |(number, kernel)| Plotted { number, name: names.of(kernel), before: None, now: kernel };
+    let plotted: Vec<Plotted> = (1..).zip(&report.kernels).map(plotted).collect();
+    let end = html! {
+        @if let Some(plots) = roofline::figures(report, &plotted) { h2 { "Roofline" } (plots) }
+        @if let Some(open) = diagnosis::open_rules(report) {
+            h2 { "Open questions" }
+            p { (printable(&open)) }
+            @if let Some((sentence, command)) = diagnosis::next_pass(report) {
+                p { (printable(&sentence)) } p { code { (printable(command)) } }
+            }
+            p.quiet { (diagnosis::FULL_DIAGNOSIS.replace('`', "")) }
+        }
+    };
+    end.into_string() + END
+}
+
+fn top_kernels(report: &Report, names: &ShortNames) -> Markup {
+    html! {
+        div.scroll { table {
+            tr {
+                th { "#" } th { "Kernel" } th { "Bound by" } th.wide { "First finding" }
+                th.number.wide { "Dispatches" } th.number { "Each" } th.wide { "Share of time" }
+            }
+            @for (number, kernel) in (1..).zip(&report.kernels) {
+                tr {
+                    td { (number) }
+                    td.kernel {
+                        a href={ "#kernel-" (number) } title=(printable(&place(report, kernel))) {
+                            code { (printable(names.of(kernel))) }
+                        }
+                    }
+                    td { (bound(kernel)) }
+                    td.wide { @if let Some(first) = kernel.diagnosis.findings.first() { (printable(&first.title)) } }
+                    td.number.wide { (kernel.dispatches) }
+                    td.number { (or_dash(kernel.seconds_of_dispatch(), time)) }
+                    td.tight.wide title=(or_dash(kernel.seconds, time)) { (bar(kernel.share)) }
+                }
+            }
+        } }
+        @if let Some(text) = left_out(report) { p.quiet { (text) } }
+    }
+}
+
+fn bound(kernel: &KernelReport) -> Markup {
+    html! { @if kernel.diagnosis.verdict.is_some() { span.chip { (diagnosis::bound(kernel)) } } }
+}
+
+fn share_tile(kernel: &KernelReport, id: &str, label: &str) -> Markup {
+    let share = diagnosis::figure(kernel, id).and_then(|figure| figure.value);
+    html! {
+        div {
+            b.unknown[share.is_none()] { (printable(&diagnosis::share(kernel, id))) } (label)
+            @if let Some(share) = share { (gauge(share / 100.0)) }
+        }
+    }
+}
+
+fn metric_table(section: &Section) -> Markup {
+    let has_bars = section.rows.iter().any(|row| share_of_peak(row).is_some());
+    html! {
+        @if !section.title.is_empty() { h3 { (printable(&section.title)) } }
+        @if !section.rows.is_empty() {
+            div.scroll { table {
+                tr {
+                    th { "Metric" }
+                    @for label in &section.fields { th.number { (printable(label)) } }
+                    th { "Unit" }
+                    @if has_bars { th { "Against peak" } }
+                    th { "Notes" }
+                }
+                @for row in &section.rows {
+                    @let metric = row.metric;
+                    tr {
+                        td title=(printable(&format!("{}, from {}", metric.id, metric.passes.join(", ")))) { (printable(metric.name)) }
+                        @for label in &section.fields { td.number { (row.cell(label)) } }
+                        td.quiet { (printable(metric.shown_unit())) }
+                        @if has_bars { td.tight { (bar(share_of_peak(row))) } }
+                        td.note { (printable(&row.notes)) }
+                    }
+                }
+            } }
+        }
+        @for endnote in &section.endnotes { p.endnote { (printable(endnote)) } }
+    }
+}
+
+fn share_of_peak(row: &Row) -> Option<f64> {
+    let peak = row.field(PEAK)?.number().filter(|peak| *peak > 0.0)?;
+    Some(row.metric.values.first().filter(|first| first.field != PEAK)?.number()? / peak)
+}
+
+/// The bar stops at its ends, and the figure beside it does not.
+fn bar(share: Option<f64>) -> Markup {
+    html! { @if let Some(share) = share { (gauge(share)) (percent(share)) } }
+}

@@ -1,0 +1,111 @@
+//! A report for a terminal.
+
+use super::diagnosis;
+use super::section::{self, Row, Section};
+use super::wording::{ShortNames, left_out, place, remarks, title};
+use crate::render::Document;
+use crate::report::{KernelReport, Report};
+use crate::text::{joined, or_dash, percent, time};
+
+const INDENT: usize = 2;
+/// What stands under a finding lines up with its title.
+const UNDER_FINDING: usize = INDENT + "1. ".len();
+
+pub(super) fn start(report: &Report, names: &ShortNames) -> Document {
+    let mut document = Document::default();
+    document.heading(title(report));
+    let line = |(number, kernel): (usize, &KernelReport)| {
+        [
+            number.to_string(),
+            or_dash(kernel.seconds, time),
+            or_dash(kernel.share, percent),
+            kernel.dispatches.to_string(),
+            or_dash(kernel.seconds_of_dispatch(), time),
+            place(report, kernel),
+            diagnosis::bound(kernel).into(),
+            names.of(kernel).into(),
+        ]
+    };
+    let header = ["#", "Total time", "Share", "Dispatches", "Each", "GPU", "Bound by", "Kernel"];
+    document.table(&header, (1..).zip(&report.kernels).map(line));
+    if let Some(text) = left_out(report) {
+        document.text(text);
+    }
+    document
+}
+
+pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: &KernelReport) -> Document {
+    let mut document = Document::default();
+    document.heading(format!("#{number} {}", names.of(kernel)));
+    add_diagnosis(&mut document, kernel);
+    for remark in remarks(report, kernel) {
+        document.paragraph(INDENT, remark);
+    }
+    for section in section::of(kernel) {
+        add_section(&mut document, &section);
+    }
+    document
+}
+
+pub(super) fn end(report: &Report, width: Option<u16>) -> String {
+    let Some(open) = diagnosis::open_rules(report) else { return String::new() };
+    let mut document = Document::default();
+    document.paragraph(0, open);
+    if let Some((sentence, command)) = diagnosis::next_pass(report) {
+        document.paragraph(0, sentence);
+        document.code(vec![command.into()]);
+    }
+    document.paragraph(0, diagnosis::FULL_DIAGNOSIS);
+    format!("\n{}", document.to_text(width))
+}
+
+fn add_diagnosis(document: &mut Document, kernel: &KernelReport) {
+    document.paragraph(INDENT, diagnosis::headline(kernel));
+    document.paragraph(INDENT, diagnosis::verdict(kernel));
+    for (number, finding) in (1..).zip(&kernel.diagnosis.findings) {
+        let stake = diagnosis::stake(finding);
+        let colon = if stake.is_empty() { "" } else { ": " };
+        document.paragraph(INDENT, format!("{number}. {} ({}){colon}{stake}.", finding.title, finding.id));
+        if !finding.evidence.is_empty() {
+            document.paragraph(UNDER_FINDING, format!("{}.", diagnosis::evidence(&finding.evidence)));
+        }
+        if !finding.advice.is_empty() {
+            document.paragraph(UNDER_FINDING, &finding.advice);
+        }
+    }
+    if !kernel.diagnosis.more_findings.is_empty() {
+        let ids = joined(kernel.diagnosis.more_findings.iter().map(|finding| &finding.id), ", ");
+        document.paragraph(INDENT, format!("With less at stake: {ids}."));
+    }
+}
+
+fn add_section(document: &mut Document, section: &Section) {
+    if !section.title.is_empty() {
+        document.text(&section.title);
+    }
+    let has_ids = section.rows.iter().any(|row| row.metric.id != row.metric.name);
+    let has_notes = section.rows.iter().any(|row| !row.notes.is_empty());
+    let mut header = if has_ids { vec!["Id", "Name"] } else { vec!["Name"] };
+    header.extend(&section.fields);
+    header.push("Unit");
+    if has_notes {
+        header.push("Notes");
+    }
+    let line = |row: &Row| {
+        let metric = row.metric;
+        let mut cells =
+            if has_ids { vec![metric.id.to_owned(), metric.name.to_owned()] } else { vec![metric.name.to_owned()] };
+        cells.extend(section.fields.iter().map(|label| row.cell(label)));
+        cells.push(metric.shown_unit().into());
+        if has_notes {
+            cells.push(row.notes.clone());
+        }
+        cells
+    };
+    if !section.rows.is_empty() {
+        document.table(&header, section.rows.iter().map(line));
+    }
+    for endnote in &section.endnotes {
+        document.paragraph(INDENT, endnote);
+    }
+}

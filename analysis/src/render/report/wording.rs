@@ -1,0 +1,110 @@
+//! The wording that the table and the page share.
+
+use std::collections::HashMap;
+
+use crate::report::{By, KernelReport, Location, Ranks, Report, names};
+use crate::text::{arch_label, count, joined, number, or_dash, time};
+
+/// Kernels' names, short enough to read and still distinct.
+#[derive(Default)]
+pub(crate) struct ShortNames(HashMap<String, String>);
+
+impl ShortNames {
+    pub(crate) fn new<'a>(kernels: impl Iterator<Item = &'a KernelReport<'a>>) -> Self {
+        Self(names::shorten(kernels.map(|kernel| names::without_suffix(&kernel.name))))
+    }
+
+    pub(crate) fn of(&self, kernel: &KernelReport) -> &str {
+        &self.0[names::without_suffix(&kernel.name)]
+    }
+}
+
+pub(crate) fn title(report: &Report) -> String {
+    let kernels = count(report.kernels.len() + report.more_kernels, entry_noun(report));
+    format!("{kernels} on {}", gpu_name(report))
+}
+
+pub(crate) fn gpu_name(report: &Report) -> String {
+    joined([&report.product, &arch_label(&report.arch, report.mock)].iter().filter(|name| !name.is_empty()), ", ")
+}
+
+fn entry_noun(report: &Report) -> &'static str {
+    match report.by {
+        By::Shape => "launch shape",
+        By::Dispatch => "kernel execution",
+        _ => "kernel",
+    }
+}
+
+pub(crate) fn left_out(report: &Report) -> Option<String> {
+    let more = Some(report.more_kernels).filter(|more| *more > 0)?;
+    Some(format!(
+        "{} not shown; raise --top, or choose with --kernel.",
+        count(more, &format!("more {}", entry_noun(report)))
+    ))
+}
+
+/// Where an entry ran, and what sets it apart from the other entries of its kernel.
+pub(crate) fn place(report: &Report, kernel: &KernelReport) -> String {
+    let place = match (&kernel.ranks, kernel.rank) {
+        (Some(ranks), _) => members(ranks),
+        (None, Some(rank)) => format!("{}, rank {rank}", kernel.gpu),
+        (None, None) if kernel.process > 1 => format!("{}, process {}", kernel.gpu, kernel.process),
+        (None, None) => kernel.gpu.clone(),
+    };
+    match (report.by, kernel.grid_size, kernel.dispatch) {
+        (By::Shape, Some(grid), _) => {
+            format!("{place}, {grid} items in groups of {}", or_dash(kernel.workgroup_size, number))
+        }
+        (By::Dispatch, _, Some(dispatch)) => format!("{place}, dispatch {dispatch}"),
+        _ => place,
+    }
+}
+
+/// What an entry is summed over. Processes are called ranks only if they are known to be.
+fn members(ranks: &Ranks) -> String {
+    let Ranks { count, processes, .. } = *ranks;
+    let noun = if ranks.slowest.as_ref().is_some_and(|slowest| slowest.rank.is_some()) { "ranks" } else { "processes" };
+    if processes == 1 {
+        format!("{count} GPUs")
+    } else if processes < count {
+        format!("{count} GPUs of {processes} {noun}")
+    } else {
+        format!("{count} {noun}")
+    }
+}
+
+/// Sentences on what an entry is made of, to be read before its metrics.
+pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if let Some(ranks) = &kernel.ranks {
+        remarks.push(format!("Values are medians over {}; --by rank shows each.", members(ranks)));
+        if let (Some(seconds), Some(slowest)) = (ranks.seconds, &ranks.slowest) {
+            let [least, median, most] = [seconds.least, seconds.median, seconds.most].map(time);
+            let slowest = name_of_rank(slowest);
+            remarks.push(format!("Time of each: least {least}, median {median}, most {most}, in {slowest}."));
+        }
+    }
+    if let Some(error) = kernel.seconds_error {
+        let doubt = if error > 0.0 { format!("may be {} off", time(error)) } else { "is an estimate".into() };
+        remarks.push(format!("Only some dispatches were timed, so its total time {doubt}."));
+    }
+    if let Some(grids) = kernel.differing_grids {
+        let (least, most) = (grids.least, grids.most);
+        remarks.push(format!("Its launches have from {least} to {most} work items; --by shape splits them."));
+    }
+    if !kernel.difference.is_empty() {
+        remarks.push(format!("The runs differ: {}.", kernel.difference));
+    }
+    if !kernel.facts.is_empty() && report.by != By::Dispatch {
+        let facts = kernel.facts.iter().map(|fact| format!("{} {}", fact.name, number(fact.value)));
+        remarks.push(format!("Its GPU differs from the first kernel's: {}.", joined(facts, ", ")));
+    }
+    remarks
+}
+
+pub(crate) fn name_of_rank(location: &Location) -> String {
+    let Location { gpu, process, rank, host } = location;
+    let name = rank.map_or_else(|| format!("process {process}"), |rank| format!("rank {rank}"));
+    if host.is_empty() { format!("{name} on {gpu}") } else { format!("{name} on {host}, {gpu}") }
+}

@@ -1,0 +1,72 @@
+//! What a report is asked for, and why there may be none.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use regex::Regex;
+use rocpmc_core::catalog::{Fact, Release};
+use rocpmc_core::metrics::{self, Per, Selection};
+use serde::Serialize;
+
+use crate::recording::Filter;
+
+/// Says why a recording that was read gives no report.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Metrics(#[from] metrics::Error),
+    #[error("{} does not say which GPU it is from", .0.display())]
+    UnknownGpu(PathBuf),
+    #[error("`{0:.40}` is not an architecture or a product that rocpmc or this ROCm knows")]
+    UnknownArchitecture(String),
+    #[error("no kernel matches")]
+    NoKernel,
+}
+
+/// A query says which kernels and metrics to report on, and supplies what the recording does not say.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// With this and `counters` empty: what the run asked for, or else all that the counters give.
+    pub selection: Selection,
+    pub counters: Vec<String>,
+    /// Metrics and counters to show as well, without taking the place of those defaults.
+    pub extra: Vec<String>,
+    /// Metrics that come with each diagnosis, whatever else is shown.
+    pub figures: Vec<String>,
+    /// It spares the time of placing every entry on the rooflines.
+    pub skips_roofline: bool,
+    pub per: Option<Per>,
+    pub by: By,
+    pub kernel: Option<Regex>,
+    pub gpu: Option<u32>,
+    /// The recording is to be read through it.
+    pub filter: Filter,
+    /// The report has only this many entries, which are the hottest.
+    pub top: Option<usize>,
+    /// For a recording that does not describe its GPU, or that has several architectures.
+    pub arch: Option<String>,
+    /// The ROCm that made the recording, which decides its known defects.
+    pub release: Option<Release>,
+    /// They override the recording's.
+    pub facts: BTreeMap<Fact, f64>,
+    /// The user's metric files, which a suggested command has to name again.
+    pub metric_files: Vec<PathBuf>,
+}
+
+/// Says what an entry of a report is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+pub enum By {
+    /// A kernel, over all the ranks that ran it on one kind of GPU
+    #[serde(rename = "BY_KERNEL")]
+    Kernel,
+    /// A kernel with one size of grid and workgroup, over all ranks
+    #[serde(rename = "BY_SHAPE")]
+    Shape,
+    /// A kernel, as one process ran it on one GPU
+    #[default]
+    #[serde(rename = "BY_RANK")]
+    Rank,
+    /// One dispatch
+    #[serde(rename = "BY_DISPATCH")]
+    Dispatch,
+}
