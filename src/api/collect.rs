@@ -48,7 +48,7 @@ pub fn status_of(value: &measure::Value) -> v1::Status {
     }
 }
 
-fn value(Value { label, outcome, enabled, running, parts, .. }: &Value, length: Duration) -> v1::Value {
+fn value(Value { label, outcome, enabled, running, parts, caveat, .. }: &Value, length: Duration) -> v1::Value {
     v1::Value {
         name: label.name.clone(),
         status: status_of(outcome).into(),
@@ -59,7 +59,8 @@ fn value(Value { label, outcome, enabled, running, parts, .. }: &Value, length: 
         is_count: label.is_count,
         enabled_seconds: enabled.as_secs_f64(),
         running_seconds: running.as_secs_f64(),
-        reason: outcome.gap().map(|gap| gap.detail.to_string()).unwrap_or_default(),
+        reason: outcome.gap().map(|gap| &gap.detail).or(caveat.as_ref()).map(ToString::to_string).unwrap_or_default(),
+        at_least: outcome.flags.contains(&Flag::LowerBound),
         parts: parts
             .iter()
             .map(|part| v1::Part {

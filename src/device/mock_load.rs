@@ -46,6 +46,7 @@ struct WrittenPhase {
     #[serde(deserialize_with = "length")]
     length: Duration,
     busy: Share,
+    clock: Option<Share>,
     occupancy: Option<Share>,
     vector: Option<Share>,
     matrix: Option<Share>,
@@ -81,6 +82,7 @@ impl WrittenPhase {
         let usual = Phase::usual(self.length, self.busy.0);
         let or = |share: Option<Share>, usual| share.map_or(usual, |share| share.0);
         Phase {
+            clock: or(self.clock, usual.clock),
             occupancy: or(self.occupancy, usual.occupancy),
             vector: or(self.vector, usual.vector),
             matrix: or(self.matrix, usual.matrix),

@@ -90,7 +90,9 @@ pub enum GpuProblem {
          gives a stable one, but pins the clocks"
     )]
     PowerState { gpu: u32, level: String },
-    /// The sampler reports this problem; the device reports the others.
+    /// The sampler reports this problem and the next; the device reports the others.
+    #[error("GRBM_COUNT shows that another profiler may be using the counters. Run profilers under `rocpmc hold`")]
+    ProfilerSuspected,
     #[error("every window is being dropped: {0}")]
     WindowsDropped(Arc<str>),
 }
@@ -100,7 +102,7 @@ impl GpuProblem {
         match self {
             Self::NoCapability | Self::LockOfSibling => !matches!(block, "GRBM" | "TCC" | "GL2C"),
             Self::PowerState { .. } => block != "GRBM",
-            Self::LockTaken | Self::WindowsDropped(_) => true,
+            Self::LockTaken | Self::ProfilerSuspected | Self::WindowsDropped(_) => true,
         }
     }
 }

@@ -11,6 +11,8 @@ use rocpmc_core::expr::Mode;
 pub struct Phase {
     pub length: Duration,
     pub busy: f64,
+    /// The clock, as a share of the top one.
+    pub clock: f64,
     pub occupancy: f64,
     pub vector: f64,
     pub matrix: f64,
@@ -21,7 +23,7 @@ pub struct Phase {
 impl Phase {
     /// A middling mix of arithmetic and memory traffic.
     pub fn usual(length: Duration, busy: f64) -> Self {
-        Self { length, busy, occupancy: 0.5, vector: 0.4, matrix: 0.3, memory: 0.6, hits: 0.7 }
+        Self { length, busy, clock: 1.0, occupancy: 0.5, vector: 0.4, matrix: 0.3, memory: 0.6, hits: 0.7 }
     }
 }
 
@@ -43,6 +45,7 @@ impl Workload {
             Phase {
                 length: Duration::from_millis(random.u64(800..3500)),
                 busy,
+                clock: 1.0,
                 occupancy,
                 vector,
                 matrix,
@@ -77,7 +80,7 @@ impl Workload {
         let instances: u32 = block.dimensions.iter().map(|dimension| dimension.size).product();
         let in_phase = |phase: &Phase| {
             let cycles = phase.length.as_nanos() as f64 * f64::from(catalog.topology.max_clock_mhz) / 1e3;
-            cycles * event.per_cycle(phase, &catalog.topology, instances.into())
+            cycles * phase.clock * event.per_cycle(phase, &catalog.topology, instances.into())
         };
         self.0.iter().map(in_phase).sum()
     }

@@ -17,21 +17,13 @@ pub struct Activity {
     seconds: Sizes,
     /// The lengths of the other windows, and of the changes between passes.
     unknown_seconds: Sizes,
-    /// A copy of `unknown_seconds` from the end of the latest sample, to which a cumulative stream returns after a gap.
-    unknown_until_sample: Sizes,
     work_by_time: RatioEstimator,
 }
 
 impl Activity {
     pub fn new() -> Self {
         let none = Sizes::default();
-        Self {
-            work: none,
-            seconds: none,
-            unknown_seconds: none,
-            unknown_until_sample: none,
-            work_by_time: RatioEstimator::new(1),
-        }
+        Self { work: none, seconds: none, unknown_seconds: none, work_by_time: RatioEstimator::new(1) }
     }
 
     pub fn add(&mut self, length: Duration, work: Option<f64>) {
@@ -46,14 +38,6 @@ impl Activity {
         let mut work_by_time = std::mem::take(&mut self.work_by_time);
         work_by_time.fade_to(REMEMBERED_WINDOWS);
         *self = Self { work_by_time, ..Self::new() };
-    }
-
-    /// Ends a sample of a cumulative stream. No count is scaled across a gap, so the time of one is forgotten.
-    pub fn end_cumulative_sample(&mut self, is_gap: bool) {
-        if is_gap {
-            self.unknown_seconds = self.unknown_until_sample;
-        }
-        self.unknown_until_sample = self.unknown_seconds;
     }
 
     /// Work per second.

@@ -9,7 +9,7 @@ use rocpmc_core::measure::{Binder, Gap, Input, Measure, Unbound};
 use rocpmc_core::metrics::{self, Library, Metric, Per, Selected, Selection, unit_label};
 use rocpmc_core::request::{self, Item, Request};
 
-use super::recipe::{Groups, Recipe, unsupported};
+use super::recipe::{Column, Groups, Recipe, unsupported};
 
 /// The most values in one sample: every channel of 32 counters of an MI300X.
 const MAX_OUTPUTS: usize = 4096;
@@ -82,7 +82,7 @@ pub struct Label {
 }
 
 impl WatchSpec {
-    /// Whether nothing is named, which means the `overview` set.
+    /// Whether nothing is named, which means the `overview` set and the clock.
     pub fn is_default(&self) -> bool {
         self.counters.is_empty() && self.selection.is_empty() && self.definitions.is_empty() && self.by_arch.is_empty()
     }
@@ -269,8 +269,26 @@ impl CompiledWatch {
         needy.flat_map(|recipe| &recipe.groups).copied().collect()
     }
 
+    /// The sums that each group needs: one for each of its registers, and the timed ones that some value reads.
+    pub(super) fn columns(&self) -> Vec<BTreeSet<Column>> {
+        let plain = |register: &Register| Column { register: *register, is_timed: false };
+        let mut columns: Vec<BTreeSet<Column>> =
+            self.groups.iter().map(|(registers, _)| registers.iter().map(plain).collect()).collect();
+        for recipe in self.outputs.iter().flat_map(|output| &output.recipe) {
+            for part in &recipe.reading.parts {
+                columns[part.pass].extend(part.inputs.iter().map(|input| recipe.columns[*input]));
+            }
+        }
+        columns
+    }
+
     /// The positions of the groups that the outputs for `gpu` read.
     pub(super) fn groups_on(&self, gpu: u32) -> BTreeSet<usize> {
-        self.outputs_on(gpu).flat_map(|output| &output.recipe).flat_map(|recipe| &recipe.groups).copied().collect()
+        self.groups_read_on(gpu).collect()
+    }
+
+    /// The same positions, once for each output that reads the group.
+    pub(super) fn groups_read_on(&self, gpu: u32) -> impl Iterator<Item = usize> {
+        self.outputs_on(gpu).flat_map(|output| &output.recipe).flat_map(|recipe| &recipe.groups).copied()
     }
 }

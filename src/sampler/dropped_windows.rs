@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::Gap;
 use super::window::ClosedWindow;
 
-/// A change of clock or a slow call costs fewer windows than this, or less time than that.
+/// A passing fault costs fewer windows, or less time, than these limits.
 const FEWEST_WINDOWS: u32 = 5;
 const SHORTEST_RUN: Duration = Duration::from_secs(1);
 
-/// The windows since the last sound one.
+/// The windows since the last valid one.
 #[derive(Default)]
 pub struct DroppedWindows {
     count: u32,

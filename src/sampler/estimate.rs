@@ -61,17 +61,33 @@ impl Interval<'_> {
         if value.gap().is_some_and(|gap| gap.cause == Cause::Undefined) {
             return Gap::new(Cause::Undefined, DIVIDES_BY_ZERO).into();
         }
+        let has_unsure_time = self.has_unsure_time();
         if let Some(number) = value.number()
-            && value.coverage < FULL_COVERAGE
+            && (value.coverage < FULL_COVERAGE || has_unsure_time)
         {
             // Such a ratio is exact for its own windows, but still has an error, since the others may have differed.
-            if !self.is_ratio_as_counted() {
+            if has_unsure_time || !self.is_ratio_as_counted() {
                 value.flags.insert(Flag::Scaled);
             }
             let slopes = measure.slopes(0, reading, self);
             value.error = Some(scaling::error(self.recipe, number, &slopes, self.group_sums, self.activity));
         }
         value
+    }
+
+    /// Whether slow calls or a changing clock leave a time that the value rests on noticeably unsure.
+    fn has_unsure_time(&self) -> bool {
+        self.recipe.reading.parts.iter().any(|part| {
+            let Ok(Scaling { sums, .. }) = self.scaling(part.pass) else { return false };
+            let of_length = if self.recipe.measure.is_ratio() { 0.0 } else { sums.length_error / sums.seconds.sum };
+            let of_clock = |input: &usize| sums.clock_error(sums.position_of(self.recipe.columns[*input]));
+            of_length + part.inputs.iter().map(of_clock).sum::<f64>() > 1.0 - FULL_COVERAGE
+        })
+    }
+
+    /// Why some windows of one of the recipe's groups were dropped, if any were.
+    pub fn why_dropped(&self) -> Option<&Gap> {
+        self.recipe.groups.iter().find_map(|group| self.group_sums[*group].as_ref()?.failure.as_ref())
     }
 
     /// Whether the scaling cancels out, which leaves a ratio of what its own windows counted.
@@ -134,7 +150,7 @@ impl Interval<'_> {
 
     /// What the windows of `sums` counted of an input, which is the register at `position`.
     pub fn unscaled<'t>(&self, sums: &'t GroupSums, position: usize, input: usize) -> Numbers<'t> {
-        let register = self.recipe.registers[input];
+        let register = self.recipe.columns[input].register;
         let sum = &sums.registers[position];
         let instances = Numbers { numbers: sum.instances[..].into(), shape: sum.shape[..].into() };
         match self.recipe.measure.inputs[input].scope {
@@ -157,7 +173,7 @@ impl Interval<'_> {
 impl Counts for Interval<'_> {
     fn counter(&self, group: usize, input: usize, _: Form) -> Result<Counted<'_>, Gap> {
         let scaling = self.scaling(group)?;
-        let position = scaling.sums.position_of(self.recipe.registers[input]);
+        let position = scaling.sums.position_of(self.recipe.columns[input]);
         let factor = scaling.factor(scaling.basis(position));
         Ok(self.unscaled(scaling.sums, position, input).map(|count| count * factor).into())
     }

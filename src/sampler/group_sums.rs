@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rocpmc_core::catalog::{Catalog, Dimension, Register};
+use rocpmc_core::catalog::{Catalog, Dimension};
 use rocpmc_core::measure::{RatioEstimator, Sizes};
 
 use super::activity::{IDLE_SHARE, REMEMBERED_WINDOWS};
+use super::recipe::Column;
 use super::window::{ClosedWindow, ValidWindow, position_in_pass};
 use super::{Cause, Gap};
 use crate::device::{GpuProblem, RegisterCounts};
@@ -16,6 +17,7 @@ use crate::device::{GpuProblem, RegisterCounts};
 const MOST_COUNTS_WHEN_IDLE: f64 = 0.25;
 
 pub struct GroupSums {
+    /// The sum of each column.
     pub registers: Vec<RegisterSum>,
     pub running: Duration,
     /// Why a window was lost.
@@ -27,13 +29,16 @@ pub struct GroupSums {
     pub knows_work: bool,
     /// The GPU was busy in at least one of the windows.
     pub saw_work: bool,
-    /// The seconds by which the windows may have been longer than measured.
-    pub slack: f64,
+    /// The seconds by which the length of the windows may be off.
+    pub length_error: f64,
+    /// The busy time in the windows, and the seconds by which it may be off.
+    busy_seconds: f64,
+    busy_error: f64,
     /// The rates in this interval's windows, and in the latest windows before it.
     pub by_time: RatioEstimator,
     pub by_work: RatioEstimator,
-    /// The group's registers, sorted.
-    uses: Vec<Register>,
+    /// The columns, sorted.
+    columns: Vec<Column>,
     keeps_instances: bool,
 }
 
@@ -47,7 +52,7 @@ pub struct RegisterSum {
 }
 
 impl GroupSums {
-    pub fn new(uses: Vec<Register>, keeps_instances: bool) -> Self {
+    pub fn new(columns: Vec<Column>, keeps_instances: bool) -> Self {
         Self {
             registers: Vec::new(),
             running: Duration::ZERO,
@@ -56,10 +61,12 @@ impl GroupSums {
             work: Sizes::default(),
             knows_work: true,
             saw_work: false,
-            slack: 0.0,
-            by_time: RatioEstimator::new(uses.len()),
-            by_work: RatioEstimator::new(uses.len()),
-            uses,
+            length_error: 0.0,
+            busy_seconds: 0.0,
+            busy_error: 0.0,
+            by_time: RatioEstimator::new(columns.len()),
+            by_work: RatioEstimator::new(columns.len()),
+            columns,
             keeps_instances,
         }
     }
@@ -72,13 +79,21 @@ impl GroupSums {
         self.work = Sizes::default();
         self.knows_work = true;
         self.saw_work = false;
-        self.slack = 0.0;
+        self.length_error = 0.0;
+        self.busy_seconds = 0.0;
+        self.busy_error = 0.0;
         self.by_time.fade_to(REMEMBERED_WINDOWS);
         self.by_work.fade_to(REMEMBERED_WINDOWS);
     }
 
-    pub fn position_of(&self, register: Register) -> usize {
-        self.uses.partition_point(|other| *other < register)
+    pub fn position_of(&self, column: Column) -> usize {
+        self.columns.partition_point(|other| *other < column)
+    }
+
+    /// The share by which the sum at `position` may be off, because the clock changed within windows.
+    pub fn clock_error(&self, position: usize) -> f64 {
+        let is_busy_time = self.columns[position].is_timed && !self.registers[position].ticks_when_idle;
+        if is_busy_time && self.busy_seconds > 0.0 { self.busy_error / self.busy_seconds } else { 0.0 }
     }
 
     /// Whether work is the better basis for the registers that are not known to tick when idle. All take the same
@@ -95,7 +110,9 @@ impl GroupSums {
 
     /// Takes `closed` if it has all of the group.
     pub fn offer(&mut self, catalog: &Catalog, closed: &ClosedWindow) {
-        if self.is_saturated() || !self.uses.iter().all(|used| position_in_pass(closed.pass, used).is_some()) {
+        if self.is_saturated()
+            || !self.columns.iter().all(|column| position_in_pass(closed.pass, &column.register).is_some())
+        {
             return;
         }
         if let Err(failure) = self.add(catalog, closed) {
@@ -104,16 +121,18 @@ impl GroupSums {
     }
 
     fn add(&mut self, catalog: &Catalog, closed: &ClosedWindow) -> Result<(), Gap> {
-        let ValidWindow { window, work, slack } = closed.outcome.map_err(Clone::clone)?;
-        let uses = &self.uses;
+        let ValidWindow { counts, start, end, work, busy_time, length_error, .. } =
+            closed.outcome.map_err(Clone::clone)?;
+        let columns = &self.columns;
+        let uses = columns.iter().map(|column| &column.register);
         let affects =
-            |problem: &&GpuProblem| uses.iter().any(|used| problem.affects(&catalog.blocks[used.event.block].name));
+            |problem: &&GpuProblem| uses.clone().any(|used| problem.affects(&catalog.blocks[used.event.block].name));
         if let Some(problem) = closed.problems.iter().find(affects) {
             return Err(Gap::new(Cause::Failed, problem));
         }
-        let counts = uses.iter().filter_map(|used| window.counts.get(position_in_pass(closed.pass, used)?));
+        let counts = uses.clone().filter_map(|used| counts.get(position_in_pass(closed.pass, used)?));
         if let Some((used, _)) = uses
-            .iter()
+            .clone()
             .zip(counts.clone())
             .find(|(used, counts)| counts.highest >= catalog.ceiling(**used).unwrap_or(u64::MAX))
         {
@@ -124,7 +143,7 @@ impl GroupSums {
         }
         if self.registers.is_empty() {
             let instances = |count| if self.keeps_instances { vec![0.0; count] } else { Vec::new() };
-            self.registers.extend(uses.iter().zip(counts.clone()).map(|(used, counts)| RegisterSum {
+            self.registers.extend(uses.clone().zip(counts.clone()).map(|(used, counts)| RegisterSum {
                 total: 0.0,
                 ticks_when_idle: catalog.counters[used.basic].ticks_when_idle(),
                 total_when_idle: 0.0,
@@ -135,22 +154,33 @@ impl GroupSums {
         let differs = |(register, counts): (&RegisterSum, &RegisterCounts)| {
             !Arc::ptr_eq(&register.shape, &counts.shape) && register.shape != counts.shape
         };
-        if self.registers.len() != uses.len() || self.registers.iter().zip(counts.clone()).any(differs) {
+        if self.registers.len() != columns.len() || self.registers.iter().zip(counts.clone()).any(differs) {
             return Err(Gap::new(Cause::Failed, "rocprofiler-sdk gave another number of records than before"));
         }
-        let length = window.end.saturating_sub(window.start);
+        let length = end.saturating_sub(start);
         let seconds = length.as_secs_f64();
-        let totals: Vec<f64> = counts.clone().map(|counts| counts.total).collect();
+        let mut totals = Vec::with_capacity(columns.len());
         let was_idle = work.is_some_and(|work| work < IDLE_SHARE * seconds);
-        for (register, counts) in self.registers.iter_mut().zip(counts) {
-            register.total += counts.total;
+        for ((register, counts), column) in self.registers.iter_mut().zip(counts).zip(columns) {
+            let factor = match busy_time.filter(|_| column.is_timed) {
+                Some(time) if register.ticks_when_idle => time.all_factor,
+                Some(time) => time.busy_factor,
+                None => 1.0,
+            };
+            let total = counts.total * factor;
+            totals.push(total);
+            register.total += total;
             if was_idle {
-                register.total_when_idle += counts.total;
+                register.total_when_idle += total;
             }
-            register.instances.iter_mut().zip(&counts.values).for_each(|(sum, value)| *sum += *value as f64);
+            register.instances.iter_mut().zip(&counts.values).for_each(|(sum, value)| *sum += *value as f64 * factor);
         }
         self.running += length;
-        self.slack += slack;
+        self.length_error += length_error;
+        if let Some(time) = busy_time {
+            self.busy_seconds += time.seconds;
+            self.busy_error += time.error;
+        }
         self.seconds.add(seconds);
         self.by_time.add(seconds, &totals);
         self.knows_work &= work.is_some();

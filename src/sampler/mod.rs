@@ -3,7 +3,7 @@
 //! One thread owns the [`Engine`] and so the worker. That thread never waits for a subscriber or a disk.
 
 mod activity;
-mod clock_history;
+mod busy_time;
 mod compiled_watch;
 mod dropped_windows;
 mod engine;

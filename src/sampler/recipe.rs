@@ -10,13 +10,21 @@ use rocpmc_core::request::{Item, MetricNeed};
 /// Registers to count in the same windows, each with the counters that use exactly those registers.
 pub type Groups = IndexMap<Vec<Register>, Vec<Item>>;
 
+/// One of the sums that are kept for a group of registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Column {
+    pub register: Register,
+    /// The register is a clock counter, and each window's cycles are corrected to be in proportion to time.
+    pub is_timed: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recipe {
     pub measure: Measure,
     /// How the measure is split into parts. A part's `pass` is a position among the groups.
     pub reading: Reading,
-    /// The register of each input.
-    pub registers: Vec<Register>,
+    /// The sum that each input reads.
+    pub columns: Vec<Column>,
     pub groups: Vec<usize>,
     /// The formula has a meaning for each instance of its block.
     pub has_instance_values: bool,
@@ -36,9 +44,10 @@ impl Recipe {
                 _ => {}
             }
         }
-        let mut registers = Vec::new();
+        let mut columns = Vec::new();
         for input in &measure.inputs {
-            registers.push(input.register(catalog).ok_or_else(|| unknown(input.name(catalog)))?);
+            let register = input.register(catalog).ok_or_else(|| unknown(input.name(catalog)))?;
+            columns.push(Column { register, is_timed: false });
         }
         let fits = |inputs: &[usize]| verify::has_room_for(catalog, inputs.iter().map(|input| &measure.inputs[*input]));
         let mut reading = measure.split(&fits, &fits);
@@ -48,13 +57,13 @@ impl Recipe {
         for part in &mut reading.parts {
             let items: IndexSet<Item> =
                 part.inputs.iter().filter_map(|input| measure.inputs[*input].id()).map(Item::of).collect();
-            let mut group: Vec<Register> = part.inputs.iter().map(|input| registers[*input]).collect();
+            let mut group: Vec<Register> = part.inputs.iter().map(|input| columns[*input].register).collect();
             group.sort_unstable();
             group.dedup();
             part.pass = groups.insert_full(group, items.into_iter().collect()).0;
         }
         let has_instance_values = measure.block_of_instances().is_some_and(|block| !catalog.mislabels_instances(block));
-        Ok(Self { groups: reading.passes(), measure, reading, registers, has_instance_values })
+        Ok(Self { groups: reading.passes(), measure, reading, columns, has_instance_values })
     }
 
     /// Most formulas need only totals, which spares each subscriber the adding up of every instance.

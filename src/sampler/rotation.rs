@@ -1,6 +1,6 @@
 //! The passes that take turns on a GPU: which, for how long, and in what order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use rocpmc_core::catalog::{Catalog, Register};
 use rocpmc_core::plan::{self, Options, Rules, verify};
 use rocpmc_core::request::{Demand, Group, Item, JobSettings, Origin};
 
+use super::recipe::Groups;
 use super::window_check;
 use crate::device::PassRegisters;
 
@@ -25,12 +26,19 @@ const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
 /// The sampler waits for the plan, so it gets about ten milliseconds.
 const PLANNING_STEPS: u64 = 2_000_000;
 
-/// Groups of registers, each with the counters that use exactly those registers.
-pub type Groups = BTreeMap<Vec<Register>, Vec<Item>>;
+/// Looking for room takes time too, so only this many of the most wanted groups are repeated.
+const MAX_REPEATED_GROUPS: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub passes: Vec<PassRegisters>,
+    /// The same passes, before their free registers were filled.
+    pub without_repeats: Vec<PassRegisters>,
+}
 
 /// The fewest passes in which each group is whole, and has the clock counters that its own GRBM counters leave room
-/// for.
-pub fn passes(catalog: &Catalog, groups: &Groups) -> Vec<PassRegisters> {
+/// for. Free registers count groups once more, which lowers their error. The most wanted must come first in `groups`.
+pub fn plan(catalog: &Catalog, groups: &Groups) -> Plan {
     let rules = Rules::of(catalog);
     let with_clock_counters = |items: &[Item]| {
         let mut items = items.to_vec();
@@ -45,14 +53,10 @@ pub fn passes(catalog: &Catalog, groups: &Groups) -> Vec<PassRegisters> {
         }
         items
     };
-    let group = |(row, items): (usize, &Vec<Item>)| Group {
-        origin: Origin::Row(row),
-        job: 0,
-        loose: false,
-        items: with_clock_counters(items),
-    };
+    let rows: Vec<Vec<Item>> = groups.values().map(|items| with_clock_counters(items)).collect();
+    let group = |(row, items)| Group { origin: Origin::Row(row), job: 0, loose: false, items };
     let demand = Demand {
-        groups: groups.values().enumerate().map(group).collect(),
+        groups: rows.iter().cloned().enumerate().map(group).collect(),
         jobs: vec![JobSettings::default()],
         ..Demand::default()
     };
@@ -63,16 +67,41 @@ pub fn passes(catalog: &Catalog, groups: &Groups) -> Vec<PassRegisters> {
         Options { steps: PLANNING_STEPS, ..Options::default() },
         &AtomicBool::new(false),
     );
-    let pass = |pass: plan::Pass| {
-        pass.items
-            .iter()
-            .flat_map(|item| catalog.counters[item.counter].uses())
-            .copied()
-            .collect::<BTreeSet<Register>>()
-            .into_iter()
-            .collect()
+    let planned = plan.expect("only a budget or a cancellation fails a plan").passes;
+    let mut passes: Vec<Vec<Item>> = planned.into_iter().map(|pass| pass.items).collect();
+    let without_repeats = registers_of(catalog, &passes);
+    fill(&mut passes, &rows[..rows.len().min(MAX_REPEATED_GROUPS)], |items| {
+        verify::faults(catalog, &rules, items).is_empty()
+    });
+    Plan { passes: registers_of(catalog, &passes), without_repeats }
+}
+
+/// Repeats `groups` in the passes that have room. Each gets a second pass before any gets a third, since the second
+/// removes the most error.
+fn fill(passes: &mut [Vec<Item>], groups: &[Vec<Item>], fits: impl Fn(&[Item]) -> bool) {
+    // A pass only grows, so each group need try it only once.
+    let mut untried = vec![0..passes.len(); groups.len()];
+    while untried.iter().any(|positions| !positions.is_empty()) {
+        for (group, positions) in groups.iter().zip(&mut untried) {
+            for position in positions {
+                let pass = &mut passes[position];
+                let missing = group.iter().filter(|item| !pass.contains(item));
+                let filled: Vec<Item> = pass.iter().chain(missing).copied().collect();
+                if filled.len() > pass.len() && fits(&filled) {
+                    *pass = filled;
+                    break;
+                }
+            }
+        }
+    }
+}
+
+fn registers_of(catalog: &Catalog, passes: &[Vec<Item>]) -> Vec<PassRegisters> {
+    let of_pass = |items: &Vec<Item>| {
+        let registers = items.iter().flat_map(|item| catalog.counters[item.counter].uses()).copied();
+        BTreeSet::<Register>::from_iter(registers).into_iter().collect()
     };
-    plan.expect("only a budget or a cancellation fails a plan").passes.into_iter().map(pass).collect()
+    passes.iter().map(of_pass).collect()
 }
 
 fn min_window(gpus: usize) -> Duration {
@@ -129,6 +158,11 @@ impl Order {
         self.given = 0;
         self.left = passes;
         self.random.shuffle(&mut self.left);
+    }
+
+    /// Makes `pass` the next one again.
+    pub fn repeat(&mut self, pass: PassRegisters) {
+        self.left.push(pass);
     }
 
     pub fn next(&mut self) -> Option<PassRegisters> {

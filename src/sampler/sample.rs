@@ -27,6 +27,8 @@ pub struct Sample {
 pub struct Value {
     pub label: Arc<Label>,
     pub outcome: measure::Value,
+    /// Why some of the interval's windows are missing from a value that has a number.
+    pub caveat: Option<Arc<str>>,
     /// How long the GPU was being sampled, and how much of that went to this value's scarcest counter.
     pub enabled: Duration,
     pub running: Duration,

@@ -1,13 +1,18 @@
 //! One sampled GPU: its subscribers' streams, its rotation, and the passes that have been set aside.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use rocpmc_core::catalog::{Agent, Catalog, Register};
+use rocpmc_core::request::Item;
 
+use super::busy_time::LONGEST_PROBE;
+use super::recipe::Groups;
 use super::restarts::Backoff;
-use super::rotation::{self, Groups, Order};
+use super::rotation::{self, Order, Plan};
 use super::stream::Stream;
 use super::window::ClosedWindow;
 use super::window_check::WindowCheck;
@@ -20,7 +25,6 @@ const PASS_BACKOFF: (Duration, Duration) = (Duration::from_secs(1), Duration::fr
 pub struct SampledGpu {
     pub agent: Arc<Agent>,
     pub streams: Vec<Stream>,
-    pub passes: Vec<PassRegisters>,
     pub window: Duration,
     pub next_turn: Duration,
     /// The worker can count all its passes.
@@ -34,10 +38,13 @@ pub struct SampledGpu {
     pub window_check: WindowCheck,
     catalog: Arc<Catalog>,
     groups: Groups,
+    plan: Plan,
     order: Order,
     /// The origin of the grid on which windows end. The next turn sets it if there is none.
     origin: Option<Duration>,
     open: Option<Open>,
+    /// The next window is cut short to see the clock, and its pass then has the rest of its turn.
+    is_probing: bool,
     failing: HashMap<PassRegisters, Backoff>,
 }
 
@@ -53,19 +60,19 @@ struct Open {
 
 /// The last plan made. A subscriber's GPUs are mostly alike, so it serves them all.
 #[derive(Default)]
-pub struct PlanCache(Option<(Arc<Catalog>, Groups, Vec<PassRegisters>)>);
+pub struct PlanCache(Option<(Arc<Catalog>, Groups, Plan)>);
 
 impl PlanCache {
-    fn passes(&mut self, catalog: &Arc<Catalog>, groups: &Groups) -> Vec<PassRegisters> {
-        if let Some((planned_for, planned, passes)) = &self.0
+    fn plan(&mut self, catalog: &Arc<Catalog>, groups: &Groups) -> Plan {
+        if let Some((planned_for, planned, plan)) = &self.0
             && Arc::ptr_eq(planned_for, catalog)
             && planned.keys().eq(groups.keys())
         {
-            return passes.clone();
+            return plan.clone();
         }
-        let passes = rotation::passes(catalog, groups);
-        self.0 = Some((catalog.clone(), groups.clone(), passes.clone()));
-        passes
+        let plan = rotation::plan(catalog, groups);
+        self.0 = Some((catalog.clone(), groups.clone(), plan.clone()));
+        plan
     }
 }
 
@@ -79,7 +86,7 @@ impl SampledGpu {
             origin: None,
             window_check,
             streams: Vec::new(),
-            passes: Vec::new(),
+            plan: Plan::default(),
             window: Duration::ZERO,
             next_turn: Duration::MAX,
             is_served: false,
@@ -89,41 +96,45 @@ impl SampledGpu {
             problems: Vec::new(),
             groups: Groups::new(),
             open: None,
+            is_probing: false,
             failing: HashMap::new(),
         }
     }
 
-    /// What the streams need, with one more watch if given, and the passes for that.
-    pub fn merged(&self, more: Option<&CompiledWatch>, plan_cache: &mut PlanCache) -> (Groups, Vec<PassRegisters>) {
-        let mut groups = Groups::new();
+    /// What the streams need, with one more watch if given, and the plan for that. The more values read a group, the
+    /// more wanted it is.
+    pub fn merged(&self, more: Option<&CompiledWatch>, plan_cache: &mut PlanCache) -> (Groups, Plan) {
+        let mut readers: IndexMap<&Vec<Register>, (usize, &Vec<Item>)> = IndexMap::new();
         for watch in self.streams.iter().map(|stream| &*stream.watch).chain(more) {
-            for (uses, items) in watch.groups_on(self.agent.index).into_iter().map(|group| &watch.groups[group]) {
-                if !groups.contains_key(uses) {
-                    groups.insert(uses.clone(), items.clone());
-                }
+            for (registers, items) in watch.groups_read_on(self.agent.index).map(|group| &watch.groups[group]) {
+                readers.entry(registers).or_insert((0, items)).0 += 1;
             }
         }
-        let passes = if groups.keys().eq(self.groups.keys()) {
-            self.passes.clone()
-        } else {
-            plan_cache.passes(&self.catalog, &groups)
-        };
-        (groups, passes)
+        readers.sort_by_key(|_, (count, _)| Reverse(*count));
+        let groups: Groups =
+            readers.into_iter().map(|(registers, (_, items))| (registers.clone(), items.clone())).collect();
+        let plan = if groups == self.groups { self.plan.clone() } else { plan_cache.plan(&self.catalog, &groups) };
+        (groups, plan)
     }
 
-    pub fn adopt(&mut self, (groups, passes): (Groups, Vec<PassRegisters>)) {
-        if passes != self.passes {
+    pub fn adopt(&mut self, (groups, plan): (Groups, Plan)) {
+        self.groups = groups;
+        self.set_passes(plan.passes);
+        self.plan.without_repeats = plan.without_repeats;
+    }
+
+    fn set_passes(&mut self, passes: Vec<PassRegisters>) {
+        if passes != self.plan.passes {
             self.order.begin(Vec::new());
             self.failing.retain(|pass, _| passes.contains(pass));
+            self.plan.passes = passes;
         }
-        self.groups = groups;
-        self.passes = passes;
     }
 
     /// Fits the windows to the most frequent subscriber, while `gpus` are being sampled.
     pub fn pace(&mut self, gpus: usize, now: Duration) {
         let Some(interval) = self.streams.iter().map(|stream| stream.interval).min() else { return };
-        let window = rotation::window(&self.catalog, &self.passes, interval, gpus);
+        let window = rotation::window(&self.catalog, &self.plan.passes, interval, gpus);
         if window != self.window || self.open.is_none() {
             self.origin = None;
             self.next_turn = self.next_turn.min(now);
@@ -132,7 +143,12 @@ impl SampledGpu {
     }
 
     pub fn schedule_next_turn(&mut self, now: Duration) {
-        self.next_turn = rotation::end_of_window(now, self.window, *self.origin.get_or_insert(now));
+        let origin = *self.origin.get_or_insert(now);
+        // The result of a probe is not known yet when the window after it is scheduled.
+        let may_probe = !self.is_probing && self.window > LONGEST_PROBE;
+        let probe = self.window_check.busy_timer.due_probe(now).filter(|_| may_probe);
+        self.is_probing = probe.is_some();
+        self.next_turn = probe.map_or(rotation::end_of_window(now, self.window, origin), |length| now + length);
     }
 
     /// An existing watch of this GPU that gives the same samples as `watch`, or else `watch` itself.
@@ -167,10 +183,13 @@ impl SampledGpu {
             gap = Some(why.clone());
             problems.push(GpuProblem::WindowsDropped(why.detail.clone()));
         }
+        if self.window_check.suspects_profiler() {
+            problems.push(GpuProblem::ProfilerSuspected);
+        }
         GpuHealth {
             agent: self.agent.clone(),
             subscribers: self.streams.iter().map(|stream| stream.recipients.len()).sum(),
-            passes: self.passes.len(),
+            passes: self.plan.passes.len(),
             window: self.window,
             gap,
             problems,
@@ -178,7 +197,7 @@ impl SampledGpu {
     }
 
     pub fn uses(&self) -> BTreeSet<Register> {
-        self.passes.iter().flat_map(|pass| pass.iter()).copied().collect()
+        self.plan.passes.iter().flat_map(|pass| pass.iter()).copied().collect()
     }
 
     pub fn open_since(&self) -> Option<Duration> {
@@ -193,7 +212,7 @@ impl SampledGpu {
     pub fn choose(&mut self, now: Duration) -> Option<PassRegisters> {
         if self.order.is_at_end() {
             let mut ready = Vec::new();
-            for pass in &self.passes {
+            for pass in &self.plan.passes {
                 if let Some(backoff) = self.failing.get(pass)
                     && backoff.failures > 1
                     && let Some(cause) = backoff.waiting(now)
@@ -208,18 +227,24 @@ impl SampledGpu {
             }
             self.order.begin(ready);
         }
-        self.order.next()
+        let pass = self.order.next()?;
+        if self.is_probing {
+            self.order.repeat(pass.clone());
+        }
+        Some(pass)
     }
 
     /// Why no pass is open, when all are set aside.
     pub fn failure(&self) -> Option<Gap> {
-        self.passes.iter().find_map(|pass| self.failing.get(pass)?.cause.clone())
+        self.plan.passes.iter().find_map(|pass| self.failing.get(pass)?.cause.clone())
     }
 
     fn blame(&mut self, pass: PassRegisters, cause: &Gap, now: Duration) {
         let backoff = self.failing.entry(pass).or_default();
         backoff.fail(cause.clone(), now, PASS_BACKOFF.0, PASS_BACKOFF.1);
         tracing::warn!(gpu = self.agent.index, failures = backoff.failures, "a pass failed: {}", cause.detail);
+        // A repeated counter may be the cause, and would then fail every pass that has it.
+        self.set_passes(self.plan.without_repeats.clone());
     }
 
     /// Blames the pass that was being started, or else the one that was being read.
@@ -248,14 +273,18 @@ impl SampledGpu {
             self.failing.remove(&pass);
             self.backoff = Backoff::default();
         }
-        let (start, end) = outcome.as_ref().map_or((since, now), |window| (window.start, window.end));
-        let judged = match &outcome {
-            Ok(window) => self.window_check.judge(&self.catalog, &pass, window),
+        let checked = match &outcome {
+            Ok(window) => self.window_check.check(&self.catalog, &pass, window, since),
             Err(gap) => Err(gap.clone()),
         };
-        let closed = ClosedWindow { pass: &pass, start, end, outcome: judged.as_ref().copied(), problems: &either };
+        let (start, end) = match (&checked, &outcome) {
+            (Ok(valid), _) => (valid.start, valid.end),
+            (_, Ok(window)) => (window.start, window.end),
+            _ => (since, now),
+        };
+        let closed = ClosedWindow { pass: &pass, start, end, outcome: checked.as_ref().copied(), problems: &either };
         self.window_check.dropped.note(self.agent.index, &closed);
-        let rotation = self.window * self.passes.len() as u32;
+        let rotation = self.window * self.plan.passes.len() as u32;
         for stream in &mut self.streams {
             if !stream.skips(&closed, self.window, rotation, begins_rotation) {
                 stream.add(&closed);

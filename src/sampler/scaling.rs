@@ -132,10 +132,11 @@ pub fn error(
     let mut variances = Vec::new();
     let mut per_work = 0.0;
     let mut timing = LEAST_ERROR;
+    let mut of_clock = 0.0;
     for &group in &recipe.groups {
         let Some(sums) = group_sums[group].as_ref().filter(|sums| sums.seconds.sum > 0.0) else { continue };
         let scaling = Scaling { sums, activity };
-        timing += sums.slack / sums.seconds.sum;
+        timing += sums.length_error / sums.seconds.sum;
         // The slopes of a ratio cancel out in its own windows, so nothing would be presumed of it below.
         if recipe.measure.is_ratio() && scaling.has_one_factor() {
             variances.push(Variance::known(number * number * scaling.presumed_variance_of_ratio()));
@@ -143,12 +144,13 @@ pub fn error(
         for basis in [Basis::Work, Basis::Time] {
             let mut weights = vec![0.0; sums.registers.len()];
             for slope in slopes.iter().filter(|slope| slope.pass == group) {
-                let register = sums.position_of(recipe.registers[slope.input]);
+                let register = sums.position_of(recipe.columns[slope.input]);
                 if scaling.basis(register) != basis {
                     continue;
                 }
                 let factor = scaling.factor(basis);
                 let (counted, total) = (slope.count / factor, sums.registers[register].total);
+                of_clock += (slope.count * slope.per_count).abs() * sums.clock_error(register);
                 // One channel is taken to scatter as its whole register does.
                 weights[register] += slope.per_count * if total > 0.0 { counted / total } else { 1.0 };
                 // A rare event falls into a window by chance, and may have happened although none did.
@@ -167,5 +169,5 @@ pub fn error(
     if per_work != 0.0 {
         variances.push(activity.variance().times(per_work * per_work));
     }
-    variances.into_iter().sum::<Variance>().error() + timing * number.abs()
+    variances.into_iter().sum::<Variance>().error() + timing * number.abs() + of_clock
 }

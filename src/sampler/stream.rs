@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rocpmc_core::catalog::Agent;
+use rocpmc_core::measure::Flag;
 
 use super::activity::Activity;
 use super::compiled_watch::Output;
@@ -14,6 +15,7 @@ use super::estimate::Interval;
 use super::group_sums::GroupSums;
 use super::recipient::Recipient;
 use super::window::ClosedWindow;
+use super::window_check::DISTURBED;
 use super::{Cause, CompiledWatch, Contribution, Gap, Sample, Value};
 
 pub struct Stream {
@@ -29,7 +31,10 @@ pub struct Stream {
     /// A first window that was cut short has been left out, which is done only once.
     has_skipped_short_window: bool,
     state: State,
-    windows: Windows,
+    /// The time since the last sample that went to dropped windows. No count is scaled across it.
+    dropped: Duration,
+    /// A cumulative stream keeps its loss for good.
+    loss: Option<Loss>,
     /// Everything before this has been given out.
     reported_until: Duration,
     counted_until: Duration,
@@ -45,11 +50,11 @@ enum State {
     Paused(Gap),
 }
 
-/// The outcome of the windows since the last sample.
-enum Windows {
-    None,
-    AllDropped(Gap),
-    SomeValid,
+/// Why some time or some counts are missing from a sample.
+struct Loss {
+    why: Gap,
+    /// Registers may have been cleared, which lowers rates as well as counts.
+    lowers_rates: bool,
 }
 
 impl Stream {
@@ -62,7 +67,9 @@ impl Stream {
         now: Duration,
     ) -> Self {
         let (wanted, with_instances) = (watch.groups_on(agent.index), watch.groups_with_instances());
-        let sums = |group: usize| GroupSums::new(watch.groups[group].0.clone(), with_instances.contains(&group));
+        let columns = watch.columns();
+        let sums =
+            |group: usize| GroupSums::new(Vec::from_iter(columns[group].clone()), with_instances.contains(&group));
         let group_sums = (0..watch.groups.len()).map(|group| wanted.contains(&group).then(|| sums(group))).collect();
         Self {
             recipients: vec![recipient],
@@ -74,7 +81,8 @@ impl Stream {
             activity: Activity::new(),
             has_skipped_short_window: false,
             state: State::Starting,
-            windows: Windows::None,
+            dropped: Duration::ZERO,
+            loss: None,
             reported_until: now,
             counted_until: now,
             due: now + interval,
@@ -136,14 +144,27 @@ impl Stream {
             self.due = closed.start + self.interval;
         }
         match closed.outcome {
-            Ok(_) => self.windows = Windows::SomeValid,
-            Err(why) if matches!(self.windows, Windows::None) => self.windows = Windows::AllDropped(why.clone()),
-            Err(_) => {}
+            Ok(valid) => {
+                self.activity.add(closed.start.saturating_sub(self.counted_until), None);
+                self.activity.add(closed.end.saturating_sub(closed.start), valid.work);
+                if valid.is_suspect {
+                    self.note_loss(&Gap::new(Cause::Failed, DISTURBED), true);
+                }
+            }
+            Err(why) => {
+                self.dropped += closed.end.saturating_sub(self.counted_until);
+                self.note_loss(why, &*why.detail == DISTURBED);
+            }
         }
-        self.activity.add(closed.start.saturating_sub(self.counted_until), None);
-        self.activity.add(closed.end.saturating_sub(closed.start), closed.outcome.ok().and_then(|valid| valid.work));
         self.counted_until = closed.end;
         self.note(closed);
+    }
+
+    /// Keeps the first loss, unless a later one is worse.
+    fn note_loss(&mut self, why: &Gap, lowers_rates: bool) {
+        if self.loss.as_ref().is_none_or(|first| lowers_rates && !first.lowers_rates) {
+            self.loss = Some(Loss { why: why.clone(), lowers_rates });
+        }
     }
 
     /// Gives `closed` to the groups that it has, with no effect on the time.
@@ -191,10 +212,10 @@ impl Stream {
     fn unreported(&self, now: Duration) -> Option<(Duration, Option<Gap>)> {
         match &self.state {
             State::Starting => None,
-            State::Counting => match &self.windows {
-                Windows::AllDropped(why) => Some((self.counted_until, Some(why.clone()))),
-                Windows::None | Windows::SomeValid => Some((self.counted_until, None)),
-            },
+            State::Counting => {
+                let is_all_dropped = self.reported_until + self.dropped >= self.counted_until;
+                Some((self.counted_until, self.loss.as_ref().filter(|_| is_all_dropped).map(|loss| loss.why.clone())))
+            }
             State::Paused(gap) => Some((now, Some(gap.clone()))),
         }
     }
@@ -224,14 +245,15 @@ impl Stream {
         if self.cumulative {
             self.began.get_or_insert(self.reported_until);
             if sample.gap.is_none() {
-                self.enabled_before += end - self.reported_until;
+                self.enabled_before += (end - self.reported_until).saturating_sub(self.dropped);
             }
         } else {
             self.group_sums.iter_mut().flatten().for_each(GroupSums::begin_interval);
             self.activity.begin_interval();
+            self.loss = None;
         }
         self.reported_until = end;
-        self.windows = Windows::None;
+        self.dropped = Duration::ZERO;
         for recipient in &mut self.recipients {
             recipient.give(&sample);
         }
@@ -244,10 +266,13 @@ impl Stream {
         if end <= start || (gap.is_some() && is_first && end - start < Duration::from_millis(1)) {
             return None;
         }
-        if self.cumulative {
-            self.activity.end_cumulative_sample(gap.is_some());
+        if self.cumulative
+            && let Some(why) = &gap
+        {
+            self.note_loss(why, false);
         }
-        let enabled = self.enabled_before + if gap.is_some() { Duration::ZERO } else { end - start };
+        let enabled = self.enabled_before
+            + if gap.is_some() { Duration::ZERO } else { (end - start).saturating_sub(self.dropped) };
         let length = end - self.began.unwrap_or(start);
         let withheld = gap.as_ref().filter(|_| enabled.is_zero());
         let values = self
@@ -269,6 +294,7 @@ impl Stream {
                 running: Duration::ZERO,
                 parts: Vec::new(),
                 contribution: None,
+                caveat: None,
             },
             (Ok(recipe), None) => {
                 let interval = Interval {
@@ -280,7 +306,13 @@ impl Stream {
                     length,
                     kept: &[],
                 };
-                let outcome = interval.value();
+                let mut outcome = interval.value();
+                let caveat = self.loss.as_ref().map(|loss| &loss.why).or(interval.why_dropped());
+                let caveat = caveat.filter(|_| outcome.number.is_ok()).map(|why| why.detail.clone());
+                let is_lowered = |loss: &Loss| label.is_count || (loss.lowers_rates && !recipe.measure.is_ratio());
+                if outcome.number.is_ok() && self.loss.as_ref().is_some_and(is_lowered) {
+                    outcome.flags.insert(Flag::LowerBound);
+                }
                 let parts = interval.parts(&outcome);
                 let contribution =
                     if self.watch.with_contributions { Contribution::of(&interval, &self.watch) } else { None };
@@ -290,6 +322,7 @@ impl Stream {
                     enabled,
                     running: interval.running(),
                     parts,
+                    caveat,
                     contribution: contribution.map(Box::new),
                 }
             }

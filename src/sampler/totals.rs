@@ -112,7 +112,7 @@ impl Contribution {
         for (position, part) in recipe.reading.parts.iter().enumerate() {
             for &input in &part.inputs {
                 let scaling = interval.windows_of(part.pass).ok()?;
-                let register = scaling.sums.position_of(recipe.registers[input]);
+                let register = scaling.sums.position_of(recipe.columns[input]);
                 let ticks_when_idle = scaling.sums.registers[register].ticks_when_idle;
                 is_of_work &= !ticks_when_idle && scaling.sums.knows_work;
                 let (basis, seen_work, missed_work) = match scaling.work() {
@@ -128,6 +128,7 @@ impl Contribution {
                 let name = recipe.measure.inputs[input].name(&watch.catalog);
                 let counter = match recipe.measure.inputs[input].scope {
                     Scope::Channel(channel) => format!("{name}[{channel}]"),
+                    _ if recipe.columns[input].is_timed => format!("{name} as time"),
                     _ => name.into(),
                 };
                 let counts = counted.numbers.to_vec();

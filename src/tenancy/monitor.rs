@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use rocpmc_core::catalog::Agent;
+use rocpmc_core::measure::Flag;
 
 use super::process::{boot_clock, boot_clock_at};
 use super::shared::Shared;
@@ -184,10 +185,11 @@ impl Readings {
             if series.label != label {
                 *series = new;
             }
-            // Prometheus has no place for a mark, so what mixes passes is not exported.
+            // Prometheus has no place for a mark, so what mixes passes is not exported, nor a gauge that may be low.
             let number = match &value.contribution {
                 Some(contribution) if contribution.mixes_passes() => None,
                 Some(contribution) if label.is_count => Some(series.total.add(contribution)),
+                Some(_) if value.outcome.flags.contains(&Flag::LowerBound) => None,
                 Some(_) => value.outcome.number(),
                 None => None,
             };

@@ -38,12 +38,18 @@ fn the_error_of_a_steady_load_is_small() {
     }
 }
 
+/// L2 counters that take several passes, and leave no room to count the hit rate in all of them.
+fn crowded_l2(simulation: &Simulation, metrics: &[&str]) -> WatchSpec {
+    let names = simulation.catalog.counters.iter().filter(|counter| counter.is_basic()).map(|counter| counter.name());
+    wanted(&Vec::from_iter(names.filter(|name| name.starts_with("TCC_EA0")).take(22)), metrics)
+}
+
 #[test]
 fn a_ratio_from_a_part_of_the_interval_has_an_error_that_covers_the_truth() {
     let workload = Workload(vec![Phase { hits: 0.95, ..phase(130, 1.0) }, Phase { hits: 0.05, ..phase(120, 1.0) }]);
     for interval in [Duration::from_millis(100), INTERVAL] {
         let mut simulation = Simulation::new("mi300x", workload.clone());
-        let (_, received) = simulation.subscribe(&simulation.eight_passes(&["l2_hit_rate"]), interval).unwrap();
+        let (_, received) = simulation.subscribe(&crowded_l2(&simulation, &["l2_hit_rate"]), interval).unwrap();
         simulation.run_for(interval * 40);
         let samples = received.lock().unwrap();
         let mut covered = 0;
@@ -65,7 +71,7 @@ fn a_steady_ratio_has_a_small_error_and_one_of_the_whole_interval_has_none() {
     let error = || received.lock().unwrap().last().unwrap().1.values[0].outcome.error;
     simulation.run_for(INTERVAL * 3);
     assert_eq!(error(), None);
-    simulation.subscribe(&simulation.eight_passes(&[]), INTERVAL).unwrap();
+    simulation.subscribe(&crowded_l2(&simulation, &[]), INTERVAL).unwrap();
     simulation.run_for(INTERVAL * 3);
     assert!(error().unwrap() < 0.5, "{:?}", error());
 }
@@ -94,7 +100,7 @@ fn counters_that_tick_while_the_gpu_idles_go_by_time() {
 }
 
 #[test]
-fn other_grbm_counters_can_still_be_sampled_beside_the_witnesses() {
+fn other_grbm_counters_can_still_be_sampled_beside_the_clock_counters() {
     let mut simulation = Simulation::new("mi300x", bursts(1, 0.02));
     let counters = ["GRBM_SPI_BUSY", "GRBM_CP_BUSY", "GRBM_TA_BUSY", "SQ_WAVES"];
     let (_, received) = simulation.subscribe(&wanted(&counters, &[]), INTERVAL).unwrap();

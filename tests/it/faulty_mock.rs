@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use rocpmc::device::worker::Failure;
 use rocpmc::device::{Backend, Error, GpuProblem, GpuToCount, Mock, RegisterCounts, Session, Turn, TurnResult, Usage};
 use rocpmc_core::catalog::{Agent, Register};
 
+const LAST_KERNEL: Duration = Duration::from_micros(100);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
-    /// Every count is cut short, as by a profiler that clears the registers.
+    /// Only a window's last kernel is counted, as when a profiler clears the registers for each.
     ClearedRegisters,
     /// A session cannot be ended.
     StuckWorker,
@@ -53,7 +56,7 @@ impl Session for Faulty<Box<dyn Session>> {
             return Ok(answers);
         }
         for window in answers.iter_mut().filter_map(|answer| answer.ended.as_mut()?.as_mut().ok()) {
-            let left = 0.9 * fastrand::Rng::with_seed(window.end.as_nanos() as u64).f64();
+            let left = LAST_KERNEL.div_duration_f64(window.end - window.start);
             for counts in &mut window.counts {
                 let values = counts.values.iter().map(|value| (*value as f64 * left) as u64).collect();
                 *counts = RegisterCounts::new(counts.shape.clone(), values);

@@ -45,7 +45,7 @@ fn steady_counts_of_eight_passes_are_within_one_percent() {
     for value in samples(&received).iter().flat_map(|sample| sample.values.iter()) {
         assert!(
             status_of(&value.outcome) == Status::Scaled
-                && (0.10..0.14).contains(&value.running.div_duration_f64(value.enabled)),
+                && (0.10..0.26).contains(&value.running.div_duration_f64(value.enabled)),
             "{value:?}"
         );
     }

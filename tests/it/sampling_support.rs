@@ -113,14 +113,14 @@ impl Watcher {
     /// Until `gpu` has given the right value for `name`, closely.
     #[track_caller]
     pub fn until_right(&self, gpu: u32, name: &str) -> Value {
-        let is_right = |sample: &Value| self.error(sample, value(sample, name)).is_some_and(|factor| factor < 1.02);
+        let is_right = |sample: &Value| self.error(value(sample, name)).is_some_and(|factor| factor < 1.02);
         self.until(&format!("{name} is right on GPU {gpu}"), |sample| sample["agent"] == gpu && is_right(sample))
     }
 
     /// The factor by which a published count is off, in either direction.
-    fn error(&self, sample: &Value, value: &Value) -> Option<f64> {
+    fn error(&self, value: &Value) -> Option<f64> {
         let (_, rate) = self.rates.iter().find(|(name, _)| value["name"] == *name)?;
-        let ratio = value["value"].as_f64()? / (rate * sample["seconds"].as_f64()?);
+        let ratio = value["value"].as_f64()? / (rate * value["enabled_seconds"].as_f64()?);
         Some(ratio.max(1.0 / ratio))
     }
 
@@ -129,12 +129,10 @@ impl Watcher {
             let has_number = ["STATUS_MEASURED", "STATUS_SCALED", "STATUS_MIXES_PASSES"]
                 .iter()
                 .any(|status| value["status"] == *status);
-            assert_eq!((value.get("value").is_some(), value["reason"] == ""), (has_number, has_number), "{sample}");
-            // However busy the machine is, a window whose length is not sure is dropped.
-            assert!(
-                self.error(sample, value).is_none_or(|factor| factor < 1.1),
-                "a wrong value was published: {sample}"
-            );
+            assert_eq!(value.get("value").is_some(), has_number, "{sample}");
+            assert!(value["reason"] != "" || (has_number && value["at_least"] == false), "{sample}");
+            // However busy the machine is, a window's cycles tell its length.
+            assert!(self.error(value).is_none_or(|factor| factor < 1.1), "a wrong value was published: {sample}");
         }
     }
 }

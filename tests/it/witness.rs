@@ -1,5 +1,4 @@
-//! Windows that cannot be trusted: those of slow calls, and those that a profiler has disturbed unseen. The watcher
-//! fails on any wrong value.
+//! Windows of slow calls, and windows that a profiler has disturbed unseen. The watcher fails on any wrong value.
 
 use rocpmc_double::{Fault, When};
 
@@ -9,21 +8,36 @@ use crate::support::Sandbox;
 const SAMPLE: &str = "rocprofiler_sample_device_counting_service";
 
 #[test]
-fn a_slow_read_costs_its_window_and_publishes_nothing_wrong() {
-    let slow =
+fn slow_reads_keep_their_counts() {
+    let some =
         |install: rocpmc_double::Install, nth| install.fault_when(SAMPLE, When::default().nth(nth), Fault::Slow(80));
-    let sandbox = Sandbox::sampling(&[3, 6, 9].into_iter().fold(mi300x(1), slow));
-    let watcher = sandbox.watch("SQ_WAVES");
-    watcher.until_status(0, "SQ_WAVES", "FAILED", "took so long");
-    watcher.until("the slow calls are over", |sample| sample["sequence"] == 12);
-    watcher.until_right(0, "SQ_WAVES");
+    for install in [[1, 3, 4].into_iter().fold(mi300x(1), some), mi300x(1).fault(SAMPLE, Fault::Slow(25))] {
+        let sandbox = Sandbox::sampling(&install);
+        let watcher = sandbox.watch("SQ_WAVES");
+        for _ in 0..6 {
+            let sample = watcher.until("there is a sample", |_| true);
+            assert_eq!(value(&sample, "SQ_WAVES")["reason"], "", "{sample}");
+        }
+        watcher.until_right(0, "SQ_WAVES");
+    }
 }
 
 #[test]
-fn reads_that_are_all_slow_do_not_come_to_pass_for_quick() {
-    let sandbox = Sandbox::sampling(&mi300x(1).fault(SAMPLE, Fault::Slow(25)));
-    let watcher = sandbox.watch("SQ_WAVES");
-    (0..5).for_each(|_| drop(watcher.until_status(0, "SQ_WAVES", "FAILED", "took so long")));
+fn doctor_does_not_fail_on_a_slow_window() {
+    let sandbox = Sandbox::sampling(&mi300x(1).fault(SAMPLE, Fault::Slow(80)));
+    sandbox.run("doctor").prints("2 values measured on 1 GPU");
+}
+
+#[test]
+fn stat_says_at_least_and_why_when_a_window_is_lost() {
+    let sandbox = Sandbox::new();
+    let phase = |length, fault| format!("[[phase]]\nlength = '{length}'\nbusy = 1\n{fault}\n");
+    let phases = [phase("500ms", ""), phase("200ms", "fault = 'held'"), phase("1h", "")];
+    sandbox.write("load.toml", format!("version = 1\n{}", phases.concat()));
+    let table = sandbox.run("stat --mock mi300x --mock-load load.toml SQ_WAVES l2_hit_rate -- sleep 1.2").succeeds();
+    let row = |name| table.stdout.lines().find(|line| line.contains(name)).unwrap();
+    assert!(row("SQ_WAVES").contains('≥') && row("SQ_WAVES").contains("is held"), "{}", table.stdout);
+    assert!(!row("l2_hit_rate").contains('≥') && row("l2_hit_rate").contains("is held"), "{}", table.stdout);
 }
 
 #[test]
@@ -34,20 +48,21 @@ fn a_start_that_is_always_slow_still_gives_right_values() {
 }
 
 #[test]
-fn a_profiler_whose_maps_nobody_can_read_leads_to_no_wrong_value() {
+fn a_profiler_whose_maps_nobody_can_read_is_noticed_and_left_its_card() {
     let sandbox = Sandbox::sampling(&mi300x(2));
-    let watcher = sandbox.watch("SQ_WAVES");
-    for _ in 0..3 {
-        (0..5).for_each(|_| drop(watcher.until_right(0, "SQ_WAVES")));
-        sandbox.machine().set_rival(0, true).unwrap();
+    let mut watcher = sandbox.watch("SQ_WAVES");
+    watcher.until_right(0, "SQ_WAVES");
+    // Until a window is impossible, nothing tells the profiler from a slow clock.
+    let rates = std::mem::take(&mut watcher.rates);
+    sandbox.machine().set_rival(0, true).unwrap();
+    for _ in 0..5 {
         watcher.until_status(0, "SQ_WAVES", "FAILED", "another profiler may be using the counters");
-        for _ in 0..5 {
-            let sample = watcher.until("GPU 0 has a sample", |sample| sample["agent"] == 0);
-            assert!(value(&sample, "SQ_WAVES").get("value").is_none(), "{sample}");
-        }
-        watcher.until_right(1, "SQ_WAVES");
-        sandbox.machine().set_rival(0, false).unwrap();
     }
+    watcher.until("GPU 1 is sampled", |sample| sample["agent"] == 1 && value(sample, "SQ_WAVES")["reason"] == "");
+    sandbox.machine().set_rival(0, false).unwrap();
+    watcher.until("the suspicion is over", |sample| sample["agent"] == 0 && value(sample, "SQ_WAVES")["reason"] == "");
+    watcher.rates = rates;
+    watcher.until_right(0, "SQ_WAVES");
 }
 
 #[test]

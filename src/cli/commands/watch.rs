@@ -18,9 +18,9 @@ use crate::cli::watch_args::{WatchArgs, Watching};
 /// With more values than this, each gets a line of its own.
 const MAX_COLUMNS: usize = 10;
 const MIN_COLUMN_WIDTH: usize = values::WIDEST_ESTIMATE;
-const CSV_HEADER: [&str; 14] = [
+const CSV_HEADER: [&str; 15] = [
     "end_time", "seconds", "sequence", "agent", "uuid", "mock", "name", "position", "value", "unit", "status",
-    "coverage", "lost", "error",
+    "coverage", "lost", "error", "at_least",
 ];
 
 #[derive(clap::Args)]
@@ -97,8 +97,8 @@ async fn print_all(mut watching: Watching, format: Format, wanted: Option<u32>) 
     }
 }
 
-/// Gives each reason for a missing value once.
-fn explain(sample: &v1::WatchResponse, told: &mut HashSet<String>) {
+/// Gives each reason for a missing or incomplete value once.
+fn explain(sample: &v1::WatchResponse, told: &mut HashSet<(bool, String)>) {
     if sample.lost > 0 {
         output::warn(&[format!(
             "{} lost, because the output was not read in time",
@@ -108,15 +108,16 @@ fn explain(sample: &v1::WatchResponse, told: &mut HashSet<String>) {
     for value in
         sample.values.iter().filter(|value| !value.reason.is_empty() && value.status() != v1::Status::Undefined)
     {
-        if told.insert(value.reason.clone()) {
-            let what = if sample.gap.is_empty() { &value.name } else { "every value" };
-            output::warn(&[format!(
-                "GPU {}: {what} is missing ({}): {}",
-                sample.agent,
-                values::status_word(value.status()),
-                value.reason
-            )]);
+        let has_value = value.value.is_some();
+        if !told.insert((has_value, value.reason.clone())) {
+            continue;
         }
+        let what = match (has_value, sample.gap.is_empty()) {
+            (true, _) => format!("{} covers only a part of the interval", value.name),
+            (false, true) => format!("{} is missing ({})", value.name, values::status_word(value.status())),
+            (false, false) => format!("every value is missing ({})", values::status_word(value.status())),
+        };
+        output::warn(&[format!("GPU {}: {what}: {}", sample.agent, value.reason)]);
     }
 }
 
@@ -128,7 +129,7 @@ fn text(sample: &v1::WatchResponse, format: Format, table: &mut Table) -> String
     }
 }
 
-fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 14]> {
+fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 15]> {
     let row = |position: String, number: Option<f64>, error: Option<f64>| {
         let status = if number.is_none() && value.value.is_some() { v1::Status::Undefined } else { value.status() };
         [
@@ -146,6 +147,7 @@ fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 14]> 
             value.coverage.to_string(),
             sample.lost.to_string(),
             render::joined(error, ""),
+            value.at_least.to_string(),
         ]
     };
     [row(String::new(), value.value, value.error)]
@@ -186,6 +188,7 @@ impl Table {
                         value: part.value,
                         error: part.error,
                         status,
+                        at_least: value.at_least,
                         unit: value.unit.clone(),
                         ..Default::default()
                     });

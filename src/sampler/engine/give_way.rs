@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::device::profilers::Scanner;
+use crate::sampler::window_check::DISTURBED;
 use crate::sampler::{Cause, Gap};
 
 /// A little longer than the usual window, whose own scan then makes this one needless.
@@ -27,6 +28,16 @@ impl Engine {
     pub(super) fn follow_script(&mut self) {
         self.scripted = if self.sampled_gpus.is_empty() { Default::default() } else { self.backend.scripted_holds() };
         if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.scripted.cards)) {
+            self.end_worker();
+        }
+    }
+
+    /// Leaves the cards whose windows no clock could give, until their pause is over.
+    pub(super) fn leave_disturbed_cards(&mut self, now: Duration) {
+        let paused = self.sampled_gpus.values().filter(|sampled| sampled.window_check.is_paused(now));
+        self.disturbed = paused.map(|sampled| sampled.agent.card().into()).collect();
+        if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.disturbed)) {
+            tracing::warn!(cards = ?self.disturbed, "sampling pauses: {DISTURBED}");
             self.end_worker();
         }
     }
@@ -63,7 +74,9 @@ impl Engine {
         if self.scripted.cards.contains(card) {
             return Some(Gap::new(Cause::Held, "the GPU is held, as its mock load says"));
         }
-        let profiler = self.scanner.profilers().find(|profiler| profiler.cards.contains(card))?;
+        let Some(profiler) = self.scanner.profilers().find(|profiler| profiler.cards.contains(card)) else {
+            return self.disturbed.contains(card).then(|| Gap::new(Cause::Failed, DISTURBED));
+        };
         let reason = format!("a profiler that took no hold is using the GPU (pid {})", profiler.pid);
         Some(Gap::new(Cause::Held, reason))
     }

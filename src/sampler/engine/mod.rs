@@ -54,6 +54,8 @@ pub struct Engine {
     pub(super) interrupter: Interrupter,
     scanner: Scanner,
     scripted: ScriptedHolds,
+    /// The cards that are left alone for a while, because their windows show a profiler that no scan has found.
+    disturbed: BTreeSet<String>,
     /// `None` while no real GPU has a subscriber.
     next_scan: Option<Duration>,
     sampled_gpus: BTreeMap<u32, SampledGpu>,
@@ -95,6 +97,7 @@ impl Engine {
             interrupter: Interrupter::default(),
             scanner: Scanner::default(),
             scripted: ScriptedHolds::default(),
+            disturbed: BTreeSet::new(),
             next_scan: None,
             sampled_gpus: BTreeMap::new(),
             idle_checks: BTreeMap::new(),
@@ -119,7 +122,7 @@ impl Engine {
             });
             plans.push(sampled.merged(Some(watch), &mut self.plan_cache));
         }
-        let passes = plans.iter().map(|(_, passes)| passes.len()).max().unwrap_or(0);
+        let passes = plans.iter().map(|(_, plan)| plan.passes.len()).max().unwrap_or(0);
         let shortest = rotation::shortest_interval(passes, self.sampled_gpus.len());
         let outcome = if subscriber.stretch || subscriber.interval >= shortest {
             Ok(subscriber.interval.max(shortest))
@@ -195,6 +198,7 @@ impl Engine {
     /// Does what is due, and returns when more will be; `None` if there is nothing to do.
     pub fn step(&mut self) -> Option<Duration> {
         self.follow_script();
+        self.leave_disturbed_cards((self.clock)());
         self.supervise();
         match self.turn().and_then(|()| self.check_worker()) {
             Ok(()) => {}
@@ -202,6 +206,7 @@ impl Engine {
             Err(failure) => self.fail(&failure),
         }
         let now = (self.clock)();
+        self.leave_disturbed_cards(now);
         let mut next = earliest(self.next_scan, self.scripted.until);
         if let Some(worker) = &self.worker {
             next = earliest(next, Some(worker.next_check));

@@ -141,7 +141,12 @@ impl JobValue {
             self.reason.clear();
         }
         self.totals = Some(totals);
-        self.seconds += length.as_secs_f64();
+        if let Some(why) = &value.caveat
+            && self.value.is_some()
+        {
+            self.reason = why.to_string();
+        }
+        self.seconds += value.enabled.as_secs_f64();
         self.errors.get_or_insert_with(ErrorEstimate::new).add(value, contribution, length);
         if let Some(rate) = value.outcome.number()
             && contribution.is_rate()
