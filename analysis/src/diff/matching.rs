@@ -6,11 +6,10 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
-
 use super::Side;
-use super::launches::{self, Dispatch, Launches, Portion};
+use super::launches::{self, Launches, Portion};
 use crate::recording::{Kernel, Run, Shape};
+use crate::report::launches::Dispatch;
 
 /// Weights that are closer than this share differ only by rounding.
 const ROUNDING: f64 = 1e-9;
@@ -62,7 +61,7 @@ impl Match {
     }
 
     fn of(base: Launches, new: Launches) -> Self {
-        if base.shape == new.shape { Self::alike(vec![base], vec![new]) } else { Self::reshaped(vec![base], vec![new]) }
+        if base.key == new.key { Self::alike(vec![base], vec![new]) } else { Self::reshaped(vec![base], vec![new]) }
     }
 
     /// How many dispatches of the base each new one stands for.
@@ -121,7 +120,7 @@ impl Matching {
         let mut factors: HashMap<Shape, f64> = HashMap::new();
         for one in &self.matches {
             let (own, factor) = (if side == Side::Base { &one.base } else { &one.new }, one.factor());
-            factors.extend(own.iter().map(|launches| (launches.shape, factor)));
+            factors.extend(own.iter().map(|launches| (launches.key, factor)));
         }
         let first: HashSet<(usize, u32)> = first.iter().map(|dispatch| (dispatch.rank, dispatch.number)).collect();
         let mut restated = Vec::new();
@@ -139,31 +138,35 @@ impl Matching {
 
 fn match_shapes(base: Vec<Launches>, new: Vec<Launches>) -> (Vec<Match>, Scope) {
     let in_order = |base: Vec<Launches>, new: Vec<Launches>| base.into_iter().zip(new).map(|(a, b)| Match::of(a, b));
-    let shapes = |side: &[Launches]| side.iter().map(|launches| launches.shape).collect::<HashSet<_>>();
+    let shapes = |side: &[Launches]| side.iter().map(|launches| launches.key).collect::<HashSet<_>>();
     let counts = |side: &[Launches]| side.iter().map(|launches| launches.dispatches().round()).collect::<Vec<_>>();
     // If every grid was halved, a shape that both sides have is not the same work.
     if counts(&base) == counts(&new) && shapes(&base) != shapes(&new) {
         return (in_order(base, new).collect(), Scope::default());
     }
 
-    let mut unmatched: IndexMap<Shape, Launches> = new.into_iter().map(|launches| (launches.shape, launches)).collect();
+    // The places are those among all shapes of a side, for the shapes that the other side lacks.
+    let places_of_rest = |own: &[Launches], other: HashSet<Shape>| {
+        Vec::from_iter((0..own.len()).filter(|place| !other.contains(&own[*place].key)))
+    };
+    let rests_line_up = places_of_rest(&base, shapes(&new)) == places_of_rest(&new, shapes(&base));
+    let order_of_new: Vec<Shape> = new.iter().map(|launches| launches.key).collect();
+    let mut unmatched: HashMap<Shape, Launches> = new.into_iter().map(|launches| (launches.key, launches)).collect();
     let (mut matches, mut base_rest) = (Vec::new(), Vec::new());
     for launches in base {
-        match unmatched.swap_remove(&launches.shape) {
+        match unmatched.remove(&launches.key) {
             Some(same) => matches.push(Match::of(launches, same)),
             None => base_rest.push(launches),
         }
     }
-    let mut new_rest: Vec<Launches> = unmatched.into_values().collect();
-    new_rest.sort_by_key(|launches| launches.place);
+    let new_rest: Vec<Launches> = order_of_new.iter().filter_map(|shape| unmatched.remove(shape)).collect();
 
-    let places = |side: &[Launches]| side.iter().map(|launches| launches.place).collect::<Vec<_>>();
-    let is_unknown = |side: &[Launches]| matches!(side, [only] if only.shape.grid().is_none());
+    let is_unknown = |side: &[Launches]| matches!(side, [only] if only.key.grid().is_none());
     let has_both = !base_rest.is_empty() && !new_rest.is_empty();
     let mut scope = Scope::default();
     if has_both && (is_unknown(&base_rest) || is_unknown(&new_rest)) {
         matches.push(Match::alike(base_rest, new_rest));
-    } else if has_both && places(&base_rest) == places(&new_rest) {
+    } else if has_both && rests_line_up {
         matches.extend(in_order(base_rest, new_rest));
     } else if has_both {
         matches.push(Match::reshaped(base_rest, new_rest));

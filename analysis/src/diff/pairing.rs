@@ -65,7 +65,7 @@ pub(super) fn candidates<'a>(reporter: &'a Reporter) -> Vec<Candidate<'a>> {
     let mut all = Vec::new();
     for (position, entry) in reporter.entries.iter().enumerate() {
         let (id, kernels) = (entry.members[0].id, entry.kernels());
-        let shape = launches::of(kernels.iter().map(AsRef::as_ref)).first().and_then(launches::Alike::shape);
+        let shape = launches::main_shape(kernels.iter().map(AsRef::as_ref));
         let runs = kernels[0].by_pass().next().unwrap_or_default();
         all.push(Ordered {
             candidate: Candidate { position, name: &id.name, shape },

@@ -76,9 +76,8 @@ pub(super) fn mean_time(shapes: &[Launches]) -> Mean {
 }
 
 fn mean_time_of_shape(launches: &Launches) -> Mean {
-    let timed = || launches.recorded.iter().filter(|dispatch| !dispatch.seconds.is_nan());
-    let weight: f64 = timed().map(|dispatch| dispatch.weight).sum();
-    let value = timed().map(|dispatch| dispatch.weight * dispatch.seconds).sum::<f64>() / weight;
+    let (timed, weight) = (|| launches.timed(), launches.timed_dispatches());
+    let value = launches.mean_seconds().unwrap_or(f64::NAN);
     let mut mean = Mean { value, dispatches: launches.dispatches(), variance: None };
     if timed().count() > 1 {
         // Dispatches that stand for unequal numbers of others say as much as fewer equal ones.

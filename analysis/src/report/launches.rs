@@ -1,98 +1,114 @@
-//! An entry's dispatches, sorted by how they were launched.
+//! Groups a kernel's dispatches by how they were launched, and gives each group its time.
+
+use std::hash::Hash;
 
 use indexmap::IndexMap;
-
-use crate::recording::{Kernel, Launch, Shape};
 use rocpmc_core::measure::Variance;
 
-/// The dispatches that have the same grid, workgroup, registers, LDS and scratch.
-#[derive(Default)]
-pub(crate) struct Alike {
-    launch: Launch,
-    /// The duration of each that was recorded and timed.
-    pub nanoseconds: Vec<f64>,
-    /// How many dispatches there were, and how many of those the recorded ones without a duration stand for.
-    pub dispatches: f64,
-    pub untimed: f64,
-    /// With an estimate for those. NaN if no dispatch of any launch was timed.
-    pub total_nanoseconds: f64,
-    /// Of the entry's time, or of its dispatches if they were not timed.
-    pub share: f64,
+use crate::recording::{Kernel, Launch, Shape};
+
+/// A dispatch of the pass that gives its kernel's time.
+#[derive(Clone, Copy)]
+pub(crate) struct Dispatch {
+    /// The position of its kernel among those that were grouped.
+    pub rank: usize,
+    pub number: u32,
+    /// The time is NaN if the dispatch was not timed.
+    pub seconds: f64,
+    /// How many dispatches it stands for, itself included.
+    pub weight: f64,
 }
 
-/// Those of the pass that gives each kernel's time, with the largest share first.
-pub(crate) fn of<'a>(kernels: impl Iterator<Item = &'a Kernel>) -> Vec<Alike> {
-    let mut all: IndexMap<Launch, Alike> = IndexMap::new();
-    for run in kernels.flat_map(Kernel::timing_runs) {
-        let mut recorded = run.nanoseconds().zip(run.weights());
-        // Launches mostly repeat, so they are looked up once for each stretch.
-        for stretch in run.launch_of.chunk_by(|a, b| a == b) {
-            let launch = run.launches[stretch[0] as usize];
-            let alike = all.entry(launch).or_insert_with(|| Alike { launch, ..Alike::default() });
-            for (nanoseconds, weight) in recorded.by_ref().take(stretch.len()) {
-                alike.dispatches += weight;
-                if nanoseconds.is_nan() {
-                    alike.untimed += weight;
-                } else {
-                    alike.nanoseconds.push(nanoseconds);
-                    alike.total_nanoseconds += weight * nanoseconds;
-                }
+/// The dispatches whose launches have one key, rank after rank.
+pub(crate) struct Group<Key> {
+    pub key: Key,
+    pub recorded: Vec<Dispatch>,
+}
+
+/// Groups the dispatches of `kernels` by what `key_of` makes of their launches, in the order of their first appearance.
+pub(crate) fn group_by<'a, Key: Hash + Eq>(
+    kernels: impl IntoIterator<Item = &'a Kernel>,
+    key_of: impl Fn(&Launch) -> Key,
+) -> Vec<Group<Key>> {
+    let mut groups: IndexMap<Key, Vec<Dispatch>> = IndexMap::new();
+    for (rank, kernel) in kernels.into_iter().enumerate() {
+        for run in kernel.timing_runs() {
+            let times = run.nanoseconds().zip(run.weights()).zip(&run.numbers);
+            let mut recorded = times.map(|((nanoseconds, weight), &number)| Dispatch {
+                rank,
+                number,
+                seconds: nanoseconds / 1e9,
+                weight,
+            });
+            // Launches mostly repeat, so they are looked up once for each stretch.
+            for stretch in run.launch_of.chunk_by(|a, b| a == b) {
+                let group = groups.entry(key_of(&run.launches[stretch[0] as usize])).or_default();
+                group.extend(recorded.by_ref().take(stretch.len()));
             }
         }
     }
-    let mut all: Vec<Alike> = all.into_values().collect();
-    estimate_untimed(&mut all);
-    let time: f64 = all.iter().map(|alike| alike.total_nanoseconds).sum();
-    let dispatches: f64 = all.iter().map(|alike| alike.dispatches).sum();
-    for alike in &mut all {
-        alike.share = if time > 0.0 { alike.total_nanoseconds / time } else { alike.dispatches / dispatches };
-    }
-    all.sort_by(|a, b| b.share.total_cmp(&a.share));
-    all
+    groups.into_iter().map(|(key, recorded)| Group { key, recorded }).collect()
 }
 
-/// An untimed dispatch is taken to last as long as the others of its launch. If none of those was timed, it takes as
-/// long for each work item as the kernel's other launches.
-fn estimate_untimed(all: &mut [Alike]) {
-    let nanoseconds: f64 = all.iter().map(|alike| alike.total_nanoseconds).sum();
-    let items: f64 = all.iter().map(|alike| alike.timed() * alike.work_items()).sum();
-    for alike in all.iter_mut().filter(|alike| alike.untimed > 0.0) {
-        let each = if alike.nanoseconds.is_empty() {
-            alike.work_items() * nanoseconds / items
-        } else {
-            alike.total_nanoseconds / alike.timed()
-        };
-        alike.total_nanoseconds += alike.untimed * each;
+impl<Key> Group<Key> {
+    /// Counts the dispatches that the recorded ones stand for.
+    pub(crate) fn dispatches(&self) -> f64 {
+        self.recorded.iter().map(|dispatch| dispatch.weight).sum()
+    }
+
+    pub(crate) fn timed(&self) -> impl Iterator<Item = &Dispatch> {
+        self.recorded.iter().filter(|dispatch| !dispatch.seconds.is_nan())
+    }
+
+    /// Counts the dispatches that the timed ones stand for.
+    pub(crate) fn timed_dispatches(&self) -> f64 {
+        self.timed().map(|dispatch| dispatch.weight).sum()
+    }
+
+    fn timed_seconds(&self) -> f64 {
+        self.timed().map(|dispatch| dispatch.weight * dispatch.seconds).sum()
+    }
+
+    /// Returns the time of the average dispatch, if any was timed.
+    pub(crate) fn mean_seconds(&self) -> Option<f64> {
+        Some(self.timed_seconds() / self.timed_dispatches()).filter(|mean| !mean.is_nan())
     }
 }
 
-/// The time of these kernels together, which are of one name. `None` if no dispatch was timed.
+/// Groups dispatches by their whole launch, and gives each group the seconds of its average dispatch. A group with no
+/// timed dispatch takes as long for each work item as the others. If no group has one, the seconds are NaN.
+fn with_mean_seconds<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> Vec<(Group<Launch>, f64)> {
+    let groups = group_by(kernels, |launch| *launch);
+    let work_items = |group: &Group<Launch>| Shape::of(&group.key).grid().unwrap_or(1.0).max(1.0);
+    let seconds: f64 = groups.iter().map(Group::timed_seconds).sum();
+    let items: f64 = groups.iter().map(|group| group.timed_dispatches() * work_items(group)).sum();
+    let with_mean = |group: Group<Launch>| {
+        let mean = group.mean_seconds().unwrap_or(work_items(&group) * seconds / items);
+        (group, mean)
+    };
+    groups.into_iter().map(with_mean).collect()
+}
+
+/// Returns the time of these kernels together, which have one name, unless no dispatch was timed.
 pub(crate) fn seconds<'a>(kernels: impl Iterator<Item = &'a Kernel> + Clone) -> Option<f64> {
     let exact: Option<f64> = kernels.clone().map(Kernel::exact_seconds).sum();
-    let seconds = exact.unwrap_or_else(|| of(kernels).iter().map(|alike| alike.total_nanoseconds).sum::<f64>() / 1e9);
-    if seconds.is_nan() { None } else { Some(seconds) }
+    let estimate = || with_mean_seconds(kernels).iter().map(|(group, mean)| group.dispatches() * mean).sum();
+    Some(exact.unwrap_or_else(estimate)).filter(|seconds| !seconds.is_nan())
 }
 
-impl Alike {
-    fn timed(&self) -> f64 {
-        self.dispatches - self.untimed
-    }
+/// Returns the variance, in seconds squared, that the untimed dispatches add to [`seconds`].
+pub(crate) fn variance_of_untimed<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> Variance {
+    let of_group = |(group, mean): (Group<Launch>, f64)| {
+        let times: Vec<f64> = group.timed().map(|dispatch| dispatch.seconds).collect();
+        let (seen, untimed) = (times.len().max(1) as f64, group.dispatches() - group.timed_dispatches());
+        Variance::among(&times).unwrap_or(Variance::presumed(mean, seen)).times(untimed + untimed.powi(2) / seen)
+    };
+    with_mean_seconds(kernels).into_iter().map(of_group).sum()
+}
 
-    /// Returns the size of its grid, or one if that is not known.
-    fn work_items(&self) -> f64 {
-        Shape::of(&self.launch).grid().unwrap_or(1.0).max(1.0)
-    }
-
-    /// The variance that the untimed dispatches give `total_nanoseconds`. With no scatter to go by, each is taken to be
-    /// off by as much as it lasts.
-    pub(crate) fn doubt_of_untimed(&self) -> Variance {
-        let presumed = Variance::known((self.total_nanoseconds / self.dispatches).powi(2));
-        let of_one = Variance::among(&self.nanoseconds).unwrap_or(presumed);
-        of_one.times(self.untimed + self.untimed.powi(2) / self.nanoseconds.len().max(1) as f64)
-    }
-
-    /// The sizes of its grid and its workgroup, if they are known.
-    pub(crate) fn shape(&self) -> Option<Shape> {
-        Some(Shape::of(&self.launch)).filter(|shape| shape.grid().is_some())
-    }
+/// Returns the shape of the launch that takes the most time, or that has the most dispatches if none was timed.
+pub(crate) fn main_shape<'a>(kernels: impl IntoIterator<Item = &'a Kernel>) -> Option<Shape> {
+    let weight = |(group, mean): &(Group<Launch>, f64)| group.dispatches() * if mean.is_nan() { 1.0 } else { *mean };
+    let (main, _) = with_mean_seconds(kernels).into_iter().rev().max_by(|a, b| weight(a).total_cmp(&weight(b)))?;
+    Some(Shape::of(&main.key)).filter(|shape| shape.grid().is_some())
 }

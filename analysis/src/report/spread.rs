@@ -1,5 +1,6 @@
 //! The median of some numbers, with the least and the most.
 
+use rocpmc_core::measure::quantile;
 use serde::Serialize;
 
 /// A spread sums up some numbers, such as one value as each rank has it.
@@ -12,10 +13,8 @@ pub struct Spread {
 
 impl Spread {
     /// Sums up `numbers`, which may be in any order. It returns `None` if there are none.
-    pub(crate) fn of(mut numbers: Vec<f64>) -> Option<Self> {
-        numbers.sort_by(f64::total_cmp);
-        let (least, most) = (*numbers.first()?, *numbers.last()?);
-        let median = f64::midpoint(numbers[(numbers.len() - 1) / 2], numbers[numbers.len() / 2]);
-        Some(Self { least, median, most })
+    pub(crate) fn of(numbers: Vec<f64>) -> Option<Self> {
+        let [least, median, most] = [0.0, 0.5, 1.0].map(|share| quantile(numbers.iter().copied(), share));
+        Some(Self { least: least?, median: median?, most: most? })
     }
 }

@@ -3,14 +3,14 @@
 //! Every dispatch has a size, such as its waves or its duration. What a group missed is taken to have counted at the
 //! same rate per size as what it saw. A dispatch that stands for others is a unit of their size together.
 
-use super::launches::{self, Alike};
+use super::launches;
 use crate::recording::{Kernel, Run};
-use rocpmc_core::measure::{RatioEstimator, Sizes, Variance};
+use rocpmc_core::measure::{RatioEstimator, Sizes, Variance, weighted_quantile};
 use rocpmc_core::metrics::GRID_SIZE;
 
 /// With fewer dispatches, a size may fit their counts by chance.
 const ENOUGH_TO_COMPARE: usize = 4;
-/// Until [`ENOUGH_TO_COMPARE`] more than one are seen, a ratio is taken to vary by up to this share of itself.
+/// While few dispatches are seen, a ratio is taken to vary by up to this share of itself.
 const PRESUMED_SCATTER_OF_RATIO: f64 = 1.0 / 3.0;
 /// The times of dispatches that do the same work are mostly within this factor of each other.
 const JITTER: f64 = 1.2;
@@ -39,7 +39,7 @@ pub(crate) struct Scaling<'a> {
     sizes: Vec<f64>,
     all: Sizes,
     /// The variance of the sum of `all`, if not every dispatch of the pass was counted.
-    doubt_of_all: Variance,
+    variance_of_all: Variance,
     /// What the run's weighted sums are multiplied by.
     pub of_totals: f64,
     /// The mean size of all dispatches, over that of the run's.
@@ -82,10 +82,8 @@ impl Turns {
 
 /// Times differ even for the same work, and a first dispatch may be far slower, so the quartiles have to be apart.
 fn is_more_than_jitter(times: &[f64]) -> bool {
-    let mut times = times.to_vec();
-    times.sort_by(f64::total_cmp);
-    let quarter = times.len() / 4;
-    quarter > 0 && times[times.len() - 1 - quarter] > JITTER * times[quarter]
+    let [lower, upper] = [0.25, 0.75].map(|share| weighted_quantile(times.iter().map(|time| (*time, 1.0)), share));
+    times.len() >= ENOUGH_TO_COMPARE && upper > lower.map(|lower| JITTER * lower)
 }
 
 impl Size {
@@ -110,10 +108,10 @@ impl<'a> Scaling<'a> {
         for (size, weight) in sizes_in_whole.iter().zip(whole.weights()) {
             all.add(size * weight);
         }
-        let doubt_of_all = doubt_of_total(whole, sizes_in_whole);
+        let variance_of_all = variance_of_total(whole, sizes_in_whole);
         let of_totals = all.sum / run.total(sizes.iter().copied());
         let of_means = of_totals * run.stands_for() / whole.stands_for();
-        Self { run, sizes, all, doubt_of_all, of_totals, of_means }
+        Self { run, sizes, all, variance_of_all, of_totals, of_means }
     }
 
     /// How badly the sizes foretell these counts, as the squared share by which their total may be off.
@@ -129,10 +127,10 @@ impl<'a> Scaling<'a> {
         let leverage = seen.sizes().leverage(self.all) + leverage_within_turns(self.run, &self.sizes);
         let of_rate = seen.scatter(&[1.0]);
         // The effects of a ratio add up to nothing, so a single dispatch would seem to give it exactly.
-        let unproven = (1.0 - (seen.sizes().effective_count() - 1.0) / ENOUGH_TO_COMPARE as f64).max(0.0);
-        let presumed = (value * PRESUMED_SCATTER_OF_RATIO * unproven / self.all.sum).powi(2);
-        let of_rate = Variance { value: of_rate.value.max(presumed), ..of_rate };
-        [of_rate.times(leverage), self.doubt_of_all.times(seen.rate(&[1.0]).powi(2))].into_iter().sum()
+        let presumed =
+            Variance::presumed(value * PRESUMED_SCATTER_OF_RATIO / self.all.sum, seen.sizes().effective_count());
+        let of_rate = Variance { value: of_rate.value.max(presumed.value), ..of_rate };
+        [of_rate.times(leverage), self.variance_of_all.times(seen.rate(&[1.0]).powi(2))].into_iter().sum()
     }
 }
 
@@ -157,17 +155,17 @@ pub(crate) fn error_of_seconds(kernels: &[&Kernel]) -> Option<f64> {
         let timed: Vec<usize> = (0..whole.len()).filter(|row| !whole.ends[*row].is_nan()).collect();
         if !timed.is_empty() {
             let timed = whole.only(&timed);
-            variances.push(doubt_of_total(&timed, &Size::Duration.of(&timed)?));
+            variances.push(variance_of_total(&timed, &Size::Duration.of(&timed)?));
         }
     }
     if kernels.iter().any(|kernel| kernel.exact_seconds().is_none()) {
-        variances.extend(launches::of(kernels.iter().copied()).iter().map(Alike::doubt_of_untimed));
+        variances.push(launches::variance_of_untimed(kernels.iter().copied()).times(1e18));
     }
     if variances.is_empty() { None } else { Some(variances.into_iter().sum::<Variance>().error() / 1e9) }
 }
 
 /// The tallies give the work items of the dispatches that were not counted, but no other size.
-fn doubt_of_total(whole: &Run, sizes: &[f64]) -> Variance {
+fn variance_of_total(whole: &Run, sizes: &[f64]) -> Variance {
     let items = Size::WorkItems.of(whole).unwrap_or_else(|| vec![1.0; whole.len()]);
     estimator(whole, &items, sizes).scatter(&[1.0]).times(leverage_within_turns(whole, &items))
 }

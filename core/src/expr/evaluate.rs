@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use super::weighted::Weighted;
-use super::{Dimension, Expr, Function, Operator, Reduction};
+use super::{Dimension, Expr, Function, Operator, Reduction, quantile};
 
 /// Holds one number, or one per dispatch, or one per instance of a counter.
 #[derive(Clone, Debug, PartialEq)]
@@ -214,8 +214,8 @@ fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Numbers<'a>>
     match (function, second) {
         (Function::Avg, _) => Numbers::one(first.mean()),
         (Function::Sum, _) => Numbers::one(first.present().reduce(|a, b| a + b).unwrap_or(f64::NAN)),
-        (Function::Median, _) => Numbers::one(quantile(first, 0.5)),
-        (Function::Quantile, Some(share)) => Numbers::one(quantile(first, share.mean())),
+        (Function::Median, _) => Numbers::one(quantile(first.present(), 0.5).unwrap_or(f64::NAN)),
+        (Function::Quantile, Some(share)) => Numbers::one(quantile(first.present(), share.mean()).unwrap_or(f64::NAN)),
         (Function::Std, _) => {
             let (centre, count) = (first.mean(), first.present().count());
             let squares: f64 = first.present().map(|number| (number - centre).powi(2)).sum();
@@ -238,18 +238,6 @@ fn call<'a>(function: Function, mut arguments: impl Iterator<Item = Numbers<'a>>
         (Function::NoiseClamp, _) => first.map(|number| if number < 0.0 { 0.0 } else { number }),
         (Function::Concat | Function::Quantile | Function::Mod, _) => Numbers::MISSING,
     }
-}
-
-/// Interpolates linearly between the two nearest numbers.
-fn quantile(value: Numbers, share: f64) -> f64 {
-    let mut numbers = value.numbers.into_owned();
-    numbers.retain(|number| !number.is_nan());
-    if numbers.is_empty() || !(0.0..=1.0).contains(&share) {
-        return f64::NAN;
-    }
-    let rank = share * (numbers.len() - 1) as f64;
-    let (_, &mut below, above) = numbers.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    below + rank.fract() * (above.iter().copied().reduce(f64::min).unwrap_or(below) - below)
 }
 
 #[cfg(test)]

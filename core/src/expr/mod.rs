@@ -4,12 +4,14 @@
 mod algebra;
 mod evaluate;
 mod parse;
+mod quantiles;
 mod weighted;
 
 pub use evaluate::Numbers;
 pub(crate) use evaluate::{evaluate, evaluate_weighted};
 pub(crate) use parse::MAX_NAME_LENGTH;
 pub use parse::{MAX_NESTING, ParseError, parse};
+pub use quantiles::{quantile, weighted_quantile};
 use serde::{Deserialize, Serialize};
 
 /// A dimension is an axis along which a counter has several values.

@@ -1,6 +1,6 @@
 //! Functions over dispatches of which each stands for several.
 
-use super::Numbers;
+use super::{Numbers, weighted_quantile};
 
 struct Item {
     number: f64,
@@ -39,19 +39,7 @@ impl Weighted {
         if count < 2.0 { f64::NAN } else { (squares / self.weight() * count / (count - 1.0)).sqrt() }
     }
 
-    /// The least number that, with those below it, has this share of the weight.
-    pub(super) fn quantile(mut self, share: f64) -> f64 {
-        if !(0.0..=1.0).contains(&share) {
-            return f64::NAN;
-        }
-        self.0.sort_by(|a, b| a.number.total_cmp(&b.number));
-        let (wanted, mut so_far) = (share * self.weight(), 0.0);
-        for item in &self.0 {
-            so_far += item.weight;
-            if so_far >= wanted {
-                return item.number;
-            }
-        }
-        f64::NAN
+    pub(super) fn quantile(&self, share: f64) -> f64 {
+        weighted_quantile(self.0.iter().map(|item| (item.number, item.weight)), share).unwrap_or(f64::NAN)
     }
 }

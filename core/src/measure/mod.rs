@@ -26,6 +26,7 @@ pub use value::{Cause, Flag, Gap, Value};
 
 use crate::catalog::{BlockId, Catalog, CounterId, Fact, KnownDefect, Register};
 use crate::expr::Expr;
+pub use crate::expr::{quantile, weighted_quantile};
 use crate::metrics::DispatchField;
 
 /// A measure is a metric whose names are bound to the counters of one catalog.

@@ -45,7 +45,14 @@ impl Variance {
         Self { value, degrees: f64::INFINITY }
     }
 
-    /// That of one of `numbers` about their mean. `None` if there are fewer than two.
+    /// Returns the variance that is presumed of `number` while few units have been `seen`. The number is taken to be off
+    /// by all of itself after one unit, and by nothing after a few.
+    pub fn presumed(number: f64, seen: f64) -> Self {
+        let share = (1.0 - (seen - 1.0) / CONVINCING_DEGREES).clamp(0.0, 1.0);
+        Self::known((number * share).powi(2))
+    }
+
+    /// Returns the variance of one of `numbers` about their mean. `None` if there are fewer than two.
     pub fn among(numbers: &[f64]) -> Option<Self> {
         if numbers.len() < 2 {
             return None;
@@ -69,12 +76,12 @@ impl Variance {
 impl Sum for Variance {
     /// The degrees of freedom are Welch's and Satterthwaite's.
     fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
-        let (mut value, mut doubt) = (0.0, 0.0);
+        let (mut value, mut spread) = (0.0, 0.0);
         for term in terms.filter(|term| term.value > 0.0) {
             value += term.value;
-            doubt += term.value * term.value / term.degrees;
+            spread += term.value * term.value / term.degrees;
         }
-        Self { value, degrees: if doubt > 0.0 { value * value / doubt } else { f64::INFINITY } }
+        Self { value, degrees: if spread > 0.0 { value * value / spread } else { f64::INFINITY } }
     }
 }
 
@@ -182,13 +189,12 @@ impl RatioEstimator {
         }
         let degrees = (count - 1.0).max(0.0);
         let seen = if degrees > 1e-6 { squares.max(0.0) / self.sizes.sum * count / degrees } else { 0.0 };
-        let presumed = rate * self.unfamiliarity();
-        Variance { value: seen + presumed * presumed, degrees: degrees.max(CONVINCING_DEGREES) }
+        Variance { value: seen + Variance::presumed(rate, count).value, degrees: degrees.max(CONVINCING_DEGREES) }
     }
 
     /// Returns the share of itself by which a rate is presumed to vary: all of it after one unit, and none after a few.
     pub fn unfamiliarity(&self) -> f64 {
-        (1.0 - (self.sizes.effective_count() - 1.0) / CONVINCING_DEGREES).clamp(0.0, 1.0)
+        Variance::presumed(1.0, self.sizes.effective_count()).value.sqrt()
     }
 
     /// Returns the variance of the estimated total over `all` units, the seen ones among them.

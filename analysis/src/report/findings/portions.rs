@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::recording::{Kernel, Launch, Run};
+use crate::report::launches::{self, Group};
 use rocpmc_core::catalog::{Fact, Gpu};
+use rocpmc_core::measure::weighted_quantile;
 use rocpmc_core::metrics::{GRID_SIZE, WORKGROUP_SIZE};
 
 /// Dispatches of one rank that were launched much alike.
@@ -28,16 +30,10 @@ pub(crate) struct Time {
 pub(crate) fn of<'a>(member: usize, kernel: &'a Kernel, gpu: &Gpu) -> Vec<Portion<'a>> {
     let compute_units = gpu.fact(&Fact::ComputeUnits).unwrap_or(1.0);
     let class_of = |launch: &Launch| class_of(launch, compute_units);
-    let mut times: BTreeMap<Launch, Vec<Timed>> = BTreeMap::new();
-    for run in kernel.timing_runs() {
-        let timed: Vec<Timed> = run.nanoseconds().zip(run.weights()).map(Timed::new).collect();
-        for (class, rows) in run.rows_by(class_of) {
-            times.entry(class).or_default().extend(rows.into_iter().map(|row| timed[row]));
-        }
-    }
+    let mut groups = launches::group_by([kernel], class_of);
+    groups.sort_by_key(|group| group.key);
     let mut runs: BTreeMap<Launch, Vec<Run>> = BTreeMap::new();
-    let is_split = times.len() > 1;
-    if is_split {
+    if groups.len() > 1 {
         for run in &kernel.runs {
             for (class, rows) in run.rows_by(class_of) {
                 runs.entry(class).or_default().push(run.only(&rows));
@@ -45,9 +41,9 @@ pub(crate) fn of<'a>(member: usize, kernel: &'a Kernel, gpu: &Gpu) -> Vec<Portio
         }
     }
     let mut portions = Vec::new();
-    for (class, times) in times {
-        let own = runs.remove(&class).map_or(Cow::Borrowed(kernel), |runs| Cow::Owned(kernel.with_runs(runs)));
-        portions.push(Portion { member, kernel: own, time: Time::of(times) });
+    for group in groups {
+        let own = runs.remove(&group.key).map_or(Cow::Borrowed(kernel), |runs| Cow::Owned(kernel.with_runs(runs)));
+        portions.push(Portion { member, kernel: own, time: Time::of(&group) });
     }
     portions
 }
@@ -64,34 +60,10 @@ fn class_of(launch: &Launch, compute_units: f64) -> Launch {
     class
 }
 
-/// One recorded dispatch.
-#[derive(Clone, Copy)]
-struct Timed {
-    seconds: f64,
-    stands_for: f64,
-}
-
-impl Timed {
-    fn new((nanoseconds, stands_for): (f64, f64)) -> Self {
-        Self { seconds: nanoseconds / 1e9, stands_for }
-    }
-}
-
 impl Time {
-    fn of(mut all: Vec<Timed>) -> Self {
-        let dispatches = all.iter().map(|one| one.stands_for).sum();
-        all.retain(|one| !one.seconds.is_nan());
-        all.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let timed: f64 = all.iter().map(|one| one.stands_for).sum();
-        let total: f64 = all.iter().map(|one| one.seconds * one.stands_for).sum();
-        let mut so_far = 0.0;
-        for one in all {
-            so_far += one.seconds * one.stands_for;
-            if so_far > total / 2.0 {
-                return Self { dispatches, mean: Some(total / timed), typical: Some(one.seconds) };
-            }
-        }
-        Self { dispatches, mean: None, typical: None }
+    fn of(group: &Group<Launch>) -> Self {
+        let by_time = group.timed().map(|dispatch| (dispatch.seconds, dispatch.seconds * dispatch.weight));
+        Self { dispatches: group.dispatches(), mean: group.mean_seconds(), typical: weighted_quantile(by_time, 0.5) }
     }
 
     /// Returns the seconds of all its dispatches, or zero if they were not timed.
