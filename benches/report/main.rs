@@ -29,7 +29,7 @@ struct Cost {
 fn main() -> Fallible<()> {
     let arguments: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
     match &arguments[..] {
-        [] => scaling(),
+        [] => scaling().and_then(|()| missing_rows()),
         [word, recordings @ ..] if word == "findings" => {
             recordings.iter().try_for_each(|recording| findings::costs(Path::new(recording)))
         }
@@ -54,6 +54,32 @@ fn scaling() -> Fallible<()> {
             growth.unwrap_or_default()
         );
         smaller = Some(cost);
+    }
+    Ok(())
+}
+
+/// Times a long table that lacks a fifth of its rows, at two sizes and beside the whole table.
+fn missing_rows() -> Fallible<()> {
+    let names: Vec<String> = (0..16).map(|channel| format!("TCC_HIT[{channel}]")).collect();
+    let counters = names.iter().map(String::as_str).collect();
+    let (folder, mut chance) = (tempfile::tempdir()?, fastrand::Rng::with_seed(1));
+    let path = folder.path().join("1_counter_collection.csv");
+    let time = || Ok::<_, Box<dyn Error>>(median_of(3, report(&path).args(["--arch", "mi300x"]))?.seconds);
+    let mut smaller = None;
+    for dispatches in [20_000, 200_000] {
+        write_pass(&path, &counters, dispatches)?;
+        let whole = time()?;
+        let table = fs::read_to_string(&path)?;
+        let kept = table.split_inclusive('\n').enumerate().filter(|(line, _)| *line == 0 || chance.u8(..5) > 0);
+        fs::write(&path, kept.map(|(_, row)| row).collect::<String>())?;
+        let seconds = time()?;
+        let growth = smaller.map(|smaller| format!(", and {:.1} times the smaller one", seconds / smaller));
+        println!(
+            "{dispatches} dispatches without a fifth of their rows: {seconds:.2} s, {:.1} times the whole table{}",
+            seconds / whole,
+            growth.unwrap_or_default()
+        );
+        smaller = Some(seconds);
     }
     Ok(())
 }

@@ -29,6 +29,9 @@ pub struct QueryArgs {
     /// Only dispatches that were launched inside a ROCTx region whose message has a match
     #[arg(long, value_name = "REGEX")]
     region: Option<Regex>,
+    /// Add the processes up as ranks of one run, although their files do not show that they are
+    #[arg(long)]
+    as_ranks: bool,
 }
 
 fn range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
@@ -45,7 +48,7 @@ impl QueryArgs {
     pub fn query(self, names: &[String], library: &Library) -> Query {
         let (counters, selection) = self.selection.with_names(names, library);
         let per = self.per.map(|per| v1::Per::from(per).into());
-        let filter = Filter { dispatches: self.dispatches, region: self.region };
+        let filter = Filter { dispatches: self.dispatches, region: self.region, as_ranks: self.as_ranks };
         Query { selection, counters, per, filter, kernel: self.kernel, gpu: self.gpu, ..Query::default() }
     }
 }

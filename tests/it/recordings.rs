@@ -1,4 +1,4 @@
-//! The formats that `rocpmc report` reads, and how it tells passes from ranks.
+//! The formats that `rocpmc report` reads.
 
 use std::io::Write;
 
@@ -18,8 +18,8 @@ CREATE TABLE rocpd_metadata_X (tag, value);
 INSERT INTO rocpd_metadata_X VALUES ('schema_version', '3.0.3');
 CREATE TABLE rocpd_info_node_X (hostname);
 INSERT INTO rocpd_info_node_X VALUES ('h');
-CREATE TABLE rocpd_info_agent_X (id, type, logical_index, name, product_name, extdata);
-INSERT INTO rocpd_info_agent_X VALUES (7, 'GPU', 1, 'gfx942', 'A new one',
+CREATE TABLE rocpd_info_agent_X (id, type, logical_index, name, product_name, type_index, extdata);
+INSERT INTO rocpd_info_agent_X VALUES (7, 'GPU', 1, 'gfx942', 'A new one', 0,
     '{"cu_count": 100, "num_xcc": 8, "mem_banks": [{"width": 8192, "mem_clk_max": 1500}]}');
 CREATE TABLE rocpd_info_kernel_symbol_X
     (id, kernel_name, display_name, group_segment_size, arch_vgpr_count, accum_vgpr_count, sgpr_count);
@@ -28,13 +28,16 @@ CREATE TABLE rocpd_info_pmc_X (id, name, block, is_derived);
 INSERT INTO rocpd_info_pmc_X VALUES (10, 'TCC_HIT', 'TCC', 0), (11, 'TCC_MISS', 'TCC', 0), (12, 'TCC_REQ', 'TCC', 0);
 CREATE TABLE rocpd_kernel_dispatch_X (event_id, dispatch_id, start, "end", pid DEFAULT 9, agent_id DEFAULT 7,
     kernel_id DEFAULT 1, grid_size_x DEFAULT 8, grid_size_y DEFAULT 8, grid_size_z DEFAULT 1, workgroup_size_x DEFAULT 1,
-    workgroup_size_y DEFAULT 1, workgroup_size_z DEFAULT 1, group_segment_size DEFAULT 0, private_segment_size DEFAULT 0);
+    workgroup_size_y DEFAULT 1, workgroup_size_z DEFAULT 1, group_segment_size DEFAULT 0, private_segment_size DEFAULT 0,
+    tid DEFAULT 9);
 INSERT INTO rocpd_kernel_dispatch_X (event_id, dispatch_id, start, "end") VALUES (1, 1, 1000, 2000), (2, 2, 5000, 6000);
 CREATE TABLE rocpd_pmc_event_X (event_id, pmc_id, value, sample_id);
 CREATE TABLE rocpd_event_X (id, stack_id, extdata);
 INSERT INTO rocpd_event_X VALUES (1, 20, '{}'), (2, 21, '{}'), (3, 21, '{"message": "solve"}');
-CREATE TABLE rocpd_region_X (event_id, start, "end");
-INSERT INTO rocpd_region_X VALUES (3, 3000, 4000);
+CREATE TABLE rocpd_region_X (event_id, start, "end", tid, name_id);
+INSERT INTO rocpd_region_X VALUES (3, 3000, 4000, 9, 1);
+CREATE TABLE rocpd_string_X (id, string);
+INSERT INTO rocpd_string_X VALUES (1, 'roctxThreadRangeA'), (2, 'roctxProcessRangeA');
 "#;
 
 /// `values` are rows of event, counter, value and sample.
@@ -86,11 +89,11 @@ fn a_database_gives_sums_over_instances_and_the_memory_roof() {
     record(&sandbox, "h/9", &[counted(&[("TCC_HIT", 1)])]);
     let report = sandbox.json("report out");
     assert_eq!((kernels(&report).len(), value(&report, 0, "l2_hit_rate", "Value")), (1, 55.0));
-    assert_eq!((&report["kernels"][0]["gpu"], &report["kernels"][0]["seconds"]), (&json!("Agent 1"), &json!(2e-6)));
+    assert_eq!((&report["kernels"][0]["gpu"], &report["kernels"][0]["seconds"]), (&json!("GPU 0"), &json!(2e-6)));
     assert_eq!(report["peak_bytes_per_second"], 1500e6 * 4.0 * 8192.0 / 8.0);
 
     connection.execute("UPDATE rocpd_metadata_X SET value = '4.0.0'", []).unwrap();
-    sandbox.run("report out").exits(2).tells("schema is version 4.0.0");
+    sandbox.run("report out/h/9_results.db").exits(2).tells("schema is version 4.0.0");
     sandbox.write("text_results.db", "not a database, but long enough to be taken for the header of one");
     sandbox.run("report text_results.db").exits(2).tells("not a rocpd database");
 }
@@ -112,14 +115,17 @@ fn a_replayed_counter_is_not_multiplied() {
     // Two instances each. The first group ends with TCC_MISS, and the second begins with it.
     let values = "(1, 10, 1, NULL), (1, 10, 2, NULL), (1, 11, 3, NULL), (1, 11, 4, NULL), \
                   (1, 11, 3, NULL), (1, 11, 4, NULL), (1, 12, 5, NULL), (1, 12, 5, NULL)";
-    database(&sandbox, "replay.db", values);
-    let ran = sandbox.run("report replay.db --format csv").succeeds().tells("kernel replay");
+    let replayed = |path: &str, values: &str| {
+        database(&sandbox, path, values).execute("UPDATE rocpd_metadata_X SET value = '3.0.4'", []).unwrap();
+        sandbox.run(&format!("report {path} --format csv")).succeeds()
+    };
+    let ran = replayed("replay.db", values).tells("kernel replay");
     ran.prints("TCC_MISS,Total,7,ok").prints("L2 hit rate,Value,30,mixed_passes");
 
-    // A counter that is alone in its block is known by the instances that the GPU has of it.
-    let twice = vec!["(1, 10, 1, NULL)"; 2 * 128].join(", ");
-    database(&sandbox, "alone.db", &twice);
-    sandbox.run("report alone.db --format csv").succeeds().prints("TCC_HIT,Total,128,");
+    // Neither an earlier schema nor a lone counter can have been replayed.
+    database(&sandbox, "earlier.db", values);
+    sandbox.run("report earlier.db --format csv").prints("TCC_MISS,Total,14,ok");
+    replayed("alone.db", &vec!["(1, 10, 1, NULL)"; 2 * 128].join(", ")).prints("TCC_HIT,Total,256,ok");
 
     // Replays that have their own times are passes.
     let rows =
@@ -152,7 +158,7 @@ fn each_table_of_a_workload_is_a_pass_with_its_own_times() {
     sandbox.write("w/joined/sysinfo.csv", SYSINFO);
     sandbox.write("w/joined/pmc_perf.csv", first + second.split_once('\n').unwrap().1);
     assert_eq!(rates("w/joined"), [1e7, 5e6]);
-    sandbox.run("report w").exits(2).tells("it has 2 workloads");
+    sandbox.run("report w").succeeds().tells("2 separate runs (MI300X, joined)");
 
     sandbox.write("w/MI300X/results_pmc_perf_1.csv.gz", &packed[..packed.len() - 12]);
     assert!(!sandbox.run("report w/MI300X").tells("results_pmc_perf_1.csv.gz").stdout.contains("LDS"));
@@ -219,56 +225,15 @@ fn the_first_profilers_file_is_read_by_its_headings() {
 }
 
 #[test]
-fn two_runs_into_one_folder_are_passes_unless_they_overlap() {
-    let sandbox = Sandbox::new();
-    let write = |name: &str, process: u32, counter: &str, start: u32| {
-        let row = format!("1,Agent 1,{process},64,k,{counter},5,{start},{}", start + 100);
-        sandbox.write(&format!("out/{name}_counter_collection.csv"), format!("{HEADINGS}\n{row}\n"));
-    };
-    write("hits", 7, "TCC_HIT", 1000);
-    write("misses", 8, "TCC_MISS", 9000);
-    let report = sandbox.json("report out --arch gfx942");
-    assert_eq!((&report["passes"], kernels(&report).len()), (&json!(["hits", "misses"]), 1));
-    assert_eq!(report["kernels"][0]["share"], 1.0);
-
-    write("misses", 8, "TCC_MISS", 1050);
-    let report = sandbox.json("report out --arch gfx942");
-    assert_eq!((&report["passes"], kernels(&report).len()), (&json!(["pass"]), 2));
-}
-
-#[test]
-fn ranks_are_paired_by_rank_or_host_and_otherwise_not_at_all() {
-    // Each rank has a hit rate of 10%, and any other pairing gives another.
-    let report_of = |hits: [&str; 2], misses: [&str; 2]| {
-        let sandbox = Sandbox::new();
-        for (rank, count) in [10, 1000].into_iter().enumerate() {
-            record(&sandbox, &format!("pass_1/{}/9", hits[rank]), &[counted(&[("TCC_HIT", count)])]);
-            record(&sandbox, &format!("pass_2/{}/9", misses[rank]), &[counted(&[("TCC_MISS", 9 * count)])]);
-        }
-        sandbox.json("report out l2_hit_rate")
-    };
-    for report in [
-        report_of(["a", "b"], ["a", "b"]),
-        report_of(["a/rank_0", "b/rank_1"], ["c/rank_0", "b/rank_1"]),
-        report_of(["0/a", "1/b"], ["0/c", "1/b"]),
-    ] {
-        assert_eq!(kernels(&report).len(), 2);
-        assert_eq!([0, 1].map(|kernel| value(&report, kernel, "l2_hit_rate", "Value")), [10.0; 2]);
-    }
-    let report = report_of(["a", "b"], ["c", "b"]);
-    assert!(report["warnings"][0].as_str().unwrap().contains("not known which process is which"), "{report}");
-    assert!((0..4).all(|kernel| field(&report, kernel, "l2_hit_rate", "Value").get("value").is_none()));
-}
-
-#[test]
 fn a_workload_may_have_a_folder_for_each_rank() {
     let sandbox = Sandbox::new();
-    for (rank, waves) in [(2, 20), (10, 100)] {
+    for (rank, waves) in [(0, 20), (10, 100)] {
         sandbox.write(&format!("w/{rank}/sysinfo.csv"), SYSINFO);
         sandbox.write(&format!("w/{rank}/results_pmc_perf_0.csv"), long(0, &[counted(&[("SQ_WAVES", waves)])]));
     }
-    let report = sandbox.json("report w SQ_WAVES");
+    let report = sandbox.json("report w SQ_WAVES --as-ranks");
     assert_eq!([0, 1].map(|kernel| value(&report, kernel, "SQ_WAVES", "Total")), [20.0, 100.0]);
+    assert_eq!([0, 1].map(|kernel| &report["kernels"][kernel]["rank"]), [0, 10]);
 }
 
 #[test]
@@ -277,96 +242,6 @@ fn a_dispatch_that_is_there_twice_is_refused() {
     let once = csv(&[counted(&[("TCC_HIT", 9)])]);
     sandbox.write("twice.csv", format!("{once}1,Agent 1,9,64,k,TCC_HIT,9,5,6\n"));
     sandbox.run("report twice.csv --arch gfx942").exits(2).tells("dispatch 1 is there twice");
-}
-
-/// A process that runs `kernel` for a microsecond, so many seconds after its host started.
-fn ran(sandbox: &Sandbox, start: &str, kernel: &str, agent: u32, second: u64, hits: u32) {
-    let (id, time) = (start.rsplit('/').next().unwrap(), 1_000_000_000 * second);
-    let row = format!("1,Agent {agent},{id},64,{kernel},TCC_HIT,{hits},{time},{}", time + 1000);
-    sandbox.write(&format!("out/{start}_counter_collection.csv"), format!("{HEADINGS}\n{row}\n"));
-    sandbox.write(&format!("out/{start}_agent_info.csv"), AGENTS);
-}
-
-fn times(sandbox: &Sandbox) -> Vec<f64> {
-    let report = sandbox.json("report out --by kernel");
-    kernels(&report).iter().map(|kernel| (1e6 * kernel["seconds"].as_f64().unwrap()).round()).collect()
-}
-
-#[test]
-fn passes_whose_processes_differ_are_not_added_up() {
-    for (first, second, expected) in [(&[1, 1][..], &[1, 1, 1][..], &[3.0, 2.0][..]), (&[1], &[2], &[1.0, 1.0])] {
-        let sandbox = Sandbox::new();
-        for (pass, agents) in [(1, first), (2, second)] {
-            for (id, agent) in agents.iter().enumerate() {
-                ran(&sandbox, &format!("pass_{pass}/h/{pass}{id}"), "k", *agent, pass, 5);
-            }
-        }
-        assert_eq!(times(&sandbox), expected);
-        sandbox.run("report out").tells("not known which process is which");
-    }
-}
-
-#[test]
-fn a_later_run_with_the_same_counters_is_not_a_rank() {
-    let sandbox = Sandbox::new();
-    for (id, agent, second, hits) in [(30, 1, 1, 90), (31, 2, 1, 90), (20, 1, 1000, 10), (21, 2, 1000, 10)] {
-        ran(&sandbox, &format!("h/{id}"), "k", agent, second, hits);
-    }
-    assert_eq!(times(&sandbox), [2.0]);
-    assert_eq!(value(&sandbox.json("report out --by kernel"), 0, "TCC_HIT", "Total"), 90.0);
-    sandbox.run("report out").tells("20 ran after 30").prints("2 processes");
-
-    // The steps of a script have kernels of their own, and other hosts have clocks of their own.
-    let sandbox = Sandbox::new();
-    for (start, kernel, second) in [("a/1", "prepare", 1), ("a/2", "k", 50), ("b/2", "k", 9000)] {
-        ran(&sandbox, start, kernel, 1, second, 5);
-    }
-    assert_eq!((times(&sandbox), &sandbox.json("report out")["warnings"]), (vec![2.0, 1.0], &json!([])));
-}
-
-#[test]
-fn the_steps_of_a_size_sweep_are_not_runs_of_their_own() {
-    let sandbox = Sandbox::new();
-    for (id, grid, nanoseconds) in [(1_u64, 1024, 1000), (2, 4096, 90_000)] {
-        let start = id * 1_000_000_000;
-        let setup = format!("1,Agent 1,{id},64,setup,TCC_HIT,5,{},{start}", start - 1000);
-        let work = format!("2,Agent 1,{id},{grid},k,TCC_HIT,5,{start},{}", start + nanoseconds);
-        sandbox.write(&format!("out/h/{id}_counter_collection.csv"), format!("{HEADINGS}\n{setup}\n{work}\n"));
-        sandbox.write(&format!("out/h/{id}_agent_info.csv"), AGENTS);
-    }
-    assert_eq!(times(&sandbox), [91.0, 2.0]);
-}
-
-#[test]
-fn a_copy_of_a_file_counts_once() {
-    let sandbox = Sandbox::new();
-    for path in ["out/merged_results.db", "out/rank_3/9_results.db"] {
-        database(&sandbox, path, "(1, 10, 4, NULL)");
-    }
-    let report = sandbox.json("report out");
-    assert_eq!((kernels(&report).len(), &report["kernels"][0]["rank"]), (1, &json!(3)));
-
-    let sandbox = Sandbox::new();
-    for start in ["h/9", "h/kept"] {
-        record(&sandbox, start, &[counted(&[("TCC_HIT", 1)])]);
-    }
-    assert_eq!(times(&sandbox), [1.0]);
-}
-
-#[test]
-fn links_add_nothing_and_matter_only_if_they_are_named_as_part_of_the_recording() {
-    let sandbox = Sandbox::new();
-    ran(&sandbox, "h/9", "k", 1, 1, 5);
-    let link = |name: &str, target: &str| std::os::unix::fs::symlink(target, sandbox.path(name)).unwrap();
-    for (name, target) in [("out/previous", "gone"), ("out/latest", "h"), ("out/h/up", "..")] {
-        link(name, target);
-    }
-    assert_eq!(times(&sandbox), [1.0]);
-    for name in ["out/pass_2", "out/h/8_results.db"] {
-        link(name, "gone");
-        sandbox.run("report out").exits(2).tells(name.rsplit('/').next().unwrap());
-        std::fs::remove_file(sandbox.path(name)).unwrap();
-    }
 }
 
 #[test]

@@ -204,10 +204,10 @@ fn gpus_and_processes_stay_apart() {
     let on = |agent, nanoseconds, counts| Dispatch { agent, nanoseconds, ..counted(counts) };
     record(&sandbox, "a/9", &[on(1, 40, &[("SQ_WAVES", 1)]), on(2, 30, &[("SQ_WAVES", 2)])]);
     record(&sandbox, "b/9", &[on(1, 20, &[("SQ_WAVES", 3)]), on(3, 10, &[("SQ_WAVES", 4)])]);
-    let ran = sandbox.run("report out --format json").succeeds().tells("Agent 3 are left out");
+    let ran = sandbox.run("report out --format json").succeeds().tells("GPU 2 are left out");
     let report = ran.json();
     for (kernel, (gpu, process, waves)) in
-        [("Agent 1", 1, 1.0), ("Agent 2", 1, 2.0), ("Agent 1", 2, 3.0)].into_iter().enumerate()
+        [("GPU 0", 1, 1.0), ("GPU 1", 1, 2.0), ("GPU 0", 2, 3.0)].into_iter().enumerate()
     {
         assert_eq!(
             (&report["kernels"][kernel]["gpu"], &report["kernels"][kernel]["process"]),
@@ -215,8 +215,8 @@ fn gpus_and_processes_stay_apart() {
         );
         assert_eq!(value(&report, kernel, "SQ_WAVES", "Total"), waves);
     }
-    assert_eq!(sandbox.json("report out --gpu 3")["arch"], "gfx1100");
-    assert_eq!(sandbox.json("report out --arch gfx1100")["kernels"][0]["gpu"], "Agent 3");
+    assert_eq!(sandbox.json("report out --gpu 2")["arch"], "gfx1100");
+    assert_eq!(sandbox.json("report out --arch gfx1100")["kernels"][0]["gpu"], "GPU 2");
     sandbox.run("report out --by rank --top 1").prints("2 more kernels not shown");
     sandbox.run("report out --kernel nothing").exits(2).tells("no kernel matches");
     sandbox.run("report out SQ_WAVSE").exits(2).tells("did you mean SQ_WAVES");
@@ -296,7 +296,7 @@ fn a_file_that_cannot_be_trusted_is_refused_with_its_line() {
     }
     sandbox.write("good.csv", &good);
     sandbox.run("report good.csv").exits(2).tells("give --arch");
-    sandbox.run("report good.csv --arch gfx942 -o good.csv").exits(2).tells("would replace the recording");
+    sandbox.run("report good.csv --arch gfx942 -o good.csv").exits(2).tells("profilers record");
 }
 
 #[test]

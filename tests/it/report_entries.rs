@@ -18,7 +18,7 @@ fn a_table_shows_a_kernel_once_and_names_the_straggler() {
     }
     for format in ["table", "html"] {
         let ran = sandbox.run(&format!("report out --format {format}")).prints("1 kernel on").prints("3 ranks");
-        ran.prints("least 1 us, median 2 us, most 9 us, in rank 1 on b, Agent 1").prints("Most rank");
+        ran.prints("least 1 us, median 2 us, most 9 us, in rank 1 on b, GPU 0").prints("Most rank");
     }
     let report = sandbox.json("report out --by kernel");
     let rate = field(&report, 0, "l2_hit_rate", "Value");
@@ -27,7 +27,7 @@ fn a_table_shows_a_kernel_once_and_names_the_straggler() {
 
     let report = sandbox.json("report out");
     assert_eq!([0, 1, 2].map(|kernel| report["kernels"][kernel]["rank"].clone()), [1, 2, 0]);
-    sandbox.run("report out --format csv").prints(",Agent 1,2,1,false,0.000009,0.75,false,1,b,64,");
+    sandbox.run("report out --format csv").prints(",GPU 0,2,1,false,0.000009,0.75,false,1,b,64,");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn hosts_that_differ_in_clock_are_each_read_with_their_own() {
     let report = sandbox.json("report out mfma_f64_rate");
     assert_eq!([0, 1].map(|kernel| value(&report, kernel, "mfma_f64_rate", "Peak")), [51.2e12, 25.6e12]);
     assert_eq!(report["kernels"][1]["facts"], json!([{"name": "max_sclk", "value": 1000.0}]));
-    assert_eq!(sandbox.json("report out --by kernel")["kernels"][0]["ranks"]["count"], 2);
+    assert_eq!(sandbox.json("report out --by kernel --as-ranks")["kernels"][0]["ranks"]["count"], 2);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn each_rate_has_the_duration_of_its_own_pass_and_the_results_need_no_rocm() {
         assert!((value(&report, 1, rate, "Value") / 64e9 - 1.0).abs() < 1e-12, "{report}");
     }
     assert!(!report.to_string().contains("hbm_read_bytes"), "a part is not shown");
-    sandbox.run("report rocpmc-results --format csv").prints(",Agent 1,1,1,true,");
+    sandbox.run("report rocpmc-results --format csv").prints(",GPU 0,1,1,true,");
     sandbox.run("report rocpmc-results --format html").prints("Mock data");
 }
 
@@ -320,7 +320,7 @@ fn the_stand_in_can_be_called_many_times_in_one_folder() {
 fn one_rank_alone_gets_its_report_and_ranks_that_record_nothing_have_not_finished() {
     let sandbox = sandbox();
     let as_rank = |rank, options| under(&format!("env PMI_RANK={rank} PMI_SIZE=2"), &sandbox, options);
-    let alone = as_rank(1, "run --mock mi300x -d own -o own.json -- true").succeeds().tells("only 1 of 2 ranks");
+    let alone = as_rank(1, "run --mock mi300x -d own -o own.json -- true").succeeds().tells("rank 0 of 2");
     assert!(!alone.stderr.contains("has not finished"), "{}", alone.stderr);
     assert_eq!(value(&serde_json::from_str(&sandbox.read("own.json")).unwrap(), 0, "l2_hit_rate", "Value"), 75.0);
 

@@ -94,7 +94,7 @@ fn a_report_file_is_written_even_if_the_other_ranks_never_come() {
     let sandbox = mi300x();
     let command = format!("-d out -o report.json -- {APP} k rounds=2");
     let ranks = || column(&serde_json::from_str(&sandbox.read("report.json")).unwrap(), "rank");
-    as_rank(0, &sandbox, &command).succeeds().tells("only 1 of 2 ranks recorded");
+    as_rank(0, &sandbox, &command).succeeds().tells("nothing was recorded for rank 1 of 2");
     assert_eq!(ranks(), json!([0]));
     as_rank(1, &sandbox, &command).succeeds();
     assert_eq!(ranks(), json!([0, 1]));

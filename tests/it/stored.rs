@@ -19,6 +19,8 @@ fn with_files() -> Sandbox {
 fn a_runs_folder_gives_the_values_that_it_gave() {
     let sandbox = with_files();
     let (then, now) = (sandbox.read("run.report.csv"), sandbox.run("report run --format csv").succeeds().stdout);
+    // The GPU now has the number that `rocpmc agents` shows.
+    let then = then.replace(",Agent 1,", ",GPU 0,");
     assert_eq!(then.lines().count(), now.lines().count());
     for (then, now) in then.lines().zip(now.lines()) {
         // Later columns follow the earlier ones, and sums may be rounded in another order.

@@ -54,7 +54,10 @@ impl<'a> Differ<'a> {
     ) -> Result<(Self, Diff), Error> {
         let query = request.query_of_sides();
         let [base_path, new_path] = [base, new].map(|side| side.path.to_string_lossy().into());
-        let open = |side, recording| {
+        let open = |side, recording: &'a Recording| {
+            if let runs @ [_, _, ..] = recording.run_names() {
+                return Err(Error::SeparateRuns { side, runs: runs.into() });
+            }
             Reporter::new(recording, &query, library, catalogs).map_err(|error| Error::Report(side, error))
         };
         let (base, new) = rayon::join(|| open(Side::Base, base), || open(Side::New, new));

@@ -6,20 +6,24 @@
 //! Dispatches that have different counters become different runs of one pass: their groups took turns. If a dispatch
 //! comes again with other times, it was replayed, and each group is a pass.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::filter::{Filter, Regions};
-use super::process::{Found, Process};
+use super::filter::Filter;
+use super::process::{Process, ProcessKernel};
 use super::run::{Launch, Run};
 use rocpmc_core::metrics::LAUNCH_FIELDS;
 
 const MAX_KERNELS: usize = 100_000;
 const MAX_COUNTERS: usize = 16_384;
 const MAX_VALUES: usize = 500_000_000;
+/// A table that lacks rows at random gives nearly every dispatch a set of counters of its own, and a report's cost grows
+/// with their number. So only this many of a kernel's sets are kept, with any more that have a counter of their own.
+const MAX_GROUPS: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
@@ -42,8 +46,8 @@ pub(super) struct Dispatch {
     pub kernel: KernelKey,
     /// It rises in the order of launch.
     pub id: u64,
-    /// The id of the region or the call that launched it.
-    pub correlation: Option<u64>,
+    /// It was launched in the region that the filter names, or the filter names none.
+    pub is_in_region: bool,
     /// As [`Builder::time`] gives them. NaN stands for unknown, here and in `launch`.
     pub start: f64,
     pub end: f64,
@@ -61,7 +65,6 @@ pub(super) struct Sample {
 
 pub(super) struct Builder<'a> {
     filter: &'a Filter,
-    regions: Regions,
     counters: IndexSet<Arc<str>>,
     /// By process, GPU and name, which are joined so that a look-up allocates nothing.
     kernels: IndexMap<Vec<u8>, Gathered>,
@@ -124,17 +127,12 @@ struct Row<'a> {
 
 impl<'a> Builder<'a> {
     pub(super) fn new(filter: &'a Filter) -> Self {
-        let (regions, counters, kernels, joined_key) = Default::default();
-        Self { filter, regions, counters, kernels, joined_key, current: 0, values: 0, origin: None }
+        let (counters, kernels, joined_key) = Default::default();
+        Self { filter, counters, kernels, joined_key, current: 0, values: 0, origin: None }
     }
 
     pub(super) fn filter(&self) -> &'a Filter {
         self.filter
-    }
-
-    /// The regions of the dispatches that follow. They matter only if the filter names one.
-    pub(super) fn set_regions(&mut self, regions: Regions) {
-        self.regions = regions;
     }
 
     pub(super) fn time(&mut self, nanoseconds: u64) -> f64 {
@@ -170,7 +168,7 @@ impl<'a> Builder<'a> {
         if self.values > MAX_VALUES {
             return Err(Fault::TooLarge);
         }
-        let Dispatch { kernel, id, correlation, start, end, launch } = *dispatch;
+        let Dispatch { kernel, id, is_in_region, start, end, launch } = *dispatch;
         self.current = kernel.0;
         let kernel = &mut self.kernels[kernel.0];
         if kernel.stretches.last().is_some_and(|last| last.key() == (id, start.to_bits())) {
@@ -183,7 +181,6 @@ impl<'a> Builder<'a> {
         };
         // No kernel takes no time: such timestamps were not measured.
         let end = if end > start { end } else { f64::NAN };
-        let is_in_region = self.filter.region.is_none() || self.regions.hold(correlation, start);
         let first = kernel.values.len() as u32;
         kernel.stretches.push(Stretch { id, start, end, launch, is_in_region, cells: first..first });
         // A dispatch takes memory even if it has no values.
@@ -226,21 +223,27 @@ impl<'a> Builder<'a> {
             for (group, rows) in self.rows_by_group(&kernel, &mut groups, is_replayed)? {
                 let replay = if is_replayed { Some(group + 1) } else { None };
                 let process = processes.entry((kernel.process, replay)).or_default();
+                if rows.is_empty() {
+                    process.note(&groups.sets[group]);
+                    continue;
+                }
                 let run = kernel.run(&rows, &groups, launches.clone());
                 let has_repeats = |row: &Row| groups.layouts[row.layout].columns.len() > groups.sets[group].len();
                 process.has_merged_replays |= rows.iter().any(has_repeats);
-                process.note(&run);
+                process.note(&run.counters);
                 runs_by_replay.entry(replay).or_default().push(run);
             }
             for (replay, mut runs) in runs_by_replay {
                 runs.shrink_to_fit();
                 let process = processes.entry((kernel.process, replay)).or_default();
-                process.kernels.push(Found { name: kernel.name.clone(), gpu: kernel.gpu.clone(), facts: None, runs });
+                let (name, gpu) = (kernel.name.clone(), kernel.gpu.clone());
+                process.kernels.push(ProcessKernel { name, gpu, gpu_number: None, facts: None, runs });
             }
         }
-        processes.retain(|_, process| !process.counters.is_empty());
-        let complete =
-            |((id, replay), process)| Process { id, replay, lifetime: lifetimes.get(&id).cloned(), ..process };
+        let complete = |((id, replay), process)| {
+            let lifetime = lifetimes.get(&id).cloned();
+            Process { id, replay, first_dispatch: lifetime.as_ref().map(|times| *times.start()), lifetime, ..process }
+        };
         Ok(processes.into_iter().map(complete).collect())
     }
 
@@ -260,7 +263,7 @@ impl<'a> Builder<'a> {
         lifetimes
     }
 
-    /// The dispatches that the filter wants, by their group of counters.
+    /// The dispatches that the filter wants, by their group of counters. A group is there even if it has none.
     fn rows_by_group<'k>(
         &self,
         kernel: &'k Gathered,
@@ -290,9 +293,13 @@ impl<'a> Builder<'a> {
             }
             let number = count_by_pass.entry(if is_replayed { group } else { 0 }).or_default();
             *number = kernel.samples.get(&first.id).map_or(*number + 1, |sample| sample.number);
+            let of_group = rows.entry(group).or_default();
             if first.is_in_region && self.filter.wants_number(*number) {
-                rows.entry(group).or_default().push(Row { stretches, layout, number: *number });
+                of_group.push(Row { stretches, layout, number: *number });
             }
+        }
+        if rows.len() > MAX_GROUPS && !is_replayed && kernel.samples.is_empty() {
+            rows = groups.keep_commonest(rows, &self.counters);
         }
         Ok(rows)
     }
@@ -362,6 +369,34 @@ impl Stretch {
 }
 
 impl Groups {
+    /// The dispatches of the groups that are not kept lose their values, and are estimated from the others.
+    fn keep_commonest<'k>(
+        &mut self,
+        rows: BTreeMap<usize, Vec<Row<'k>>>,
+        names: &IndexSet<Arc<str>>,
+    ) -> BTreeMap<usize, Vec<Row<'k>>> {
+        let layout = self.layout_of(&[], names);
+        let mut commonest_first = Vec::from_iter(rows);
+        commonest_first.sort_by_key(|(group, rows)| (Reverse(rows.len()), Reverse(self.sets[*group].len())));
+        let (mut kept, mut uncounted) = (BTreeMap::new(), Vec::new());
+        let mut is_covered = vec![false; names.len()];
+        for (group, rows) in commonest_first {
+            let (counters, _) = self.sets.get_index(group).expect("each group is a set");
+            let has_new_counter = counters.iter().any(|key| !is_covered[usize::from(key.0)]);
+            if has_new_counter || (kept.len() < MAX_GROUPS && !counters.is_empty()) {
+                for key in counters {
+                    is_covered[usize::from(key.0)] = true;
+                }
+                kept.insert(group, rows);
+            } else {
+                uncounted.extend(rows.into_iter().map(|row| Row { layout, ..row }));
+            }
+        }
+        uncounted.sort_by_key(|row| row.number);
+        kept.insert(self.layouts[layout].group, uncounted);
+        kept
+    }
+
     fn layout_of(&mut self, counters: &[CounterKey], names: &IndexSet<Arc<str>>) -> usize {
         if let Some(known) = self.layouts.get_index_of(counters) {
             return known;

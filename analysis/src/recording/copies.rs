@@ -1,53 +1,58 @@
 //! Finds the processes that a folder has more than once: `rocpd convert` and `rocpd merge` write them again under other
 //! names, and people keep copies.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::folder::ONLY_PASS;
-use super::process::{Found, Process};
+use super::process::{Process, ProcessKernel};
 
-/// `files` has the processes of each file. Of one that is there several times, a database's is kept, since that says
-/// the most; and of those, the one whose path gives its rank and pass.
-pub(super) fn remove(files: &mut [Vec<Process>], is_database: impl Fn(usize) -> bool) {
-    let mut all: Vec<(usize, usize, &Process)> = Vec::new();
-    for (file, processes) in files.iter().enumerate() {
-        all.extend(processes.iter().enumerate().map(|(position, process)| (file, position, process)));
-    }
-    all.sort_by_key(|(file, _, process)| (!is_database(*file), process.rank.is_none(), process.pass == ONLY_PASS));
-    let mut kept: HashMap<_, Vec<(usize, &Process)>> = HashMap::new();
-    let mut copies = HashSet::new();
-    for (file, position, process) in all {
-        let namesakes = kept.entry((process.id, process.lifetime.clone())).or_default();
-        // A conversion has neither the database's host nor all its digits.
-        let is_original = |(other_file, other): &(usize, &Process)| {
-            (is_database(*other_file) && !is_database(file)) || is_copy(process, other)
-        };
-        if namesakes.iter().any(is_original) {
-            copies.insert((file, position));
-        } else {
-            namesakes.push((file, process));
+/// Of a process that is there several times, a database's is kept, since that says the most; and of those, the one
+/// whose path gives its manifest, rank, pass and host.
+pub(super) fn remove(processes: &mut Vec<Process>) {
+    let mut best_first: Vec<(usize, &Process)> = processes.iter().enumerate().collect();
+    best_first.sort_by_key(|(_, one)| {
+        (
+            !one.is_from_database,
+            one.place.results.is_none(),
+            one.rank.is_none(),
+            !one.place.is_in_pass(),
+            one.host.is_empty(),
+        )
+    });
+    let mut kept: HashMap<Option<u64>, Vec<&Process>> = HashMap::new();
+    let mut is_kept = vec![false; processes.len()];
+    for (position, process) in best_first {
+        let namesakes = kept.entry(process.first_dispatch).or_default();
+        if !namesakes.iter().any(|original| is_copy(process, original)) {
+            namesakes.push(process);
+            is_kept[position] = true;
         }
     }
-    for (file, processes) in files.iter_mut().enumerate() {
-        let mut positions = 0..;
-        processes.retain(|_| positions.next().is_some_and(|position| !copies.contains(&(file, position))));
-    }
+    let mut is_kept = is_kept.into_iter();
+    processes.retain(|_| is_kept.next() == Some(true));
 }
 
-/// The two have the same id and lifetime.
+/// The first dispatches of the two began at the same time.
 fn is_copy(copy: &Process, original: &Process) -> bool {
-    copy.host == original.host
-        && copy.replay == original.replay
-        && (copy.rank.is_none() || copy.rank == original.rank)
-        && (copy.pass == ONLY_PASS || copy.pass == original.pass)
-        && copy.counters == original.counters
-        && copy.kernels.len() == original.kernels.len()
-        && copy.kernels.iter().zip(&original.kernels).all(|(one, other)| counted_the_same(one, other))
+    // A kernel trace does not name its process, and a conversion lacks some of the database's digits.
+    let is_other_form = copy.first_dispatch.is_some()
+        && (copy.id == original.id || copy.counters.is_empty())
+        && original.is_from_database
+        && !copy.is_from_database;
+    let is_same_file = || {
+        (copy.id, copy.replay, &copy.counters) == (original.id, original.replay, &original.counters)
+            && (copy.host.is_empty() || copy.host == original.host)
+            && (!copy.place.is_in_pass() || copy.place.pass == original.place.pass)
+            && copy.kernels.len() == original.kernels.len()
+            && copy.kernels.iter().zip(&original.kernels).all(|(one, other)| recorded_the_same(one, other))
+    };
+    (copy.rank.is_none() || copy.rank == original.rank)
+        && (copy.place.results.is_none() || copy.place.names == original.place.names)
+        && (is_other_form || is_same_file())
 }
 
-fn counted_the_same(one: &Found, other: &Found) -> bool {
-    fn bits(kernel: &Found) -> impl Iterator<Item = u64> {
-        kernel.runs.iter().flat_map(|run| &run.values).map(|value| value.to_bits())
+fn recorded_the_same(one: &ProcessKernel, other: &ProcessKernel) -> bool {
+    fn bits(kernel: &ProcessKernel) -> impl Iterator<Item = u64> {
+        kernel.runs.iter().flat_map(|run| run.values.iter().copied().chain(run.nanoseconds())).map(f64::to_bits)
     }
     one.name == other.name && one.gpu == other.gpu && bits(one).eq(bits(other))
 }

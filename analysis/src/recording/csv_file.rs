@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use csv_core::ReadRecordResult;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-
 use rocpmc_core::files::Error;
+
+use super::folder::is_gzipped;
 
 const MAX_FILE_BYTES: u64 = 32 << 30;
 const MAX_ROW_BYTES: usize = 16 << 20;
@@ -66,8 +67,7 @@ impl CsvFile {
             return Err(too_large(path));
         }
         let file = File::open(path).map_err(|cause| Error::read(path, cause))?;
-        let is_gzipped = path.extension().is_some_and(|suffix| suffix == "gz");
-        let bytes: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let bytes: Box<dyn Read> = if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         let mut file = Self {
             path: path.into(),
             source: Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)),
@@ -113,8 +113,15 @@ impl CsvFile {
         }
     }
 
-    pub(super) fn require(&self, heading: &str) -> Result<usize, Error> {
-        self.find(heading)?.ok_or_else(|| {
+    /// Finds the first of these `headings`, which are separated by spaces, that the file has.
+    pub(super) fn find_any(&self, headings: &str) -> Result<Option<usize>, Error> {
+        headings.split(' ').find(|heading| self.has(heading)).map_or(Ok(None), |heading| self.find(heading))
+    }
+
+    /// Takes one heading, or several as [`Self::find_any`] does.
+    pub(super) fn require(&self, headings: &str) -> Result<usize, Error> {
+        self.find_any(headings)?.ok_or_else(|| {
+            let heading = headings.replace(' ', " or ");
             let advice = "line 1 must have the profiler's own headings, separated by commas";
             Error::content(&self.path, format!("it has no column {heading}; {advice}"))
         })

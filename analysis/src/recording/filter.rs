@@ -5,13 +5,15 @@ use std::ops::RangeInclusive;
 
 use regex::Regex;
 
-/// A filter chooses the dispatches to read. The default one takes them all.
+/// A filter says how to read a recording. The default one takes every dispatch, and keeps separate runs apart.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// Places among each kernel's dispatches, from 1. With none, all are read.
     pub dispatches: Vec<RangeInclusive<u32>>,
     /// Only what was launched inside a ROCTx region whose message has a match.
     pub region: Option<Regex>,
+    /// All the processes are ranks of one run, although their files do not show it.
+    pub as_ranks: bool,
 }
 
 impl Filter {
@@ -43,18 +45,20 @@ impl Filter {
 /// A ROCTx region or a traced call. Its times are on the clock of the dispatches.
 pub(super) struct Call {
     pub correlation: u64,
+    /// A region without one spans all the threads of its process.
+    pub thread: Option<u64>,
     pub start: f64,
     pub end: f64,
     /// It is a region that the filter asks for.
     pub is_wanted: bool,
 }
 
-/// When one process was inside the wanted regions.
+/// Says when each thread of one process was inside the wanted regions.
 #[derive(Default)]
 pub(super) struct Regions {
-    /// Sorted, and apart from each other.
-    wanted: Vec<RangeInclusive<f64>>,
-    start_by_correlation: HashMap<u64, f64>,
+    /// Each thread's are sorted, and apart from each other.
+    wanted: HashMap<Option<u64>, Vec<RangeInclusive<f64>>>,
+    by_correlation: HashMap<u64, Call>,
 }
 
 impl Regions {
@@ -62,22 +66,29 @@ impl Regions {
         calls.sort_by(|a, b| a.start.total_cmp(&b.start));
         let mut regions = Self::default();
         for call in calls {
-            regions.start_by_correlation.insert(call.correlation, call.start);
-            if !call.is_wanted {
-                continue;
+            if call.is_wanted {
+                let wanted = regions.wanted.entry(call.thread).or_default();
+                match wanted.last_mut() {
+                    Some(last) if last.contains(&call.start) => *last = *last.start()..=call.end.max(*last.end()),
+                    _ => wanted.push(call.start..=call.end),
+                }
             }
-            match regions.wanted.last_mut() {
-                Some(last) if last.contains(&call.start) => *last = *last.start()..=call.end.max(*last.end()),
-                _ => regions.wanted.push(call.start..=call.end),
-            }
+            regions.by_correlation.insert(call.correlation, call);
         }
         regions
     }
 
     /// A kernel may start after its region has ended. So it goes by the call that launched it, if that was traced.
-    pub(super) fn hold(&self, correlation: Option<u64>, start: f64) -> bool {
-        let launched = correlation.and_then(|id| self.start_by_correlation.get(&id)).unwrap_or(&start);
-        let after = self.wanted.partition_point(|region| region.start() <= launched);
-        self.wanted[..after].last().is_some_and(|region| region.contains(launched))
+    pub(super) fn hold(&self, correlation: Option<u64>, thread: Option<u64>, start: f64) -> bool {
+        let call = correlation.and_then(|id| self.by_correlation.get(&id));
+        let launched = call.map_or(start, |call| call.start);
+        let holds = |regions: &Vec<RangeInclusive<f64>>| {
+            let after = regions.partition_point(|region| *region.start() <= launched);
+            regions[..after].last().is_some_and(|region| region.contains(&launched))
+        };
+        match thread.or(call.and_then(|call| call.thread)) {
+            Some(thread) => [Some(thread), None].iter().filter_map(|owner| self.wanted.get(owner)).any(holds),
+            None => self.wanted.values().any(holds),
+        }
     }
 }

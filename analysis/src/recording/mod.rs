@@ -1,24 +1,26 @@
 //! Reads what a profiler recorded, whichever one it was: for each kernel, its dispatches in each pass.
 //!
-//! `reading` finds the files. Each format has a module, which feeds a file's dispatches to the `builder` and gets its
-//! processes back. `passes` then tells which of those ran together, and `pairing` finds each again in the other passes.
+//! `contents` finds the files. Each format has a module, which feeds a file's dispatches to the `builder` and gets its
+//! processes back. `separation` sorts those into runs and passes, and `pairing` finds each again in the other passes.
 
 mod builder;
+mod contents;
 mod copies;
 mod csv_file;
 mod filter;
 mod folder;
 pub mod manifest;
+mod missing;
 mod once;
 mod pairing;
-mod passes;
+mod place;
 mod process;
 mod reading;
-mod repeats;
 mod rocpd;
-mod rocprof_v1;
 mod rocprofv3;
 mod run;
+mod separation;
+mod source;
 mod spelling;
 mod sysinfo;
 mod table;
@@ -29,24 +31,27 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use contents::{has_counters, is_part_of_recording};
 pub use filter::Filter;
 use indexmap::{IndexMap, IndexSet};
 use manifest::Manifest;
-pub use reading::{has_counters, is_part_of_recording};
-pub(crate) use run::{Launch, Run, Shape};
-pub(crate) use warning::{Warning, and_more};
-
 use rocpmc_core::catalog::{Gpu, Release};
+pub(crate) use run::{Launch, Run, Shape};
+pub(crate) use warning::and_more;
+pub use warning::{Shortfall, Warning};
 
 /// A recording holds the counts of every kernel in every pass, in one form whichever profiler wrote them.
 #[derive(Debug, Default)]
 pub struct Recording {
     pub(crate) path: PathBuf,
+    /// Several runs have one only if they had the same plan.
     pub(crate) manifest: Option<Manifest>,
+    /// Some of its counts are from a mock GPU.
+    pub(crate) is_mock: bool,
     /// rocprof-compute made it, so panels chose its counters, and no person did.
     pub(crate) is_workload: bool,
-    /// All its processes are known to be of one run of the program.
-    pub(crate) is_one_run: bool,
+    /// The names of its runs, if it has several.
+    pub(crate) run_names: Vec<String>,
     /// The ROCm that made it, if it says.
     pub(crate) release: Option<Release>,
     /// The oldest that can have made it, if the format of its files shows that.
@@ -54,9 +59,12 @@ pub struct Recording {
     pub(crate) passes: Vec<Pass>,
     pub(crate) kernels: IndexMap<KernelId, Kernel>,
     pub(crate) warnings: Vec<Warning>,
+    /// How many cohorts and processes have been numbered so far.
+    cohorts: usize,
+    processes_by_gpu: BTreeMap<String, u32>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Pass {
     pub name: String,
     /// Set if it is really several passes merged: the counters of each, as far as they are known.
@@ -66,7 +74,7 @@ pub(crate) struct Pass {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct KernelId {
     pub name: String,
-    /// As the profiler calls it, such as `Agent 2`.
+    /// Such as `GPU 1`, as `rocpmc agents` numbers it. If the recording does not tell that, the profiler's own label.
     pub gpu: String,
     /// From 1, among the processes that used this GPU. Process ids change from pass to pass, and their order need not.
     pub process: u32,
@@ -87,14 +95,29 @@ pub(crate) struct Origin {
     pub rank: Option<u32>,
     /// It ran here in the first pass that has it. The name is empty if it is not known.
     pub host: String,
-    /// Passes whose processes cannot be paired are in different cohorts, each of which holds the whole program.
+    /// Each cohort holds the whole program. Separate runs are in different ones, as are passes that cannot be paired.
     pub cohort: usize,
+    pub run: Arc<ProgramRun>,
+}
+
+/// One run of the program, with all its passes. No value and no sum spans two.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct ProgramRun {
+    /// It is empty if the recording has no other run.
+    pub name: String,
+    /// Positions in [`Recording::passes`], which runs share where their passes have the same name.
+    pub passes: Vec<usize>,
 }
 
 impl Recording {
     /// Returns what was planned, if `rocpmc run` made the recording.
     pub fn manifest(&self) -> Option<&Manifest> {
         self.manifest.as_ref()
+    }
+
+    /// Returns the names of the separate runs that it holds, or none if it is one run.
+    pub fn run_names(&self) -> &[String] {
+        &self.run_names
     }
 
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {

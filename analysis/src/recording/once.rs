@@ -180,7 +180,7 @@ impl Contents {
             let dispatch = Dispatch {
                 kernel: builder.kernel(self.heading.pid, labels[*gpu].as_bytes(), name.as_bytes())?,
                 id,
-                correlation: None,
+                is_in_region: filter.region.is_none(),
                 start,
                 end: start + counted.nanoseconds as f64,
                 launch: [

@@ -3,23 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::passes::Execution;
-use super::process::{Found, Process};
-use super::{KernelId, Origin, Recording, Warning};
+use super::process::{Process, ProcessKernel};
+use super::{KernelId, Origin, Pass, ProgramRun, Recording, Warning};
 
 /// What a process's use of one GPU is known by in every pass.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Identity {
     cohort: usize,
-    seat: Seat,
-    /// Its place, by id, among the processes that share the seat.
+    location: Location,
+    /// Its place, by id, among the processes that share the location.
     position: usize,
     arch: Option<String>,
 }
 
 /// Where a process ran. Only what has to be the same in every pass is filled in.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Seat {
+struct Location {
     rank: Option<u32>,
     host: String,
     gpu: String,
@@ -29,64 +28,78 @@ struct Seat {
 struct Cohort {
     /// Empty if processes are not known by their hosts.
     hosts: BTreeSet<String>,
-    /// By rank, how many processes had each seat.
-    sharers: BTreeMap<Option<u32>, BTreeMap<Seat, usize>>,
+    /// By rank, how many processes had each location.
+    process_counts: BTreeMap<Option<u32>, BTreeMap<Location, usize>>,
 }
 
 struct Paired {
     /// The GPU's name in the first pass.
     gpu: String,
     origin: Arc<Origin>,
-    kernels: Vec<Found>,
+    kernels: Vec<ProcessKernel>,
 }
 
-pub(super) fn add_passes(executions: Vec<Execution>, recording: &mut Recording) {
-    let processes = || executions.iter().flat_map(|execution| &execution.processes);
+/// Adds the kernels of one run to `recording`, and warns if its passes could not be paired.
+pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: &mut Recording) -> Option<Warning> {
+    let (passes, processes_by_pass): (Vec<Pass>, Vec<Vec<Process>>) = passes.into_iter().unzip();
+    let passes = passes.into_iter().map(|pass| position_of(pass, &mut recording.passes)).collect();
+    let run = Arc::new(ProgramRun { name: name.into(), passes });
+    let processes = || processes_by_pass.iter().flatten();
     let has_ranks = processes().all(|process| process.rank.is_some());
     // A rank that has one GPU may be given another in the next pass.
-    let has_one_gpu_each = has_ranks && has_one_gpu_for_each_rank(&executions);
+    let has_one_gpu_each = has_ranks && has_one_gpu_for_each_rank(&processes_by_pass);
     let mut cohorts: Vec<Cohort> = Vec::new();
     let mut paired: BTreeMap<Identity, Paired> = BTreeMap::new();
-    for Execution { pass, mut processes } in executions {
+    for (pass, mut processes) in run.passes.iter().zip(processes_by_pass) {
         // Without ranks, a host stands for the same ones only if all the other hosts are the same too.
         let mut hosts: BTreeSet<String> = processes.iter().map(|process| process.host.clone()).collect();
         if has_ranks || hosts.len() == 1 {
             hosts.clear();
         }
-        let seat_of = |process: &Process, gpu: &String| Seat {
+        let location_of = |process: &Process, gpu: &String| Location {
             rank: if has_ranks { process.rank } else { None },
             host: if hosts.is_empty() { String::new() } else { process.host.clone() },
             gpu: if has_one_gpu_each { String::new() } else { gpu.clone() },
         };
-        let mut own = Cohort { hosts: hosts.clone(), sharers: BTreeMap::new() };
+        let mut own = Cohort { hosts: hosts.clone(), process_counts: BTreeMap::new() };
         for process in &processes {
             for gpu in BTreeSet::from_iter(process.kernels.iter().map(|kernel| &kernel.gpu)) {
-                let seat = seat_of(process, gpu);
-                *own.sharers.entry(seat.rank).or_default().entry(seat).or_default() += 1;
+                let location = location_of(process, gpu);
+                *own.process_counts.entry(location.rank).or_default().entry(location).or_default() += 1;
             }
         }
-        let cohort = own.join(&mut cohorts);
+        let cohort = recording.cohorts + own.join(&mut cohorts);
         processes.sort_by_key(|process| process.id);
-        let mut seats: BTreeMap<Seat, Vec<Paired>> = BTreeMap::new();
+        let mut locations: BTreeMap<Location, Vec<Paired>> = BTreeMap::new();
         for mut process in processes {
-            let origin = Arc::new(Origin { rank: process.rank, host: process.host.clone(), cohort });
-            for (gpu, kernels) in by_gpu(std::mem::take(&mut process.kernels), recording.passes.len()) {
-                seats.entry(seat_of(&process, &gpu)).or_default().push(Paired { gpu, origin: origin.clone(), kernels });
+            let origin = Arc::new(Origin { rank: process.rank, host: process.host.clone(), cohort, run: run.clone() });
+            for (gpu, kernels) in by_gpu(std::mem::take(&mut process.kernels), *pass) {
+                locations.entry(location_of(&process, &gpu)).or_default().push(Paired {
+                    gpu,
+                    origin: origin.clone(),
+                    kernels,
+                });
             }
         }
-        for (seat, users) in seats {
+        for (location, users) in locations {
             for (position, user) in users.into_iter().enumerate() {
                 let arch = user.kernels[0].facts.as_ref().map(|gpu| gpu.arch.clone());
-                let identity = Identity { cohort, seat: seat.clone(), position, arch };
+                let identity = Identity { cohort, location: location.clone(), position, arch };
                 pair(identity, user, &mut paired);
             }
         }
-        recording.passes.push(pass);
     }
-    if cohorts.len() > 1 {
-        recording.warnings.push(Warning::UnpairedProcesses);
-    }
+    recording.cohorts += cohorts.len();
     add_kernels(paired.into_values(), recording);
+    if cohorts.len() > 1 { Some(Warning::UnpairedProcesses) } else { None }
+}
+
+/// Adds `pass` to `passes` unless an earlier run had it.
+fn position_of(pass: Pass, passes: &mut Vec<Pass>) -> usize {
+    passes.iter().position(|known| *known == pass).unwrap_or_else(|| {
+        passes.push(pass);
+        passes.len() - 1
+    })
 }
 
 impl Cohort {
@@ -96,36 +109,37 @@ impl Cohort {
             cohorts.push(self);
             return cohorts.len() - 1;
         };
-        for (rank, seats) in self.sharers {
-            cohorts[position].sharers.entry(rank).or_default().extend(seats);
+        for (rank, locations) in self.process_counts {
+            cohorts[position].process_counts.entry(rank).or_default().extend(locations);
         }
         position
     }
 
-    /// A pass may lack some seats, as when it counts on one GPU only. If each has seats that the other lacks, the same
+    /// A pass may lack some locations, as when it counts on one GPU only. If each has locations that the other lacks, the same
     /// work may have moved, and would count twice.
     fn fits(&self, other: &Self) -> bool {
-        let is_within = |some: &BTreeMap<Seat, usize>, all: &BTreeMap<Seat, usize>| {
-            some.iter().all(|(seat, sharers)| all.get(seat) == Some(sharers))
+        let is_within = |some: &BTreeMap<Location, usize>, all: &BTreeMap<Location, usize>| {
+            some.iter().all(|(location, process_counts)| all.get(location) == Some(process_counts))
         };
-        let agrees =
-            |(rank, own)| other.sharers.get(rank).is_none_or(|others| is_within(own, others) || is_within(others, own));
-        self.hosts == other.hosts && self.sharers.iter().all(agrees)
+        let agrees = |(rank, own)| {
+            other.process_counts.get(rank).is_none_or(|others| is_within(own, others) || is_within(others, own))
+        };
+        self.hosts == other.hosts && self.process_counts.iter().all(agrees)
     }
 }
 
-fn has_one_gpu_for_each_rank(executions: &[Execution]) -> bool {
-    executions.iter().all(|execution| {
+fn has_one_gpu_for_each_rank(passes: &[Vec<Process>]) -> bool {
+    passes.iter().all(|processes| {
         let mut gpu_by_rank = BTreeMap::new();
-        execution.processes.iter().all(|process| {
+        processes.iter().all(|process| {
             process.kernels.iter().all(|kernel| *gpu_by_rank.entry(process.rank).or_insert(&kernel.gpu) == &kernel.gpu)
         })
     })
 }
 
 /// Groups `kernels` by their GPU, and tells each run its pass.
-fn by_gpu(kernels: Vec<Found>, pass: usize) -> BTreeMap<String, Vec<Found>> {
-    let mut by_gpu: BTreeMap<String, Vec<Found>> = BTreeMap::new();
+fn by_gpu(kernels: Vec<ProcessKernel>, pass: usize) -> BTreeMap<String, Vec<ProcessKernel>> {
+    let mut by_gpu: BTreeMap<String, Vec<ProcessKernel>> = BTreeMap::new();
     for mut kernel in kernels {
         for run in &mut kernel.runs {
             run.pass = pass;
@@ -151,11 +165,11 @@ fn pair(identity: Identity, user: Paired, paired: &mut BTreeMap<Identity, Paired
 }
 
 fn add_kernels(paired: impl Iterator<Item = Paired>, recording: &mut Recording) {
-    let mut users_by_gpu: BTreeMap<String, u32> = BTreeMap::new();
     for Paired { gpu, origin, kernels } in paired {
-        let process = users_by_gpu.entry(gpu.clone()).or_default();
+        let gpu = kernels[0].gpu_number.map_or(gpu, |number| format!("GPU {number}"));
+        let process = recording.processes_by_gpu.entry(gpu.clone()).or_default();
         *process += 1;
-        for Found { name, facts, runs, .. } in kernels {
+        for ProcessKernel { name, facts, runs, .. } in kernels {
             let kernel = recording.kernels.entry(KernelId { name, gpu: gpu.clone(), process: *process }).or_default();
             kernel.gpu = kernel.gpu.take().or(facts);
             kernel.origin = origin.clone();

@@ -1,62 +1,60 @@
-//! rocprofv3's CSV output: for each process, a long table of counters, with a table of agents beside it.
+//! rocprofv3's CSV output: for each process, a long table of counters or a kernel trace, with a table of agents beside it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::builder::Builder;
 use super::csv_file::CsvFile;
 use super::filter::Filter;
 use super::folder::name_of;
 use super::process::Process;
-use super::table::{self, Headings};
+use super::table::{self, Table};
 use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::files::Error;
 
 pub(super) const COUNTERS_SUFFIX: &str = "counter_collection.csv";
 /// What later releases of `rocpd convert` call the same file.
 const CONVERTED_SUFFIX: &str = "counter_collection_trace.csv";
+pub(super) const TRACE_SUFFIX: &str = "kernel_trace.csv";
 const AGENTS_SUFFIX: &str = "agent_info.csv";
 pub(super) const MARKERS_SUFFIX: &str = "marker_api_trace.csv";
 
-const HEADINGS: Headings = Headings {
-    dispatch: "Dispatch_Id",
-    kernel: "Kernel_Name",
-    gpu: "Agent_Id",
-    process: Some("Process_Id"),
-    launch: [
-        "Grid_Size",
-        "Workgroup_Size",
-        "LDS_Block_Size",
-        "Scratch_Size",
-        "VGPR_Count",
-        "Accum_VGPR_Count",
-        "SGPR_Count",
-    ],
-    start: "Start_Timestamp",
-    end: "End_Timestamp",
-};
+/// A GPU in the table of agents.
+#[derive(Clone)]
+struct Agent {
+    /// Its place among the GPUs, from 0.
+    number: u32,
+    facts: Arc<Gpu>,
+}
 
-pub(super) fn read(path: &Path, filter: &Filter) -> Result<Vec<Process>, Error> {
-    let mut builder = Builder::new(filter);
-    table::read_regions(beside(path, MARKERS_SUFFIX).as_deref(), &mut builder)?;
-    let file = CsvFile::open_with_unescaped(path, HEADINGS.kernel)?;
-    let mut processes = table::read_long(file, &HEADINGS, builder, |name| name)?;
-    let gpus = read_agents(path)?;
+/// `read_table` reads the rows of the table at `path`.
+pub(super) fn read(
+    path: &Path,
+    filter: &Filter,
+    read_table: impl FnOnce(Table) -> Result<Vec<Process>, Error>,
+) -> Result<Vec<Process>, Error> {
+    let file = CsvFile::open_with_unescaped(path, table::KERNEL)?;
+    let mut processes = read_table(Table::new(file, filter, beside(path, MARKERS_SUFFIX).as_deref())?)?;
+    let agents = read_agents(path)?;
     for process in &mut processes {
-        process.describe_gpus(|label| gpus.get(label).cloned());
+        process.describe_gpus(|label| Some(agents.get(label)?.facts.clone()));
+        process.number_gpus(|label| Some(agents.get(label)?.number));
     }
     Ok(processes)
+}
+
+pub(super) fn is_trace(path: &Path) -> bool {
+    name_of(path).ends_with(TRACE_SUFFIX)
 }
 
 pub(super) fn writes(path: &Path) -> bool {
     prefix_of(path).is_some() || [AGENTS_SUFFIX, MARKERS_SUFFIX].iter().any(|suffix| name_of(path).ends_with(suffix))
 }
 
-/// For a file of counters, the start of its name, which the other files of its process share.
+/// For a file of dispatches, the start of its name, which the other files of its process share.
 pub(super) fn prefix_of(path: &Path) -> Option<&str> {
     let name = name_of(path);
-    name.strip_suffix(COUNTERS_SUFFIX).or_else(|| name.strip_suffix(CONVERTED_SUFFIX))
+    [COUNTERS_SUFFIX, CONVERTED_SUFFIX, TRACE_SUFFIX].iter().find_map(|suffix| name.strip_suffix(suffix))
 }
 
 /// Another file of the process that wrote `counters`, if it exists.
@@ -67,7 +65,7 @@ fn beside(counters: &Path, suffix: &str) -> Option<PathBuf> {
 }
 
 /// The GPUs that the file beside `counters` describes, by each label that `--agent-index` may give them.
-fn read_agents(counters: &Path) -> Result<HashMap<String, Arc<Gpu>>, Error> {
+fn read_agents(counters: &Path) -> Result<HashMap<String, Agent>, Error> {
     let Some(path) = beside(counters, AGENTS_SUFFIX) else { return Ok(HashMap::new()) };
     let mut file = CsvFile::open(&path)?;
     let (kind, node, logical_node) =
@@ -75,13 +73,13 @@ fn read_agents(counters: &Path) -> Result<HashMap<String, Arc<Gpu>>, Error> {
     let (mut gpus, mut count) = (HashMap::new(), 0);
     while file.advance()? {
         if file.bytes(kind) == b"GPU" {
-            let gpu = Arc::new(gpu_of(&file)?);
+            let agent = Agent { number: count, facts: Arc::new(gpu_of(&file)?) };
             let (node, logical_node) = (file.id(node)?, file.id(logical_node)?);
-            for label in [format!("Agent {node}"), node.to_string(), format!("GPU {count}")] {
-                gpus.entry(label).or_insert_with(|| gpu.clone());
+            gpus.entry(format!("Agent {node}")).or_insert_with(|| agent.clone());
+            // The logical id is the default, so it wins where the two differ. Before ROCm 7.0 it was written bare.
+            for label in [format!("Agent {logical_node}"), logical_node.to_string(), format!("GPU {count}")] {
+                gpus.insert(label, agent.clone());
             }
-            // The default, so it wins where the two numberings differ.
-            gpus.insert(format!("Agent {logical_node}"), gpu);
             count += 1;
         }
     }

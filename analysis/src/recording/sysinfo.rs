@@ -10,6 +10,19 @@ use rocpmc_core::files::Error;
 
 pub(super) const SYSTEM_FILE: &str = "sysinfo.csv";
 pub(super) const PEAKS_FILE: &str = "roofline.csv";
+/// The headings under which Omniperf 1, as rocprof-compute was first called, gives facts. Its GPUs are one die.
+const OMNIPERF_FACTS: [(&str, Fact); 10] = [
+    ("numSE", Fact::ShaderEngines),
+    ("numCU", Fact::ComputeUnits),
+    ("numSIMD", Fact::SimdsPerComputeUnit),
+    ("waveSize", Fact::WaveSize),
+    ("maxWavesPerCU", Fact::WavesPerComputeUnit),
+    ("sclk", Fact::ClockMhz),
+    ("mclk", Fact::MemoryClockMhz),
+    ("L2Banks", Fact::L2Channels),
+    ("LDSBanks", Fact::LdsBanks),
+    ("numSQC", Fact::ScalarCaches),
+];
 
 #[derive(Default)]
 pub(super) struct Machine {
@@ -26,15 +39,18 @@ pub(super) fn read(folder: &Path) -> Result<Machine, Error> {
         return Ok(Machine::default());
     }
     let mut file = CsvFile::open(&path)?;
-    // Omniperf, as it was first called, has another name for the column.
-    let arch = if file.has("gpu_soc") { file.require("gpu_soc")? } else { file.require("gpu_arch")? };
+    let arch = file.require("gpu_arch gpu_soc")?;
     if !file.advance()? {
         return Err(Error::content(&path, "it describes no GPU; restore it, or remove it and name the architecture"));
     }
-    let text = |heading| Ok::<_, Error>(file.find(heading)?.map(|column| file.text(column)).unwrap_or_default());
-    let mut gpu = Gpu::new(&file.text(arch), &text("gpu_model")?, Topology::default());
-    let more = [("num_gl1c", Fact::named("num_gl1c"))];
-    for (heading, fact) in Fact::NAMED.into_iter().chain(more) {
+    let text = |headings| Ok::<_, Error>(file.find_any(headings)?.map(|column| file.text(column)).unwrap_or_default());
+    let mut gpu = Gpu::new(&file.text(arch), &text("gpu_model name")?, Topology::default());
+    let mut named = Vec::from(Fact::NAMED);
+    named.push(("num_gl1c", Fact::named("num_gl1c")));
+    if file.has("numCU") {
+        named.extend(OMNIPERF_FACTS);
+    }
+    for (heading, fact) in named {
         if let Some(column) = file.find(heading)?
             && let Some(value) = known_number(&file, column)?
         {
@@ -49,10 +65,18 @@ pub(super) fn read(folder: &Path) -> Result<Machine, Error> {
     if let Some(product) = Product::described(&gpu.product, &gpu.arch, &gpu.topology()) {
         gpu.facts.entry(Fact::MemoryChannels).or_insert(product.memory.channels.into());
     }
-    let warning = add_peaks(&folder.join(PEAKS_FILE), &mut gpu).err().map(Warning::UnreadablePeaks);
+    // Omniperf 1 gives the memory's peak, in GB/s, in place of its channels.
+    if let (Some(column), Some(megahertz), Some(bytes)) =
+        (file.find("hbmBW")?, gpu.fact(&Fact::MemoryClockMhz), gpu.fact(&Fact::MemoryChannelBytes))
+        && let Some(peak) = known_number(&file, column)?
+    {
+        gpu.facts.entry(Fact::MemoryChannels).or_insert((peak * 1e3 / (megahertz * bytes)).round());
+    }
+    let warning =
+        add_peaks(&folder.join(PEAKS_FILE), &mut gpu).err().map(|cause| Warning::UnreadablePeaks(cause.to_string()));
     Ok(Machine {
-        host: text("hostname")?,
-        release: text("rocm_version")?.parse().ok(),
+        host: text("hostname host_name")?,
+        release: text("rocm_version host_rocmver")?.parse().ok(),
         gpu: Some(Arc::new(gpu)),
         warning,
     })

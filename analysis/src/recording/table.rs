@@ -1,14 +1,15 @@
 //! Feeds the builder from a CSV table of dispatches: a wide one, with a column for each counter, or a long one, with
-//! a row for each.
+//! a row for each, or a trace, with none.
 
 use std::borrow::Cow;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use regex::Regex;
 
 use super::builder::{Builder, CounterKey, Dispatch};
 use super::csv_file::{CsvFile, Surroundings};
-use super::filter::{Call, Regions};
+use super::filter::{Call, Filter, Regions};
 use super::process::Process;
 use super::spelling;
 use rocpmc_core::files::Error;
@@ -17,21 +18,41 @@ use rocpmc_core::request::name::Name;
 
 /// Only a long table has this column.
 pub(super) const COUNTER_NAME: &str = "Counter_Name";
-const COUNTER_VALUE: &str = "Counter_Value";
+pub(super) const COUNTER_VALUE: &str = "Counter_Value";
+
+// Each of these has the headings that the profilers give one column, separated by spaces.
+const DISPATCH: &str = "Dispatch_Id Index";
+pub(super) const KERNEL: &str = "Kernel_Name KernelName";
+const GPU: &str = "Agent_Id GPU_ID gpu-id";
+const PROCESS: &str = "Process_Id pid";
+const THREAD: &str = "Thread_Id tid";
 const CORRELATION: &str = "Correlation_Id";
+const START: &str = "Start_Timestamp BeginNs";
+const END: &str = "End_Timestamp EndNs";
+/// These are in the order of [`LAUNCH_FIELDS`].
+const LAUNCH: [&str; LAUNCH_FIELDS.len()] = [
+    "Grid_Size grd",
+    "Workgroup_Size wgr",
+    "LDS_Block_Size LDS_Per_Workgroup lds Group_Segment_Size",
+    "Scratch_Size Scratch_Per_Workitem scr Private_Segment_Size",
+    "VGPR_Count Arch_VGPR vgpr",
+    "Accum_VGPR_Count Accum_VGPR",
+    "SGPR_Count SGPR",
+];
+/// The other columns of wide tables that are no counters.
+const UNUSED: &str = "queue-id queue-index Queue_Id Queue_Index Kernel_Id fbar wave_size sig obj DispatchNs CompleteNs \
+                      DurationNs";
+
 /// A timestamp with an exponent in fewer characters than this has been rounded by a spreadsheet.
 const FULL_TIMESTAMP_LENGTH: usize = 19;
 
-/// What a format calls the columns that describe a dispatch.
-pub(super) struct Headings {
-    pub dispatch: &'static str,
-    pub kernel: &'static str,
-    pub gpu: &'static str,
-    pub process: Option<&'static str>,
-    /// In the order of [`LAUNCH_FIELDS`].
-    pub launch: [&'static str; LAUNCH_FIELDS.len()],
-    pub start: &'static str,
-    pub end: &'static str,
+/// A table of dispatches, of which only the headings have been read.
+pub(super) struct Table<'a> {
+    file: CsvFile,
+    columns: Columns,
+    builder: Builder<'a>,
+    /// Present if the filter names a region.
+    regions: Option<Regions>,
 }
 
 struct Columns {
@@ -39,8 +60,10 @@ struct Columns {
     kernel: usize,
     gpu: usize,
     process: Option<usize>,
+    thread: Option<usize>,
     correlation: Option<usize>,
-    launch: Vec<Option<usize>>,
+    /// Each field is the product of its columns, since a trace gives sizes by their axes.
+    launch: Vec<Vec<usize>>,
     start: Option<usize>,
     end: Option<usize>,
 }
@@ -59,81 +82,151 @@ struct Listed {
     next: usize,
 }
 
-/// `counter_at` gives the name of the counter in a column, if it holds one.
-pub(super) fn read_wide(
-    mut file: CsvFile,
-    headings: &Headings,
-    mut builder: Builder,
-    counter_at: impl Fn(&[String], usize) -> Option<String>,
-) -> Result<Vec<Process>, Error> {
-    let columns = Columns::find(&file, headings)?;
-    let mut counters: IndexMap<CounterKey, CounterColumn> = IndexMap::new();
-    let spelled: Vec<String> = file.headings.iter().map(|heading| spelling::restored(heading)).collect();
-    for column in 0..spelled.len() {
-        let Some(name) = counter_at(&spelled, column) else { continue };
-        let found = CounterColumn { column, may_be_remarks: !spelling::is_known(&name) };
-        if counters.insert(builder.counter(&name).map_err(|fault| file.fault(fault))?, found).is_some() {
-            return Err(file.repeated(&file.headings[column]));
-        }
-    }
-    if counters.is_empty() {
-        let problem = "no heading is a counter's name, such as SQ_WAVES; restore the profiler's own";
-        return Err(Error::content(file.path(), problem));
-    }
-    while file.advance()? {
-        columns.begin(&file, &mut builder)?;
-        for (counter, &CounterColumn { column, may_be_remarks }) in &counters {
-            let is_remark = may_be_remarks && file.has_words(column);
-            builder.add(*counter, if is_remark { f64::NAN } else { file.number(column)? });
-        }
-    }
-    let processes = builder.finish().map_err(|fault| Error::content(file.path(), fault))?;
-    if processes.iter().any(|process| process.has_merged_replays) {
-        return Err(Error::content(file.path(), "a dispatch is there twice; keep each run in its own file"));
-    }
-    Ok(processes)
+/// Fails unless `file` has the columns that every table of dispatches has.
+pub(super) fn check_headings(file: &CsvFile) -> Result<(), Error> {
+    [KERNEL, DISPATCH, GPU].iter().try_for_each(|headings| file.require(headings).map(drop))
 }
 
-/// `rename` gives the name by which a counter is known.
-pub(super) fn read_long(
-    mut file: CsvFile,
-    headings: &Headings,
-    mut builder: Builder,
-    rename: impl Fn(String) -> String,
-) -> Result<Vec<Process>, Error> {
-    let columns = Columns::find(&file, headings)?;
-    let (name, value) = (file.require(COUNTER_NAME)?, file.require(COUNTER_VALUE)?);
-    let mut counters: IndexMap<Vec<u8>, Listed> = IndexMap::new();
-    let mut surroundings = Surroundings::default();
-    let mut last: Option<usize> = None;
-    while file.advance()? {
-        columns.begin(&file, &mut builder)?;
-        let mut counter = match counters.get_index_of(file.bytes(name)) {
-            Some(known) => known,
-            None => {
-                let key = builder.counter(&rename(counter_name(&file, name)?)).map_err(|fault| file.fault(fault))?;
-                counters.insert_full(file.bytes(name).into(), Listed { key, next: 0 }).0
-            }
+/// Takes every column of a wide table for a counter, unless it describes the dispatch.
+pub(super) fn counter_at(headings: &[String], column: usize) -> Option<String> {
+    let heading = &headings[column];
+    let descriptions =
+        [DISPATCH, KERNEL, GPU, PROCESS, THREAD, CORRELATION, START, END, UNUSED].into_iter().chain(LAUNCH);
+    let is_description = descriptions.flat_map(str::split_whitespace).any(|known| known.eq_ignore_ascii_case(heading));
+    let is_counter = heading.starts_with(char::is_alphabetic) && !is_description && Name::parse(heading).is_ok();
+    if is_counter { Some(heading.clone()) } else { None }
+}
+
+impl<'a> Table<'a> {
+    /// `markers` is the trace of ROCTx regions that goes with the table, if there is one.
+    pub(super) fn new(file: CsvFile, filter: &'a Filter, markers: Option<&Path>) -> Result<Self, Error> {
+        let mut builder = Builder::new(filter);
+        let regions = match (&filter.region, markers) {
+            (Some(wanted), Some(path)) => Some(read_regions(path, wanted, &mut builder)?),
+            (wanted, _) => wanted.as_ref().map(|_| Regions::default()),
         };
-        if let Some(last) = last {
-            counters[last].next = counter;
-        }
-        let number = file.number(value)?;
-        if !number.is_nan() {
-            builder.add(counters[counter].key, number);
-        }
-        if value == name + 1 && columns.kernel < name {
-            file.note_surroundings(name, &mut surroundings);
-        }
-        while let Some((next_name, next)) = counters.get_index(counters[counter].next)
-            && let Some(number) = file.advance_if_alike(&surroundings, next_name)
-        {
-            builder.add(next.key, number);
-            counter = counters[counter].next;
-        }
-        last = Some(counter);
+        Ok(Self { columns: Columns::find(&file)?, file, builder, regions })
     }
-    builder.finish().map_err(|fault| Error::content(file.path(), fault))
+
+    /// Takes all rows for one process, as they are in a workload, whose merged passes had different ids.
+    pub(super) fn of_one_process(mut self) -> Self {
+        self.columns.process = None;
+        self
+    }
+
+    pub(super) fn read_trace(mut self) -> Result<Vec<Process>, Error> {
+        while self.file.advance()? {
+            self.begin()?;
+        }
+        self.finish()
+    }
+
+    /// `counter_at` gives the name of the counter in a column, if it holds one.
+    pub(super) fn read_wide(
+        mut self,
+        counter_at: impl Fn(&[String], usize) -> Option<String>,
+    ) -> Result<Vec<Process>, Error> {
+        let mut counters: IndexMap<CounterKey, CounterColumn> = IndexMap::new();
+        let spelled: Vec<String> = self.file.headings.iter().map(|heading| spelling::restored(heading)).collect();
+        for column in 0..spelled.len() {
+            let Some(name) = counter_at(&spelled, column) else { continue };
+            let found = CounterColumn { column, may_be_remarks: !spelling::is_known(&name) };
+            if counters.insert(self.builder.counter(&name).map_err(|fault| self.file.fault(fault))?, found).is_some() {
+                return Err(self.file.repeated(&self.file.headings[column]));
+            }
+        }
+        if counters.is_empty() {
+            let problem = "no heading is a counter's name, such as SQ_WAVES; restore the profiler's own";
+            return Err(Error::content(self.file.path(), problem));
+        }
+        while self.file.advance()? {
+            self.begin()?;
+            for (counter, &CounterColumn { column, may_be_remarks }) in &counters {
+                let is_remark = may_be_remarks && self.file.has_words(column);
+                self.builder.add(*counter, if is_remark { f64::NAN } else { self.file.number(column)? });
+            }
+        }
+        let path = self.file.path().to_owned();
+        let processes = self.finish()?;
+        if processes.iter().any(|process| process.has_merged_replays) {
+            return Err(Error::content(&path, "a dispatch is there twice; keep each run in its own file"));
+        }
+        Ok(processes)
+    }
+
+    /// `rename` gives the name by which a counter is known.
+    pub(super) fn read_long(mut self, rename: impl Fn(String) -> String) -> Result<Vec<Process>, Error> {
+        let (name, value) = (self.file.require(COUNTER_NAME)?, self.file.require(COUNTER_VALUE)?);
+        let mut counters: IndexMap<Vec<u8>, Listed> = IndexMap::new();
+        let mut surroundings = Surroundings::default();
+        let mut last: Option<usize> = None;
+        while self.file.advance()? {
+            self.begin()?;
+            let mut counter = match counters.get_index_of(self.file.bytes(name)) {
+                Some(known) => known,
+                None => {
+                    let key = self
+                        .builder
+                        .counter(&rename(counter_name(&self.file, name)?))
+                        .map_err(|fault| self.file.fault(fault))?;
+                    counters.insert_full(self.file.bytes(name).into(), Listed { key, next: 0 }).0
+                }
+            };
+            if let Some(last) = last {
+                counters[last].next = counter;
+            }
+            let number = self.file.number(value)?;
+            if !number.is_nan() {
+                self.builder.add(counters[counter].key, number);
+            }
+            if value == name + 1 && self.columns.kernel < name {
+                self.file.note_surroundings(name, &mut surroundings);
+            }
+            while let Some((next_name, next)) = counters.get_index(counters[counter].next)
+                && let Some(number) = self.file.advance_if_alike(&surroundings, next_name)
+            {
+                self.builder.add(next.key, number);
+                counter = counters[counter].next;
+            }
+            last = Some(counter);
+        }
+        self.finish()
+    }
+
+    /// Begins the dispatch of the file's current row.
+    fn begin(&mut self) -> Result<(), Error> {
+        let Self { file, columns, builder, regions } = self;
+        let id = file.id(columns.dispatch)?;
+        let process = columns.process.map_or(Ok(0), |column| file.id(column))?;
+        for column in [columns.kernel, columns.gpu] {
+            if file.bytes(column).is_empty() {
+                return Err(file.misfit(column, "filled in on every row"));
+            }
+        }
+        // pandas writes 2 as 2.0 in a column that has had a gap.
+        let gpu_number = file.integer(columns.gpu).map(|number| number.to_string());
+        let gpu = gpu_number.as_ref().map_or(file.bytes(columns.gpu), String::as_bytes);
+        let mut name = Cow::Borrowed(file.bytes(columns.kernel));
+        // Editors turn spaces into ones that do not break, which no compiler puts in a name.
+        if !name.is_ascii() {
+            name = file.text(columns.kernel).replace('\u{a0}', " ").trim().as_bytes().to_vec().into();
+        }
+        let kernel = builder.kernel(process, gpu, &name).map_err(|fault| file.fault(fault))?;
+        let mut launch = [f64::NAN; LAUNCH_FIELDS.len()];
+        for (field, factors) in launch.iter_mut().zip(&columns.launch).filter(|(_, factors)| !factors.is_empty()) {
+            *field = factors.iter().map(|column| file.number(*column)).product::<Result<_, _>>()?;
+        }
+        let (start, end) = (time(file, columns.start, builder)?, time(file, columns.end, builder)?);
+        let id_in = |column: Option<usize>| file.integer(column?);
+        let is_in_region = regions
+            .as_ref()
+            .is_none_or(|regions| regions.hold(id_in(columns.correlation), id_in(columns.thread), start));
+        builder.begin(&Dispatch { kernel, id, is_in_region, start, end, launch }).map_err(|fault| file.fault(fault))
+    }
+
+    fn finish(self) -> Result<Vec<Process>, Error> {
+        self.builder.finish().map_err(|fault| Error::content(self.file.path(), fault))
+    }
 }
 
 fn counter_name(file: &CsvFile, column: usize) -> Result<String, Error> {
@@ -144,66 +237,44 @@ fn counter_name(file: &CsvFile, column: usize) -> Result<String, Error> {
     Ok(name)
 }
 
-/// Gives `builder` the ROCTx regions of a marker trace, if its filter names one and the trace exists.
-pub(super) fn read_regions(path: Option<&Path>, builder: &mut Builder) -> Result<(), Error> {
-    let (Some(wanted), Some(path)) = (&builder.filter().region, path) else { return Ok(()) };
+fn read_regions(path: &Path, wanted: &Regex, builder: &mut Builder) -> Result<Regions, Error> {
     let mut file = CsvFile::open_with_unescaped(path, "Function")?;
     let (message, correlation) = (file.require("Function")?, file.require(CORRELATION)?);
-    let (start, end) = (file.require("Start_Timestamp")?, file.require("End_Timestamp")?);
+    let (start, end) = (file.require(START)?, file.require(END)?);
+    let thread = file.find_any(THREAD)?;
     let mut calls = Vec::new();
     while file.advance()? {
         calls.push(Call {
             correlation: file.id(correlation)?,
+            thread: thread.and_then(|column| file.integer(column)),
             start: time(&file, Some(start), builder)?,
             end: time(&file, Some(end), builder)?,
             is_wanted: wanted.is_match(&file.text(message)),
         });
     }
-    builder.set_regions(Regions::new(calls));
-    Ok(())
+    Ok(Regions::new(calls))
 }
 
 impl Columns {
-    fn find(file: &CsvFile, headings: &Headings) -> Result<Self, Error> {
+    fn find(file: &CsvFile) -> Result<Self, Error> {
+        let factors = |headings: &&str| match file.find_any(headings)? {
+            Some(whole) => Ok(vec![whole]),
+            None => {
+                let size = headings.split(' ').next().unwrap_or_default();
+                ["X", "Y", "Z"].iter().filter_map(|axis| file.find(&format!("{size}_{axis}")).transpose()).collect()
+            }
+        };
         Ok(Self {
-            kernel: file.require(headings.kernel)?,
-            dispatch: file.require(headings.dispatch)?,
-            gpu: file.require(headings.gpu)?,
-            process: headings.process.map_or(Ok(None), |heading| file.find(heading))?,
+            kernel: file.require(KERNEL)?,
+            dispatch: file.require(DISPATCH)?,
+            gpu: file.require(GPU)?,
+            process: file.find_any(PROCESS)?,
+            thread: file.find_any(THREAD)?,
             correlation: file.find(CORRELATION)?,
-            launch: headings.launch.iter().map(|heading| file.find(heading)).collect::<Result<_, _>>()?,
-            start: file.find(headings.start)?,
-            end: file.find(headings.end)?,
+            launch: LAUNCH.iter().map(factors).collect::<Result<_, _>>()?,
+            start: file.find_any(START)?,
+            end: file.find_any(END)?,
         })
-    }
-
-    /// Begins the dispatch of the file's current row.
-    fn begin(&self, file: &CsvFile, builder: &mut Builder) -> Result<(), Error> {
-        let id = file.id(self.dispatch)?;
-        let process = self.process.map_or(Ok(0), |column| file.id(column))?;
-        for column in [self.kernel, self.gpu] {
-            if file.bytes(column).is_empty() {
-                return Err(file.misfit(column, "filled in on every row"));
-            }
-        }
-        // pandas writes 2 as 2.0 in a column that has had a gap.
-        let gpu_number = file.integer(self.gpu).map(|number| number.to_string());
-        let gpu = gpu_number.as_ref().map_or(file.bytes(self.gpu), String::as_bytes);
-        let mut name = Cow::Borrowed(file.bytes(self.kernel));
-        // Editors turn spaces into ones that do not break, which no compiler puts in a name.
-        if !name.is_ascii() {
-            name = file.text(self.kernel).replace('\u{a0}', " ").trim().as_bytes().to_vec().into();
-        }
-        let kernel = builder.kernel(process, gpu, &name).map_err(|fault| file.fault(fault))?;
-        let mut launch = [f64::NAN; LAUNCH_FIELDS.len()];
-        for (field, column) in launch.iter_mut().zip(&self.launch) {
-            if let Some(column) = column {
-                *field = file.number(*column)?;
-            }
-        }
-        let (start, end) = (time(file, self.start, builder)?, time(file, self.end, builder)?);
-        let correlation = self.correlation.and_then(|column| file.integer(column));
-        builder.begin(&Dispatch { kernel, id, correlation, start, end, launch }).map_err(|fault| file.fault(fault))
     }
 }
 

@@ -10,31 +10,21 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::builder::Builder;
 use super::csv_file::CsvFile;
 use super::filter::Filter;
 use super::folder::name_of;
-use super::passes::Batch;
+use super::place::{Layout, Place};
 use super::process::Process;
-use super::table::{self, Headings};
-use super::{Recording, Warning, rocprof_v1, rocprofv3, sysinfo};
+use super::table::{self, Table};
+use super::{Warning, rocprofv3, sysinfo};
 use rocpmc_core::files::{self, Error};
-use rocpmc_core::metrics::LAUNCH_FIELDS;
 use rocpmc_core::request;
 
 pub(super) const MERGED_FILE: &str = "pmc_perf.csv";
 const MERGED_PASS: &str = "pmc_perf";
 const RESULTS_PREFIX: &str = "results_";
 const ACCUMULATOR: &str = "SQ_ACCUM_PREV_HIRES";
-pub(super) const HEADINGS: Headings = Headings {
-    dispatch: "Dispatch_ID",
-    kernel: "Kernel_Name",
-    gpu: "GPU_ID",
-    process: None,
-    launch: LAUNCH_FIELDS,
-    start: "Start_Timestamp",
-    end: "End_Timestamp",
-};
+const GPU_HEADING: &str = "GPU_ID";
 
 /// Tells counters from the columns that describe a dispatch, of which merging leaves many copies.
 static COUNTER: LazyLock<Regex> = LazyLock::new(|| {
@@ -45,6 +35,11 @@ static COUNTER: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) fn marks_workload(path: &Path) -> bool {
     let Some(stem) = stem_of(path) else { return false };
     stem.strip_prefix(RESULTS_PREFIX).unwrap_or(stem).starts_with(MERGED_PASS) && !rocprofv3::writes(path)
+}
+
+/// Says whether the file at `path` is a workload's table, whatever it has been renamed to.
+pub(super) fn has_table_at(path: &Path) -> bool {
+    marks_workload(path) || (path.is_file() && CsvFile::open(path).is_ok_and(|file| file.has(GPU_HEADING)))
 }
 
 pub(super) fn writes(path: &Path) -> bool {
@@ -80,36 +75,40 @@ pub(super) fn tables_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(tables)
 }
 
-/// Reads the `tables` of the workload in `folder`, a batch for each.
+/// Reads the `tables` of the workload in `folder`, which lies at `place`.
 pub(super) fn read(
     folder: &Path,
     tables: &[PathBuf],
+    place: &Place,
     filter: &Filter,
-    recording: &mut Recording,
-) -> Result<Vec<Batch>, Error> {
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Process>, Error> {
     let machine = sysinfo::read(folder)?;
-    recording.is_workload = true;
-    recording.release = recording.release.or(machine.release);
-    recording.warnings.extend(machine.warning);
+    warnings.extend(machine.warning);
     let contents: Vec<_> = tables.par_iter().map(|path| read_table(path, tables, filter)).collect();
-    let mut batches = Vec::new();
+    let mut all = Vec::new();
     for (path, content) in tables.iter().zip(contents) {
         let mut processes = content?;
-        let pass = pass_of(path);
-        for process in &mut processes {
-            process.pass = pass.into();
-            process.host.clone_from(&machine.host);
-            process.describe_gpus(|_| machine.gpu.clone());
+        processes.retain(|process| !process.counters.is_empty());
+        if processes.is_empty() {
+            warnings.push(Warning::SkippedFile(Error::content(path, "it has no counters").to_string()));
         }
+        let pass = pass_of(path);
         // A long table keeps passes apart by their times, or by their dispatches if they took turns.
         let keeps_passes_apart = processes.iter().any(|process| process.replay.is_some() || process.takes_turns);
         let mut merged_from = None;
         if pass == MERGED_PASS && !keeps_passes_apart {
-            merged_from = Some(merged_passes(folder, &processes, recording)?);
+            merged_from = Some(merged_passes(folder, &processes, warnings)?);
         }
-        batches.push(Batch { processes, merged_from });
+        for mut process in processes {
+            process.locate(place);
+            (process.place.layout, process.place.pass) = (Layout::Workload, pass.into());
+            process.describe_gpus(|_| machine.gpu.clone());
+            let (host, merged_from) = (machine.host.clone(), merged_from.clone());
+            all.push(Process { host, merged_from, release: machine.release, ..process });
+        }
     }
-    Ok(batches)
+    Ok(all)
 }
 
 fn stem_of(path: &Path) -> Option<&str> {
@@ -136,24 +135,24 @@ fn accumulator_of(level: &str) -> String {
 }
 
 fn read_table(path: &Path, tables: &[PathBuf], filter: &Filter) -> Result<Vec<Process>, Error> {
-    let mut builder = Builder::new(filter);
+    let mut markers = None;
     if filter.region.is_some() {
         let ending = format!("{}_{}", pass_of(path), rocprofv3::MARKERS_SUFFIX);
-        let markers = files::list(files::folder_of(path))?.into_iter().find(|other| name_of(other).ends_with(&ending));
-        table::read_regions(markers.as_deref(), &mut builder)?;
+        markers = files::list(files::folder_of(path))?.into_iter().find(|other| name_of(other).ends_with(&ending));
     }
     let file = CsvFile::open(path)?;
-    if file.has(table::COUNTER_NAME) {
-        return table::read_long(file, &HEADINGS, builder, |name| match level_of(path) {
+    let is_long = file.has(table::COUNTER_NAME);
+    let table = Table::new(file, filter, markers.as_deref())?.of_one_process();
+    if is_long {
+        return table.read_long(|name| match level_of(path) {
             Some(level) if name == ACCUMULATOR => accumulator_of(level),
             _ => name,
         });
     }
-    let headings = Headings { process: None, ..rocprof_v1::headings_of(&file).unwrap_or(HEADINGS) };
-    table::read_wide(file, &headings, builder, |headings, column| {
+    table.read_wide(|headings, column| {
         let heading = &headings[column];
         if !heading.starts_with(ACCUMULATOR) {
-            let is_counter = COUNTER.is_match(heading) && !heading.starts_with(HEADINGS.gpu);
+            let is_counter = COUNTER.is_match(heading) && !heading.starts_with(GPU_HEADING);
             return if is_counter { Some(heading.clone()) } else { None };
         }
         if let Some(level) = level_of(path) {
@@ -167,10 +166,14 @@ fn read_table(path: &Path, tables: &[PathBuf], filter: &Filter) -> Result<Vec<Pr
 }
 
 /// The counters of each pass that went into the merged table, as `perfmon/` lists them.
-fn merged_passes(folder: &Path, merged: &[Process], recording: &mut Recording) -> Result<Vec<HashSet<String>>, Error> {
+fn merged_passes(
+    folder: &Path,
+    merged: &[Process],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<HashSet<String>>, Error> {
     let perfmon = folder.join("perfmon");
     if !perfmon.is_dir() {
-        recording.warnings.push(Warning::NoPerfmon(perfmon));
+        warnings.push(Warning::NoPerfmon(perfmon));
         return Ok(Vec::new());
     }
     let mut passes = Vec::new();

@@ -75,6 +75,8 @@ pub struct KernelReport<'a> {
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub cache_roofline: Vec<Point>,
+    /// Which run of the program it is from. The name is empty if the recording is one run.
+    pub run: String,
 }
 
 /// A fact of a GPU, with its value.

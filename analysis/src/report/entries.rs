@@ -140,6 +140,7 @@ impl Entry<'_> {
             if ranks.is_none() { first.location() } else { Location::default() };
         KernelReport {
             name: first.id.name.clone(),
+            run: first.kernel.origin.run.name.clone(),
             gpu,
             process,
             rank,

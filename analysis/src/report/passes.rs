@@ -54,8 +54,9 @@ pub(crate) fn difference(kernel: &Kernel, passes: &[Pass]) -> Option<String> {
     for runs in kernel.by_pass() {
         counts[runs[0].pass] = dispatches(runs);
     }
-    if let Some(other) = counts.iter().position(|count| *count != counts[0]) {
-        let [first, other] = [0, other].map(|pass| format!("{} in {}", counts[pass], passes[pass].name));
+    let own = &kernel.origin.run.passes;
+    if let Some(other) = own.iter().find(|pass| counts[**pass] != counts[own[0]]) {
+        let [first, other] = [own[0], *other].map(|pass| format!("{} in {}", counts[pass], passes[pass].name));
         return Some(format!("its dispatches number {first}, but {other}"));
     }
     let first = kernel.runs.first()?;

@@ -21,7 +21,7 @@ use super::zeros::Silent;
 use super::{
     Diagnosis, Error, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release, warnings,
 };
-use crate::recording::{Kernel, Recording};
+use crate::recording::{self, Kernel, Recording};
 use crate::warning::CodedWarning;
 use rocpmc_core::catalog::{Catalog, Catalogs, Gpu};
 use rocpmc_core::metrics::{Library, Per};
@@ -86,10 +86,8 @@ impl<'a> Reporter<'a> {
         let reporter = Self { recording, per, kinds, entries, silent };
         let (kernels, roofs) = reporter.outlines(&gpu, query);
 
-        let of_recording = recording.warnings.iter().map(ToString::to_string);
-        let of_run = manifest.into_iter().flat_map(|manifest| warnings::shortfalls(recording, manifest));
-        let mut warnings: IndexSet<CodedWarning> =
-            of_recording.chain(of_run).map(|message| CodedWarning { code: "RECORDING", message }).collect();
+        let coded = |warning: &recording::Warning| CodedWarning { code: warning.code(), message: warning.to_string() };
+        let mut warnings: IndexSet<CodedWarning> = recording.warnings.iter().map(coded).collect();
         warnings.extend(choice.selected.warnings.iter().map(CodedWarning::of));
         let mut own = reporter.counter_warnings();
         own.extend(warnings::of_differences(&kernels));
@@ -101,7 +99,7 @@ impl<'a> Reporter<'a> {
             facts: gpu.facts.iter().map(GpuFact::from).collect(),
             arch: gpu.arch,
             product: gpu.product,
-            mock: manifest.is_some_and(|manifest| manifest.mock),
+            mock: recording.is_mock,
             command: manifest.map(|manifest| manifest.command.clone()).unwrap_or_default(),
             per,
             by: query.by,

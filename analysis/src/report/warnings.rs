@@ -1,15 +1,13 @@
 //! What a report's reader has to know about the whole of it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::iter;
 
 use indexmap::IndexSet;
 
 use super::{KernelReport, launches, names};
-use crate::recording::manifest::{Manifest, pass_folder};
 use crate::recording::{Recording, and_more};
 use rocpmc_core::catalog::Release;
-use rocpmc_core::request::name::{self, Name};
 
 /// A warning about a report as a whole. A variant's name is its stable code.
 #[derive(Clone, Debug, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
@@ -60,34 +58,6 @@ pub enum Warning {
 }
 
 const NO_DURATION: &str = "have no duration, as their timestamps are absent, equal, or rounded by a spreadsheet";
-
-/// What a run planned and did not get. rocprofv3 drops a counter that it does not know, and carries on.
-pub(crate) fn shortfalls(recording: &Recording, manifest: &Manifest) -> Vec<String> {
-    if let Some((some, all)) = manifest.fewer_ranks(&recording.path).zip(manifest.ranks) {
-        return vec![format!("only {some} of {all} ranks recorded in this folder")];
-    }
-    if manifest.once {
-        // Its files say for themselves what they lack.
-        return Vec::new();
-    }
-    let unfinished = manifest.unfinished(&recording.path);
-    let mut shortfalls = Vec::new();
-    for (number, planned) in (1..).zip(&manifest.passes) {
-        if unfinished.contains(&number) {
-            shortfalls.push(format!("pass {number} has not finished; to resume, repeat `rocpmc run` with this folder"));
-            continue;
-        }
-        let pass = recording.passes.iter().position(|pass| pass.name == pass_folder(number));
-        let recorded: HashSet<&str> =
-            recording.counters(|own| Some(own) == pass).into_iter().map(|name| &**name).collect();
-        let names = planned.counters.iter().filter_map(|name| Some(Name { device: None, ..Name::parse(name).ok()? }));
-        let dropped = name::abbreviate(names.filter(|name| !recorded.contains(&*name.to_string())));
-        if !dropped.is_empty() {
-            shortfalls.push(format!("rocprofv3 did not record {} in pass {number}", dropped.join(", ")));
-        }
-    }
-    shortfalls
-}
 
 pub(crate) fn of_differences(kernels: &[KernelReport]) -> Option<Warning> {
     let mut differing = kernels.iter().filter(|kernel| !kernel.difference.is_empty());

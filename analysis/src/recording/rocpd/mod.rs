@@ -4,16 +4,20 @@
 //! replays. The process's environment is in the file too. It may hold secrets, and is never read.
 
 mod batches;
+mod opening;
 mod values;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+use indexmap::IndexMap;
+use regex::Regex;
+use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 
+use self::opening::open;
 use super::builder::{Builder, Dispatch, Fault};
 use super::filter::{Call, Filter, Regions};
 use super::folder::name_of;
@@ -23,12 +27,15 @@ use rocpmc_core::catalog::{Architecture, Fact, Gpu, Release, Topology, Typical};
 use rocpmc_core::files::Error;
 
 const SCHEMA: &str = "3";
+/// ROCm 10.0 brought this schema. Earlier ones cannot be tied to a release.
+const SCHEMA_OF_ROCM_10: [u32; 3] = [3, 0, 3];
+const FIRST_SCHEMA_WITH_REPLAY: [u32; 3] = [3, 0, 4];
 const VALUES_TABLE: &str = "rocpd_pmc_event";
 
 #[derive(Debug, thiserror::Error)]
 enum Problem {
-    #[error("not a rocpd database of rocprofv3, or a damaged one: {0}")]
-    Sql(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Opening(#[from] opening::Problem),
     #[error("not a rocpd database of rocprofv3, or one that it did not finish: it has no table of counters")]
     NoTables,
     #[error("its schema is version {0:.20}, and this rocpmc reads {SCHEMA}; upgrade rocpmc, or use `rocpd convert`")]
@@ -41,6 +48,12 @@ enum Problem {
     Builder(#[from] Fault),
 }
 
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Opening(error.into())
+    }
+}
+
 /// The tables of one process, whose names all end alike. `rocpd merge` puts several such sets in a file.
 struct Tables<'a> {
     connection: &'a Connection,
@@ -49,6 +62,8 @@ struct Tables<'a> {
 
 struct Agent {
     label: String,
+    /// Its place among the GPUs, from 0.
+    number: Option<u32>,
     gpu: Arc<Gpu>,
 }
 
@@ -89,12 +104,15 @@ pub(super) fn prefix_of(path: &Path) -> Option<&str> {
 }
 
 pub(super) fn is_database(path: &Path) -> bool {
-    path.extension().is_some_and(|suffix| suffix == "db" || suffix == "rocpd")
+    [".db", ".rocpd"].iter().any(|suffix| name_of(path).ends_with(suffix))
+}
+
+/// Says whether the file is rocprofv3's database, and not that of another program.
+pub(super) fn has_tables(path: &Path) -> bool {
+    open(path).is_ok_and(|connection| suffixes(&connection).is_ok())
 }
 
 pub(super) fn read(path: &Path, filter: &Filter) -> Result<Vec<Process>, Error> {
-    // SQLite would only say that it is unable to open the file.
-    std::fs::File::open(path).map_err(|cause| Error::read(path, cause))?;
     let read_all = || {
         let connection = open(path)?;
         let mut processes = Vec::new();
@@ -103,7 +121,10 @@ pub(super) fn read(path: &Path, filter: &Filter) -> Result<Vec<Process>, Error> 
         }
         Ok(processes)
     };
-    read_all().map_err(|problem: Problem| Error::content(path, problem))
+    read_all().map_err(|problem| match problem {
+        Problem::Opening(opening::Problem::Read(cause)) => Error::read(path, cause),
+        problem => Error::content(path, problem),
+    })
 }
 
 /// Says whether the database has any counts. One that was only traced has none.
@@ -111,33 +132,13 @@ pub(super) fn has_counters(path: &Path) -> bool {
     let look = || {
         let connection = open(path)?;
         for suffix in suffixes(&connection)? {
-            let table = Tables { connection: &connection, suffix: &suffix }.name(VALUES_TABLE);
-            if connection.prepare(&format!("SELECT 1 FROM {table}"))?.exists([])? {
+            if (Tables { connection: &connection, suffix: &suffix }).has_values()? {
                 return Ok(true);
             }
         }
         Ok::<_, Problem>(false)
     };
     look().unwrap_or(false)
-}
-
-fn open(path: &Path) -> Result<Connection, Problem> {
-    // A relative name that starts with `file:` would be taken for a URI.
-    let path = Path::new(".").join(path);
-    let connection =
-        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    // A view is a program, which need not end.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-    // Each page is read once, so a small cache is enough, and stays in the processor's.
-    connection.pragma_update(None, "cache_size", 32)?;
-    Ok(connection)
-}
-
-/// ROCm 10.0 brought schema 3.0.3. Earlier schemas cannot be tied to a release.
-fn first_release_with(schema: &str) -> Option<Release> {
-    let numbers: Vec<u32> = schema.split('.').map_while(|number| number.parse().ok()).collect();
-    if numbers >= vec![3, 0, 3] { Some(Release::new(10, 0)) } else { None }
 }
 
 fn suffixes(connection: &Connection) -> Result<Vec<String>, Problem> {
@@ -170,6 +171,18 @@ impl Tables<'_> {
         Ok(found.flatten().unwrap_or_default())
     }
 
+    fn has_values(&self) -> Result<bool, Problem> {
+        Ok(self.connection.prepare(&format!("SELECT 1 FROM {}", self.name(VALUES_TABLE)))?.exists([])?)
+    }
+
+    /// Finds when process `id` began and ended, which says more about overlap than its dispatches do.
+    fn lifetime(&self, id: u64) -> Option<RangeInclusive<u64>> {
+        let query =
+            format!("SELECT start, \"end\" FROM {} WHERE pid = ? AND start > 0", self.name("rocpd_info_process"));
+        let read = |row: &Row| Ok(unsigned(row, 0)?..=unsigned(row, 1)?);
+        self.connection.query_row(&query, [id.cast_signed()], read).ok().filter(|times| !times.is_empty())
+    }
+
     fn read(&self, filter: &Filter) -> Result<Vec<Process>, Problem> {
         let metadata = self.name("rocpd_metadata");
         let version = self.text(&format!("SELECT CAST(value AS TEXT) FROM {metadata} WHERE tag = 'schema_version'"))?;
@@ -177,30 +190,43 @@ impl Tables<'_> {
             return Err(Problem::Schema(version));
         }
         let mut builder = Builder::new(filter);
-        self.read_regions(&mut builder)?;
+        let schema: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
         let agents = self.agents()?;
         let dispatches = self.dispatches(&agents, &mut builder)?;
-        self.read_values(&agents, &dispatches, &mut builder)?;
+        if self.has_values()? {
+            self.read_values(&agents, &dispatches, schema[..] >= FIRST_SCHEMA_WITH_REPLAY[..], &mut builder)?;
+        } else {
+            dispatches.values().try_for_each(|dispatch| builder.begin(dispatch))?;
+        }
         drop(dispatches);
         let host = self.text(&format!("SELECT hostname FROM {}", self.name("rocpd_info_node")))?;
         let mut processes = builder.finish()?;
         for process in &mut processes {
             process.host.clone_from(&host);
-            process.oldest_release = first_release_with(&version);
-            process.describe_gpus(|label| Some(agents.values().find(|agent| agent.label == label)?.gpu.clone()));
+            process.is_from_database = true;
+            process.lifetime = self.lifetime(process.id).or(process.lifetime.take());
+            process.oldest_release = Some(Release::new(10, 0)).filter(|_| schema[..] >= SCHEMA_OF_ROCM_10[..]);
+            let agent_of = |label: &str| agents.values().find(|agent| agent.label == label);
+            process.describe_gpus(|label| Some(agent_of(label)?.gpu.clone()));
+            process.number_gpus(|label| agent_of(label)?.number);
         }
         Ok(processes)
     }
 
     fn agents(&self) -> Result<HashMap<i64, Agent>, Problem> {
         let table = self.name("rocpd_info_agent");
-        let query = format!("SELECT id, logical_index, name, product_name, extdata FROM {table} WHERE type = 'GPU'");
+        let query = format!(
+            "SELECT id, logical_index, name, product_name, extdata, type_index FROM {table} WHERE type = 'GPU'"
+        );
         let mut agents = HashMap::new();
         self.each_row(&query, |row| {
             let text = |column| Ok::<_, Problem>(row.get::<_, Option<String>>(column)?.unwrap_or_default());
             let description: Description = serde_json::from_str(&text(4)?)?;
             let gpu = Arc::new(description.gpu(&text(2)?, &text(3)?));
-            agents.insert(row.get(0)?, Agent { label: format!("Agent {}", row.get::<_, i64>(1)?), gpu });
+            agents.insert(
+                row.get(0)?,
+                Agent { label: format!("Agent {}", row.get::<_, i64>(1)?), number: row.get(5)?, gpu },
+            );
             Ok(())
         })?;
         Ok(agents)
@@ -227,19 +253,20 @@ impl Tables<'_> {
         &self,
         agents: &HashMap<i64, Agent>,
         builder: &mut Builder,
-    ) -> Result<HashMap<i64, Dispatch>, Problem> {
-        let correlation = match builder.filter().region {
-            Some(_) => format!("(SELECT stack_id FROM {} AS e WHERE e.id = d.event_id)", self.name("rocpd_event")),
-            None => "NULL".into(),
+    ) -> Result<IndexMap<i64, Dispatch>, Problem> {
+        let regions = builder.filter().region.as_ref().map(|wanted| self.regions(wanted, builder)).transpose()?;
+        let caller = match regions {
+            Some(_) => format!("(SELECT stack_id FROM {} AS e WHERE e.id = d.event_id), tid", self.name("rocpd_event")),
+            None => "NULL, NULL".into(),
         };
         let query = format!(
             "SELECT event_id, pid, agent_id, kernel_id, dispatch_id, start, \"end\", \
              grid_size_x * grid_size_y * grid_size_z, workgroup_size_x * workgroup_size_y * workgroup_size_z, \
-             group_segment_size, private_segment_size, {correlation} FROM {} AS d WHERE event_id IS NOT NULL",
+             group_segment_size, private_segment_size, {caller} FROM {} AS d WHERE event_id IS NOT NULL",
             self.name("rocpd_kernel_dispatch")
         );
         let symbols = self.symbols()?;
-        let mut dispatches = HashMap::new();
+        let mut dispatches = IndexMap::new();
         self.each_row(&query, |row| {
             let (agent, symbol) = (row.get(2)?, row.get(3)?);
             let agent = agents.get(&agent).ok_or(Problem::Dangling("GPU", agent))?;
@@ -247,11 +274,13 @@ impl Tables<'_> {
             // The dispatch's size includes what the launch added to the kernel's own.
             let lds_bytes = allotted_lds(number(row, 9)?.max(symbol.lds_bytes));
             let [vector, accumulator, scalar] = symbol.registers;
+            let start = builder.time(unsigned(row, 5)?);
+            let (correlation, thread) = (optional_id(row, 11)?, optional_id(row, 12)?);
             let dispatch = Dispatch {
                 kernel: builder.kernel(unsigned(row, 1)?, agent.label.as_bytes(), symbol.name.as_bytes())?,
                 id: unsigned(row, 4)?,
-                correlation: row.get::<_, Option<i64>>(11)?.map(i64::cast_unsigned),
-                start: builder.time(unsigned(row, 5)?),
+                is_in_region: regions.as_ref().is_none_or(|regions| regions.hold(correlation, thread, start)),
+                start,
                 end: builder.time(unsigned(row, 6)?),
                 launch: [number(row, 7)?, number(row, 8)?, lds_bytes, number(row, 10)?, vector, accumulator, scalar],
             };
@@ -261,11 +290,13 @@ impl Tables<'_> {
         Ok(dispatches)
     }
 
-    fn read_regions(&self, builder: &mut Builder) -> Result<(), Problem> {
-        let Some(wanted) = &builder.filter().region else { return Ok(()) };
+    fn regions(&self, wanted: &Regex, builder: &mut Builder) -> Result<Regions, Problem> {
+        // A range from roctxRangeStart belongs to no one thread.
         let query = format!(
-            "SELECT coalesce(e.stack_id, 0), r.start, r.\"end\", json_extract(e.extdata, '$.message') \
+            "SELECT coalesce(e.stack_id, 0), r.start, r.\"end\", json_extract(e.extdata, '$.message'), \
+             iif(r.name_id IN (SELECT id FROM {} WHERE string = 'roctxProcessRangeA'), NULL, r.tid) \
              FROM {} AS r JOIN {} AS e ON e.id = r.event_id",
+            self.name("rocpd_string"),
             self.name("rocpd_region"),
             self.name("rocpd_event")
         );
@@ -273,14 +304,14 @@ impl Tables<'_> {
         self.each_row(&query, |row| {
             calls.push(Call {
                 correlation: unsigned(row, 0)?,
+                thread: optional_id(row, 4)?,
                 start: builder.time(unsigned(row, 1)?),
                 end: builder.time(unsigned(row, 2)?),
                 is_wanted: row.get::<_, Option<String>>(3)?.is_some_and(|message| wanted.is_match(&message)),
             });
             Ok(())
         })?;
-        builder.set_regions(Regions::new(calls));
-        Ok(())
+        Ok(Regions::new(calls))
     }
 }
 
@@ -292,6 +323,10 @@ fn number(row: &Row, column: usize) -> rusqlite::Result<f64> {
 /// SQLite's integers are signed, and the profiler's are not.
 fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get(column).map(i64::cast_unsigned)
+}
+
+fn optional_id(row: &Row, column: usize) -> rusqlite::Result<Option<u64>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(i64::cast_unsigned))
 }
 
 impl Description {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use indexmap::IndexMap;
+
 use super::batches::{self, ValueRow};
 use super::{Agent, Problem, Tables, VALUES_TABLE};
 use crate::recording::builder::{Builder, CounterKey, Dispatch};
@@ -49,10 +51,12 @@ impl Tables<'_> {
         Ok(counters)
     }
 
+    /// `may_be_replayed` says whether the schema has kernel replay. Otherwise all a counter's rows are its instances.
     pub(super) fn read_values(
         &self,
         agents: &HashMap<i64, Agent>,
-        dispatches: &HashMap<i64, Dispatch>,
+        dispatches: &IndexMap<i64, Dispatch>,
+        may_be_replayed: bool,
         builder: &mut Builder,
     ) -> Result<(), Problem> {
         let counters = self.counters(agents, builder)?;
@@ -61,7 +65,12 @@ impl Tables<'_> {
         let mut flush = |event: Option<i64>, sums: &mut Vec<Sum>| {
             if let Some(dispatch) = event.and_then(|event| dispatches.get(&event)) {
                 builder.begin(dispatch)?;
-                add_sums(sums, builder);
+                // Replay needs two groups, so a dispatch with one counter had none.
+                if may_be_replayed && sums.len() > 1 {
+                    add_replays(sums, builder);
+                } else {
+                    add_instances(sums, builder);
+                }
             }
             sums.clear();
             Ok::<_, Problem>(())
@@ -91,9 +100,16 @@ impl Tables<'_> {
     }
 }
 
+fn add_instances(sums: &mut [Sum], builder: &mut Builder) {
+    sums.sort_by_key(|sum| sum.id);
+    for of_counter in sums.chunk_by(|a, b| a.id == b.id) {
+        builder.add(of_counter[0].counter.key, of_counter.iter().map(|sum| sum.value).sum());
+    }
+}
+
 /// Under kernel replay one group may end with the counter with which the next begins. Its rows then run together, and
 /// are a multiple of those of the other counters in its block, or of the instances that it is known to have.
-fn add_sums(sums: &[Sum], builder: &mut Builder) {
+fn add_replays(sums: &[Sum], builder: &mut Builder) {
     for sum in sums {
         let mut replays = 1;
         if sum.instances > 1 && Some(sum.instances) != sum.counter.instances {

@@ -49,9 +49,12 @@ pub(crate) fn place(report: &Report, kernel: &KernelReport) -> String {
     let place = match (&kernel.ranks, kernel.rank) {
         (Some(ranks), _) => members(ranks),
         (None, Some(rank)) => format!("{}, rank {rank}", kernel.gpu),
-        (None, None) if kernel.process > 1 => format!("{}, process {}", kernel.gpu, kernel.process),
+        (None, None) if kernel.process > 1 && kernel.run.is_empty() => {
+            format!("{}, process {}", kernel.gpu, kernel.process)
+        }
         (None, None) => kernel.gpu.clone(),
     };
+    let place = if kernel.run.is_empty() { place } else { format!("{place}, run {}", kernel.run) };
     match (report.by, kernel.grid_size, kernel.dispatch) {
         (By::Shape, Some(grid), _) => {
             format!("{place}, {grid} items in groups of {}", or_dash(kernel.workgroup_size, number))
@@ -77,6 +80,9 @@ fn members(ranks: &Ranks) -> String {
 /// Sentences on what an entry is made of, to be read before its metrics.
 pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
     let mut remarks = Vec::new();
+    if !kernel.run.is_empty() {
+        remarks.push(format!("From the run {}.", kernel.run));
+    }
     if let Some(ranks) = &kernel.ranks {
         remarks.push(format!("Values are medians over {}; --by rank shows each.", members(ranks)));
         if let (Some(seconds), Some(slowest)) = (ranks.seconds, &ranks.slowest) {
