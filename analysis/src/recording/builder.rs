@@ -44,9 +44,9 @@ pub(super) struct KernelKey(usize);
 #[derive(Clone, Copy)]
 pub(super) struct Dispatch {
     pub kernel: KernelKey,
-    /// It rises in the order of launch.
+    /// Ids rise in the order of launch.
     pub id: u64,
-    /// It was launched in the region that the filter names, or the filter names none.
+    /// The dispatch was launched in the region that the filter names, or the filter names none.
     pub is_in_region: bool,
     /// As [`Builder::time`] gives them. NaN stands for unknown, here and in `launch`.
     pub start: f64,
@@ -57,7 +57,7 @@ pub(super) struct Dispatch {
 /// What is known of a dispatch that was counted in place of several.
 #[derive(Clone, Copy)]
 pub(super) struct Sample {
-    /// Its place among all the dispatches of its kernel, from 1.
+    /// The dispatch's place among all the dispatches of its kernel, from 1.
     pub number: u32,
     /// How many it stands for, itself included.
     pub weight: f64,
@@ -67,7 +67,7 @@ pub(super) struct Builder<'a> {
     filter: &'a Filter,
     counters: IndexSet<Arc<str>>,
     /// By process, GPU and name, which are joined so that a look-up allocates nothing.
-    kernels: IndexMap<Vec<u8>, Gathered>,
+    kernels: IndexMap<Vec<u8>, KernelValues>,
     joined_key: Vec<u8>,
     current: usize,
     values: usize,
@@ -77,12 +77,12 @@ pub(super) struct Builder<'a> {
 
 /// The values of one kernel, in the order in which they came.
 #[derive(Default)]
-struct Gathered {
+struct KernelValues {
     process: u64,
     gpu: String,
     name: String,
     launches: IndexSet<Launch>,
-    stretches: Vec<Stretch>,
+    spans: Vec<Span>,
     /// Says what each dispatch stands for, by its id, in a format that does not have them all.
     samples: HashMap<u64, Sample>,
     counters: Vec<CounterKey>,
@@ -90,27 +90,27 @@ struct Gathered {
 }
 
 /// Values of one dispatch that came one after another.
-struct Stretch {
+struct Span {
     id: u64,
     start: f64,
     end: f64,
     launch: u32,
     is_in_region: bool,
-    /// Positions in [`Gathered::values`].
+    /// Positions in [`KernelValues::values`].
     cells: Range<u32>,
 }
 
 /// The sets of counters that a file's dispatches have.
 #[derive(Default)]
-struct Groups {
+struct CounterGroups {
     /// Maps each sorted set of counters to their names.
     sets: IndexMap<Vec<CounterKey>, Arc<IndexSet<Arc<str>>>>,
     /// By the counters of a dispatch, in the order in which they came.
-    layouts: IndexMap<Vec<CounterKey>, Layout>,
+    column_maps: IndexMap<Vec<CounterKey>, ColumnMap>,
 }
 
 /// Where the values of a dispatch go.
-struct Layout {
+struct ColumnMap {
     group: usize,
     /// For each value, its counter's place in the group.
     columns: Vec<usize>,
@@ -119,9 +119,9 @@ struct Layout {
 }
 
 /// A whole dispatch.
-struct Row<'a> {
-    stretches: &'a [Stretch],
-    layout: usize,
+struct WholeDispatch<'a> {
+    spans: &'a [Span],
+    column_map: usize,
     number: u32,
 }
 
@@ -160,8 +160,8 @@ impl<'a> Builder<'a> {
             return Err(Fault::TooLarge);
         }
         let [gpu, name] = [gpu, name].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        let gathered = Gathered { process, gpu, name, ..Gathered::default() };
-        Ok(KernelKey(self.kernels.insert_full(self.joined_key.clone(), gathered).0))
+        let values = KernelValues { process, gpu, name, ..KernelValues::default() };
+        Ok(KernelKey(self.kernels.insert_full(self.joined_key.clone(), values).0))
     }
 
     pub(super) fn begin(&mut self, dispatch: &Dispatch) -> Result<(), Fault> {
@@ -171,18 +171,18 @@ impl<'a> Builder<'a> {
         let Dispatch { kernel, id, is_in_region, start, end, launch } = *dispatch;
         self.current = kernel.0;
         let kernel = &mut self.kernels[kernel.0];
-        if kernel.stretches.last().is_some_and(|last| last.key() == (id, start.to_bits())) {
+        if kernel.spans.last().is_some_and(|last| last.key() == (id, start.to_bits())) {
             return Ok(());
         }
         let launch = launch.map(f64::to_bits);
-        let launch = match kernel.stretches.last() {
+        let launch = match kernel.spans.last() {
             Some(last) if kernel.launches[last.launch as usize] == launch => last.launch,
             _ => kernel.launches.insert_full(launch).0 as u32,
         };
         // No kernel takes no time: such timestamps were not measured.
         let end = if end > start { end } else { f64::NAN };
         let first = kernel.values.len() as u32;
-        kernel.stretches.push(Stretch { id, start, end, launch, is_in_region, cells: first..first });
+        kernel.spans.push(Span { id, start, end, launch, is_in_region, cells: first..first });
         // A dispatch takes memory even if it has no values.
         self.values += 1;
         Ok(())
@@ -209,12 +209,12 @@ impl<'a> Builder<'a> {
         if self.values > MAX_VALUES {
             return Err(Fault::TooLarge);
         }
-        let mut kernels: Vec<Gathered> = std::mem::take(&mut self.kernels).into_values().collect();
+        let mut kernels: Vec<KernelValues> = std::mem::take(&mut self.kernels).into_values().collect();
         for kernel in &mut kernels {
             kernel.sort();
         }
-        let is_replayed = kernels.iter().any(Gathered::is_replayed);
-        let mut groups = Groups::default();
+        let is_replayed = kernels.iter().any(KernelValues::is_replayed);
+        let mut groups = CounterGroups::default();
         let mut processes: BTreeMap<(u64, Option<usize>), Process> = BTreeMap::new();
         let lifetimes = self.lifetimes(&kernels);
         for kernel in kernels {
@@ -228,7 +228,8 @@ impl<'a> Builder<'a> {
                     continue;
                 }
                 let run = kernel.run(&rows, &groups, launches.clone());
-                let has_repeats = |row: &Row| groups.layouts[row.layout].columns.len() > groups.sets[group].len();
+                let has_repeats =
+                    |row: &WholeDispatch| groups.column_maps[row.column_map].columns.len() > groups.sets[group].len();
                 process.has_merged_replays |= rows.iter().any(has_repeats);
                 process.note(&run.counters);
                 runs_by_replay.entry(replay).or_default().push(run);
@@ -248,12 +249,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Finds when each process that has a timed dispatch began and ended its work.
-    fn lifetimes(&self, kernels: &[Gathered]) -> HashMap<u64, RangeInclusive<u64>> {
+    fn lifetimes(&self, kernels: &[KernelValues]) -> HashMap<u64, RangeInclusive<u64>> {
         let mut lifetimes = HashMap::new();
         for kernel in kernels {
-            let timed = || kernel.stretches.iter().filter(|stretch| !stretch.end.is_nan());
-            let first = timed().map(|stretch| stretch.start).reduce(f64::min);
-            let last = timed().map(|stretch| stretch.end).reduce(f64::max);
+            let timed = || kernel.spans.iter().filter(|span| !span.end.is_nan());
+            let first = timed().map(|span| span.start).reduce(f64::min);
+            let last = timed().map(|span| span.end).reduce(f64::max);
             if let (Some(origin), Some(first), Some(last)) = (self.origin, first, last) {
                 let [first, last] = [first, last].map(|time| origin.saturating_add_signed(time as i64));
                 let known = lifetimes.entry(kernel.process).or_insert(first..=last);
@@ -266,28 +267,28 @@ impl<'a> Builder<'a> {
     /// The dispatches that the filter wants, by their group of counters. A group is there even if it has none.
     fn rows_by_group<'k>(
         &self,
-        kernel: &'k Gathered,
-        groups: &mut Groups,
+        kernel: &'k KernelValues,
+        groups: &mut CounterGroups,
         is_replayed: bool,
-    ) -> Result<BTreeMap<usize, Vec<Row<'k>>>, Fault> {
-        let mut rows: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
+    ) -> Result<BTreeMap<usize, Vec<WholeDispatch<'k>>>, Fault> {
+        let mut rows: BTreeMap<usize, Vec<WholeDispatch>> = BTreeMap::new();
         let mut last_id_by_group: HashMap<usize, u64> = HashMap::new();
         let mut count_by_pass: BTreeMap<usize, u32> = BTreeMap::new();
-        let (mut counters, mut layout) = (Vec::new(), 0);
-        for stretches in kernel.stretches.chunk_by(|a, b| a.key() == b.key()) {
+        let (mut counters, mut column_map) = (Vec::new(), 0);
+        for spans in kernel.spans.chunk_by(|a, b| a.key() == b.key()) {
             counters.clear();
-            for stretch in stretches {
-                counters.extend_from_slice(&kernel.counters[stretch.positions()]);
+            for span in spans {
+                counters.extend_from_slice(&kernel.counters[span.positions()]);
             }
             // A dispatch with no value still took place, and is like one that another group had. A replay is no more
             // than its values.
             if counters.is_empty() && is_replayed {
                 continue;
             }
-            if groups.layouts.get_index(layout).is_none_or(|(last, _)| *last != counters) {
-                layout = groups.layout_of(&counters, &self.counters);
+            if groups.column_maps.get_index(column_map).is_none_or(|(last, _)| *last != counters) {
+                column_map = groups.column_map_of(&counters, &self.counters);
             }
-            let (group, first) = (groups.layouts[layout].group, &stretches[0]);
+            let (group, first) = (groups.column_maps[column_map].group, &spans[0]);
             if is_replayed && last_id_by_group.insert(group, first.id) == Some(first.id) {
                 return Err(Fault::Repeated(first.id));
             }
@@ -295,7 +296,7 @@ impl<'a> Builder<'a> {
             *number = kernel.samples.get(&first.id).map_or(*number + 1, |sample| sample.number);
             let of_group = rows.entry(group).or_default();
             if first.is_in_region && self.filter.wants_number(*number) {
-                of_group.push(Row { stretches, layout, number: *number });
+                of_group.push(WholeDispatch { spans, column_map, number: *number });
             }
         }
         if rows.len() > MAX_GROUPS && !is_replayed && kernel.samples.is_empty() {
@@ -305,25 +306,25 @@ impl<'a> Builder<'a> {
     }
 }
 
-impl Gathered {
-    /// Ends each stretch where the next began, and puts them in the order of launch.
+impl KernelValues {
+    /// Ends each span where the next began, and puts them in the order of launch.
     fn sort(&mut self) {
         let mut end = self.values.len() as u32;
-        for stretch in self.stretches.iter_mut().rev() {
-            stretch.cells.end = end;
-            end = stretch.cells.start;
+        for span in self.spans.iter_mut().rev() {
+            span.cells.end = end;
+            end = span.cells.start;
         }
-        self.stretches.sort_by(|a, b| a.id.cmp(&b.id).then(a.start.total_cmp(&b.start)));
+        self.spans.sort_by(|a, b| a.id.cmp(&b.id).then(a.start.total_cmp(&b.start)));
     }
 
-    fn run(&self, rows: &[Row], groups: &Groups, launches: Arc<[Launch]>) -> Run {
-        let mut counters = groups.sets[groups.layouts[rows[0].layout].group].clone();
+    fn run(&self, rows: &[WholeDispatch], groups: &CounterGroups, launches: Arc<[Launch]>) -> Run {
+        let mut counters = groups.sets[groups.column_maps[rows[0].column_map].group].clone();
         let mut values = vec![0.0; counters.len() * rows.len()];
         for (position, row) in rows.iter().enumerate() {
-            let layout = &groups.layouts[row.layout];
-            let recorded = row.stretches.iter().flat_map(|stretch| &self.values[stretch.positions()]);
-            for (value, column) in recorded.zip(&layout.columns) {
-                values[column * rows.len() + position] += value / f64::from(layout.repeats[*column]);
+            let column_map = &groups.column_maps[row.column_map];
+            let recorded = row.spans.iter().flat_map(|span| &self.values[span.positions()]);
+            for (value, column) in recorded.zip(&column_map.columns) {
+                values[column * rows.len() + position] += value / f64::from(column_map.repeats[*column]);
             }
         }
         // A wide table has a column for a counter even where a kernel has no value in it.
@@ -334,7 +335,7 @@ impl Gathered {
             values = kept().flat_map(|(_, column)| column).copied().collect();
             counters = Arc::new(names);
         }
-        let samples = rows.iter().filter_map(|row| self.samples.get(&row.stretches[0].id));
+        let samples = rows.iter().filter_map(|row| self.samples.get(&row.spans[0].id));
         let mut weights: Vec<f64> = samples.map(|sample| sample.weight).collect();
         if weights.iter().all(|weight| *weight == 1.0) {
             weights = Vec::new();
@@ -343,9 +344,9 @@ impl Gathered {
             pass: 0,
             weights,
             numbers: rows.iter().map(|row| row.number).collect(),
-            starts: rows.iter().map(|row| row.stretches[0].start).collect(),
-            ends: rows.iter().map(|row| row.stretches[0].end).collect(),
-            launch_of: rows.iter().map(|row| row.stretches[0].launch).collect(),
+            starts: rows.iter().map(|row| row.spans[0].start).collect(),
+            ends: rows.iter().map(|row| row.spans[0].end).collect(),
+            launch_of: rows.iter().map(|row| row.spans[0].launch).collect(),
             launches,
             counters,
             values,
@@ -353,12 +354,12 @@ impl Gathered {
     }
 
     fn is_replayed(&self) -> bool {
-        self.stretches.windows(2).any(|pair| pair[0].id == pair[1].id && pair[0].key() != pair[1].key())
+        self.spans.windows(2).any(|pair| pair[0].id == pair[1].id && pair[0].key() != pair[1].key())
     }
 }
 
-impl Stretch {
-    /// Stretches with the same id and start are of one execution of a dispatch.
+impl Span {
+    /// Spans with the same id and start are of one execution of a dispatch.
     fn key(&self) -> (u64, u64) {
         (self.id, self.start.to_bits())
     }
@@ -368,14 +369,14 @@ impl Stretch {
     }
 }
 
-impl Groups {
+impl CounterGroups {
     /// The dispatches of the groups that are not kept lose their values, and are estimated from the others.
     fn keep_commonest<'k>(
         &mut self,
-        rows: BTreeMap<usize, Vec<Row<'k>>>,
+        rows: BTreeMap<usize, Vec<WholeDispatch<'k>>>,
         names: &IndexSet<Arc<str>>,
-    ) -> BTreeMap<usize, Vec<Row<'k>>> {
-        let layout = self.layout_of(&[], names);
+    ) -> BTreeMap<usize, Vec<WholeDispatch<'k>>> {
+        let column_map = self.column_map_of(&[], names);
         let mut commonest_first = Vec::from_iter(rows);
         commonest_first.sort_by_key(|(group, rows)| (Reverse(rows.len()), Reverse(self.sets[*group].len())));
         let (mut kept, mut uncounted) = (BTreeMap::new(), Vec::new());
@@ -389,16 +390,16 @@ impl Groups {
                 }
                 kept.insert(group, rows);
             } else {
-                uncounted.extend(rows.into_iter().map(|row| Row { layout, ..row }));
+                uncounted.extend(rows.into_iter().map(|row| WholeDispatch { column_map, ..row }));
             }
         }
         uncounted.sort_by_key(|row| row.number);
-        kept.insert(self.layouts[layout].group, uncounted);
+        kept.insert(self.column_maps[column_map].group, uncounted);
         kept
     }
 
-    fn layout_of(&mut self, counters: &[CounterKey], names: &IndexSet<Arc<str>>) -> usize {
-        if let Some(known) = self.layouts.get_index_of(counters) {
+    fn column_map_of(&mut self, counters: &[CounterKey], names: &IndexSet<Arc<str>>) -> usize {
+        if let Some(known) = self.column_maps.get_index_of(counters) {
             return known;
         }
         let mut set = counters.to_vec();
@@ -410,8 +411,8 @@ impl Groups {
             repeats[*column] += 1;
         }
         let entry = self.sets.entry(set);
-        let layout = Layout { group: entry.index(), columns, repeats };
+        let column_map = ColumnMap { group: entry.index(), columns, repeats };
         entry.or_insert_with_key(|set| Arc::new(set.iter().map(|key| names[usize::from(key.0)].clone()).collect()));
-        self.layouts.insert_full(counters.to_vec(), layout).0
+        self.column_maps.insert_full(counters.to_vec(), column_map).0
     }
 }

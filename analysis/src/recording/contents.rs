@@ -8,14 +8,14 @@ use rayon::prelude::*;
 use regex::Regex;
 use rocpmc_core::files::{self, Error};
 
+use super::dispatch_file::{self, DispatchFile, FileFormat};
 use super::manifest::{self, Manifest};
-use super::place::{Layout, Place, Results};
+use super::place::{PassLayout, Place, ResultsFolder};
 use super::process::Process;
-use super::source::{self, Format, Source};
 use super::{Filter, Warning, copies, folder, once, rocpd, rocprofv3, workload};
 
 /// Has each process once, in the order of the passes.
-pub(super) struct Contents {
+pub(super) struct FolderContents {
     pub processes: Vec<Process>,
     pub warnings: Vec<Warning>,
 }
@@ -23,14 +23,14 @@ pub(super) struct Contents {
 struct Reader<'a> {
     root: &'a Path,
     filter: &'a Filter,
-    results: Vec<Arc<Results>>,
+    results: Vec<Arc<ResultsFolder>>,
     processes: Vec<Process>,
     warnings: Vec<Warning>,
     /// Why files gave nothing. The first is the error if no file gave anything.
     skipped: Vec<Error>,
 }
 
-impl Contents {
+impl FolderContents {
     pub(super) fn read(path: &Path, filter: &Filter) -> Result<Self, Error> {
         let is_folder = path.metadata().map_err(|cause| Error::read(path, cause))?.is_dir();
         let root = if is_folder { path } else { files::folder_of(path) };
@@ -61,8 +61,9 @@ impl Reader<'_> {
         if folder::name_of(path) == workload::MERGED_FILE {
             return self.read_workload(self.root, &workload::tables_in(self.root)?);
         }
-        let source = Source::named(path)?;
-        if source.format != Format::Rocpd && source.format != Format::WideTable && workload::has_table_at(path) {
+        let source = DispatchFile::named(path)?;
+        if source.format != FileFormat::Rocpd && source.format != FileFormat::WideTable && workload::has_table_at(path)
+        {
             return self.read_workload(self.root, &[path.into()]);
         }
         self.read_sources(vec![source]);
@@ -73,8 +74,9 @@ impl Reader<'_> {
         let folder::Listing { files: paths, parts } = folder::list(self.root)?;
         for folder in paths.iter().filter(|path| path.ends_with(manifest::FILE_NAME)).map(|path| files::folder_of(path))
         {
-            self.results
-                .extend(Manifest::read(folder)?.map(|manifest| Results { folder: folder.into(), manifest }.into()));
+            self.results.extend(
+                Manifest::read(folder)?.map(|manifest| ResultsFolder { folder: folder.into(), manifest }.into()),
+            );
         }
         let tables = paths.iter().filter(|path| workload::marks_workload(path));
         let workloads: BTreeSet<&Path> = tables.map(|path| files::folder_of(path)).collect();
@@ -85,8 +87,8 @@ impl Reader<'_> {
         let is_in_workload = |path: &Path| path.ancestors().any(|folder| workloads.contains(folder));
         let turns: Vec<PathBuf> = paths.iter().filter(|path| once::writes(path)).cloned().collect();
         let others = paths.par_iter().filter(|path| !is_in_workload(path));
-        let sources: Vec<Source> =
-            others.filter_map(|path| Source::by_name(path).or_else(|| Source::by_content(path))).collect();
+        let sources: Vec<DispatchFile> =
+            others.filter_map(|path| DispatchFile::by_name(path).or_else(|| DispatchFile::by_content(path))).collect();
 
         let read = turns.iter().chain(sources.iter().map(|source| &source.path)).map(PathBuf::as_path);
         let used: HashSet<&Path> = read.chain(workloads.iter().copied()).flat_map(Path::ancestors).collect();
@@ -126,7 +128,7 @@ impl Reader<'_> {
             let mut place = self.place_of(path, &path.file_stem().unwrap_or_default().to_string_lossy());
             place.pass = manifest::ONCE_FOLDER.into();
             if place.results.is_none() {
-                place.layout = Layout::Turns;
+                place.layout = PassLayout::Turns;
             }
             self.add(processes, &place);
             shortfalls.extend(own);
@@ -135,9 +137,9 @@ impl Reader<'_> {
     }
 
     /// Kernel traces are taken only if nothing has counters, since people keep one beside the counters of a program.
-    fn read_sources(&mut self, mut sources: Vec<Source>) {
+    fn read_sources(&mut self, mut sources: Vec<DispatchFile>) {
         sources.sort_by_cached_key(|source| (source.path.with_file_name(""), source.prefix.clone(), source.format));
-        let of_processes: Vec<&[Source]> =
+        let of_processes: Vec<&[DispatchFile]> =
             sources.chunk_by(|a, b| a.path.parent() == b.path.parent() && a.prefix == b.prefix).collect();
         let contents: Vec<_> = of_processes.par_iter().map(|forms| read_best(forms, self.filter)).collect();
         let are_counts_found = self.processes.iter().any(has_counts)
@@ -150,7 +152,7 @@ impl Reader<'_> {
             if processes.is_empty() && place.results.is_none() && are_counts_found {
                 self.skipped.push(Error::content(&source.path, "it has no counters"));
             }
-            if source.format == Format::MergedTable {
+            if source.format == FileFormat::MergedTable {
                 self.warnings.push(Warning::MergedPasses(source.path.clone()));
             }
             self.add(processes, &place);
@@ -182,7 +184,7 @@ impl Reader<'_> {
         }
     }
 
-    fn results_of(&self, path: &Path) -> Option<&Arc<Results>> {
+    fn results_of(&self, path: &Path) -> Option<&Arc<ResultsFolder>> {
         self.results.iter().find(|results| results.covers(path))
     }
 
@@ -196,11 +198,11 @@ fn has_counts(process: &Process) -> bool {
 }
 
 /// A file, and the processes that were read from it.
-type Read<'s> = (&'s Source, Vec<Process>);
+type FileWithProcesses<'s> = (&'s DispatchFile, Vec<Process>);
 
 /// Reads the first of one process's `forms` that has counters. If none has, it gives the first that has dispatches,
 /// and the errors of the others.
-fn read_best<'s>(forms: &'s [Source], filter: &Filter) -> (Option<Read<'s>>, Vec<Error>) {
+fn read_best<'s>(forms: &'s [DispatchFile], filter: &Filter) -> (Option<FileWithProcesses<'s>>, Vec<Error>) {
     let (mut without_counters, mut errors) = (Vec::new(), Vec::new());
     for source in forms {
         match source.read(filter) {
@@ -213,7 +215,7 @@ fn read_best<'s>(forms: &'s [Source], filter: &Filter) -> (Option<Read<'s>>, Vec
 }
 
 fn why_no_recording(folder: &Path, paths: &[PathBuf]) -> Error {
-    let unreadable = paths.iter().find_map(|path| Some(Error::content(path, source::why_unreadable(path)?)));
+    let unreadable = paths.iter().find_map(|path| Some(Error::content(path, dispatch_file::why_unreadable(path)?)));
     let problem = format!(
         "it has no results.db, {}, {}, results_pmc_perf_0.csv or {}; name the output folder of rocpmc run, rocprofv3 \
          or rocprof-compute",
@@ -226,9 +228,9 @@ fn why_no_recording(folder: &Path, paths: &[PathBuf]) -> Error {
 
 /// Says whether a profiler wrote any counters into `folder`.
 pub fn has_counters(folder: &Path) -> bool {
-    folder::list(folder).unwrap_or_default().files.iter().any(|path| match Source::by_name(path) {
-        Some(Source { format: Format::Rocpd, .. }) => rocpd::has_counters(path),
-        Some(Source { format, .. }) => format != Format::KernelTrace,
+    folder::list(folder).unwrap_or_default().files.iter().any(|path| match DispatchFile::by_name(path) {
+        Some(DispatchFile { format: FileFormat::Rocpd, .. }) => rocpd::has_counters(path),
+        Some(DispatchFile { format, .. }) => format != FileFormat::KernelTrace,
         None => once::writes(path) && once::has_counters(path),
     })
 }
@@ -237,9 +239,9 @@ pub fn has_counters(folder: &Path) -> bool {
 pub fn is_part_of_recording(path: &Path) -> bool {
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     path.ends_with(manifest::FILE_NAME)
-        || Source::by_name(path).is_some()
+        || DispatchFile::by_name(path).is_some()
         || once::writes(path)
         || rocprofv3::writes(path)
         || workload::writes(path)
-        || (path.is_file() && Source::by_content(path).is_some())
+        || (path.is_file() && DispatchFile::by_content(path).is_some())
 }

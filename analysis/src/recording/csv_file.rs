@@ -15,7 +15,7 @@ use super::folder::is_gzipped;
 
 const MAX_FILE_BYTES: u64 = 32 << 30;
 const MAX_ROW_BYTES: usize = 16 << 20;
-/// It fits the processor's cache.
+/// A buffer of this size fits the processor's cache.
 const BUFFER_BYTES: usize = 1 << 18;
 
 pub(super) struct CsvFile {
@@ -37,7 +37,7 @@ pub(super) struct CsvFile {
     pub headings: Vec<String>,
     /// The column whose quotes are not escaped, if there is one.
     unescaped: Option<usize>,
-    /// That column's cell in this row.
+    /// The cell of the unescaped column in the current row.
     joined: Vec<u8>,
 }
 
@@ -169,7 +169,7 @@ impl CsvFile {
     }
 
     /// If the next row has `name` and a whole number within these surroundings, moves past it and gives the number.
-    /// Its cells cannot be asked for. Any other row is left to [`Self::advance`].
+    /// That row's cells cannot be asked for. Any other row is left to [`Self::advance`].
     #[inline]
     pub(super) fn advance_if_alike(&mut self, surroundings: &Surroundings, name: &[u8]) -> Option<f64> {
         if surroundings.before.is_empty() {

@@ -49,7 +49,7 @@ pub(super) struct Call {
     pub thread: Option<u64>,
     pub start: f64,
     pub end: f64,
-    /// It is a region that the filter asks for.
+    /// The call is a region that the filter asks for.
     pub is_wanted: bool,
 }
 

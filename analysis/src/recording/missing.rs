@@ -7,7 +7,7 @@ use rocpmc_core::request::name::{self, Name};
 
 use super::Warning;
 use super::manifest::pass_folder;
-use super::place::Results;
+use super::place::ResultsFolder;
 use super::separation::SortedRun;
 
 pub(super) fn of(run: &SortedRun) -> Vec<Warning> {
@@ -51,7 +51,7 @@ fn ranks(run: &SortedRun, planned: Option<u32>) -> Vec<Warning> {
 }
 
 /// rocprofv3 drops a counter that it does not know, and carries on.
-fn passes(run: &SortedRun, results: &Results) -> Vec<Warning> {
+fn passes(run: &SortedRun, results: &ResultsFolder) -> Vec<Warning> {
     let mut unfinished = results.manifest.unfinished(&results.folder);
     if results.manifest.fewer_ranks(&results.folder).is_some() {
         unfinished.clear();

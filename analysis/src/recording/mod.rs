@@ -7,6 +7,7 @@ mod builder;
 mod contents;
 mod copies;
 mod csv_file;
+mod dispatch_file;
 mod filter;
 mod folder;
 pub mod manifest;
@@ -20,7 +21,6 @@ mod rocpd;
 mod rocprofv3;
 mod run;
 mod separation;
-mod source;
 mod spelling;
 mod sysinfo;
 mod table;
@@ -48,13 +48,13 @@ pub struct Recording {
     pub(crate) manifest: Option<Manifest>,
     /// Some of its counts are from a mock GPU.
     pub(crate) is_mock: bool,
-    /// rocprof-compute made it, so panels chose its counters, and no person did.
+    /// rocprof-compute made the recording, so panels chose its counters, and no person did.
     pub(crate) is_workload: bool,
     /// The names of its runs, if it has several.
     pub(crate) run_names: Vec<String>,
     /// The ROCm that made it, if it says.
     pub(crate) release: Option<Release>,
-    /// The oldest that can have made it, if the format of its files shows that.
+    /// The oldest release that can have made it, if the format of its files shows that.
     pub(crate) oldest_release: Option<Release>,
     pub(crate) passes: Vec<Pass>,
     pub(crate) kernels: IndexMap<KernelId, Kernel>,
@@ -93,7 +93,7 @@ pub(crate) struct Kernel {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub rank: Option<u32>,
-    /// It ran here in the first pass that has it. The name is empty if it is not known.
+    /// The process's host in the first pass that has it. The name is empty if it is not known.
     pub host: String,
     /// Each cohort holds the whole program. Separate runs are in different ones, as are passes that cannot be paired.
     pub cohort: usize,
@@ -103,7 +103,7 @@ pub(crate) struct Origin {
 /// One run of the program, with all its passes. No value and no sum spans two.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct ProgramRun {
-    /// It is empty if the recording has no other run.
+    /// The name is empty if the recording has no other run.
     pub name: String,
     /// Positions in [`Recording::passes`], which runs share where their passes have the same name.
     pub passes: Vec<usize>,

@@ -8,17 +8,17 @@ use super::{KernelId, Origin, Pass, ProgramRun, Recording, Warning};
 
 /// What a process's use of one GPU is known by in every pass.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Identity {
+struct ProcessKey {
     cohort: usize,
-    location: Location,
-    /// Its place, by id, among the processes that share the location.
+    site: ProcessSite,
+    /// The process's place, by id, among the processes that share the site.
     position: usize,
     arch: Option<String>,
 }
 
 /// Where a process ran. Only what has to be the same in every pass is filled in.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Location {
+struct ProcessSite {
     rank: Option<u32>,
     host: String,
     gpu: String,
@@ -28,11 +28,11 @@ struct Location {
 struct Cohort {
     /// Empty if processes are not known by their hosts.
     hosts: BTreeSet<String>,
-    /// By rank, how many processes had each location.
-    process_counts: BTreeMap<Option<u32>, BTreeMap<Location, usize>>,
+    /// By rank, how many processes had each site.
+    process_counts: BTreeMap<Option<u32>, BTreeMap<ProcessSite, usize>>,
 }
 
-struct Paired {
+struct PairedProcess {
     /// The GPU's name in the first pass.
     gpu: String,
     origin: Arc<Origin>,
@@ -49,14 +49,14 @@ pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: 
     // A rank that has one GPU may be given another in the next pass.
     let has_one_gpu_each = has_ranks && has_one_gpu_for_each_rank(&processes_by_pass);
     let mut cohorts: Vec<Cohort> = Vec::new();
-    let mut paired: BTreeMap<Identity, Paired> = BTreeMap::new();
+    let mut paired: BTreeMap<ProcessKey, PairedProcess> = BTreeMap::new();
     for (pass, mut processes) in run.passes.iter().zip(processes_by_pass) {
         // Without ranks, a host stands for the same ones only if all the other hosts are the same too.
         let mut hosts: BTreeSet<String> = processes.iter().map(|process| process.host.clone()).collect();
         if has_ranks || hosts.len() == 1 {
             hosts.clear();
         }
-        let location_of = |process: &Process, gpu: &String| Location {
+        let site_of = |process: &Process, gpu: &String| ProcessSite {
             rank: if has_ranks { process.rank } else { None },
             host: if hosts.is_empty() { String::new() } else { process.host.clone() },
             gpu: if has_one_gpu_each { String::new() } else { gpu.clone() },
@@ -64,28 +64,28 @@ pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: 
         let mut own = Cohort { hosts: hosts.clone(), process_counts: BTreeMap::new() };
         for process in &processes {
             for gpu in BTreeSet::from_iter(process.kernels.iter().map(|kernel| &kernel.gpu)) {
-                let location = location_of(process, gpu);
-                *own.process_counts.entry(location.rank).or_default().entry(location).or_default() += 1;
+                let site = site_of(process, gpu);
+                *own.process_counts.entry(site.rank).or_default().entry(site).or_default() += 1;
             }
         }
         let cohort = recording.cohorts + own.join(&mut cohorts);
         processes.sort_by_key(|process| process.id);
-        let mut locations: BTreeMap<Location, Vec<Paired>> = BTreeMap::new();
+        let mut sites: BTreeMap<ProcessSite, Vec<PairedProcess>> = BTreeMap::new();
         for mut process in processes {
             let origin = Arc::new(Origin { rank: process.rank, host: process.host.clone(), cohort, run: run.clone() });
             for (gpu, kernels) in by_gpu(std::mem::take(&mut process.kernels), *pass) {
-                locations.entry(location_of(&process, &gpu)).or_default().push(Paired {
+                sites.entry(site_of(&process, &gpu)).or_default().push(PairedProcess {
                     gpu,
                     origin: origin.clone(),
                     kernels,
                 });
             }
         }
-        for (location, users) in locations {
+        for (site, users) in sites {
             for (position, user) in users.into_iter().enumerate() {
                 let arch = user.kernels[0].facts.as_ref().map(|gpu| gpu.arch.clone());
-                let identity = Identity { cohort, location: location.clone(), position, arch };
-                pair(identity, user, &mut paired);
+                let key = ProcessKey { cohort, site: site.clone(), position, arch };
+                pair(key, user, &mut paired);
             }
         }
     }
@@ -109,17 +109,17 @@ impl Cohort {
             cohorts.push(self);
             return cohorts.len() - 1;
         };
-        for (rank, locations) in self.process_counts {
-            cohorts[position].process_counts.entry(rank).or_default().extend(locations);
+        for (rank, sites) in self.process_counts {
+            cohorts[position].process_counts.entry(rank).or_default().extend(sites);
         }
         position
     }
 
-    /// A pass may lack some locations, as when it counts on one GPU only. If each has locations that the other lacks, the same
+    /// A pass may lack some sites, as when it counts on one GPU only. If each has sites that the other lacks, the same
     /// work may have moved, and would count twice.
     fn fits(&self, other: &Self) -> bool {
-        let is_within = |some: &BTreeMap<Location, usize>, all: &BTreeMap<Location, usize>| {
-            some.iter().all(|(location, process_counts)| all.get(location) == Some(process_counts))
+        let is_within = |some: &BTreeMap<ProcessSite, usize>, all: &BTreeMap<ProcessSite, usize>| {
+            some.iter().all(|(site, process_counts)| all.get(site) == Some(process_counts))
         };
         let agrees = |(rank, own)| {
             other.process_counts.get(rank).is_none_or(|others| is_within(own, others) || is_within(others, own))
@@ -150,22 +150,22 @@ fn by_gpu(kernels: Vec<ProcessKernel>, pass: usize) -> BTreeMap<String, Vec<Proc
 }
 
 /// GPUs of different architectures are never paired, but a pass that does not describe its GPU goes with any.
-fn pair(identity: Identity, user: Paired, paired: &mut BTreeMap<Identity, Paired>) {
-    let undescribed = Identity { arch: None, ..identity.clone() };
+fn pair(key: ProcessKey, user: PairedProcess, paired: &mut BTreeMap<ProcessKey, PairedProcess>) {
+    let undescribed = ProcessKey { arch: None, ..key.clone() };
     for (known, earlier) in paired.range_mut(&undescribed..) {
-        if (Identity { arch: None, ..known.clone() }) != undescribed {
+        if (ProcessKey { arch: None, ..known.clone() }) != undescribed {
             break;
         }
-        if known.arch.is_none() || identity.arch.is_none() || known.arch == identity.arch {
+        if known.arch.is_none() || key.arch.is_none() || known.arch == key.arch {
             earlier.kernels.extend(user.kernels);
             return;
         }
     }
-    paired.insert(identity, user);
+    paired.insert(key, user);
 }
 
-fn add_kernels(paired: impl Iterator<Item = Paired>, recording: &mut Recording) {
-    for Paired { gpu, origin, kernels } in paired {
+fn add_kernels(paired: impl Iterator<Item = PairedProcess>, recording: &mut Recording) {
+    for PairedProcess { gpu, origin, kernels } in paired {
         let gpu = kernels[0].gpu_number.map_or(gpu, |number| format!("GPU {number}"));
         let process = recording.processes_by_gpu.entry(gpu.clone()).or_default();
         *process += 1;

@@ -10,7 +10,7 @@ const ONLY_PASS: &str = "pass";
 
 /// Says how a run's passes are laid out. Files with different layouts are never of one run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) enum Layout {
+pub(super) enum PassLayout {
     /// The profiler was run once for each pass, into one folder.
     #[default]
     Files,
@@ -26,7 +26,7 @@ pub(super) enum Layout {
 
 /// A folder that `rocpmc run` wrote.
 #[derive(Debug)]
-pub(super) struct Results {
+pub(super) struct ResultsFolder {
     pub folder: PathBuf,
     pub manifest: Manifest,
 }
@@ -34,7 +34,7 @@ pub(super) struct Results {
 /// Says where a file lies, from the recording's folder down.
 #[derive(Clone, Default)]
 pub(super) struct Place {
-    pub layout: Layout,
+    pub layout: PassLayout,
     pub pass: String,
     /// The number of the outermost `pass_N` or `pmc_N` folder.
     pub pass_number: Option<u32>,
@@ -49,7 +49,7 @@ pub(super) struct Place {
     /// How many of `names` are folders, and how many of those hold all the passes.
     folders: usize,
     folders_above_passes: usize,
-    pub results: Option<Arc<Results>>,
+    pub results: Option<Arc<ResultsFolder>>,
 }
 
 /// Returns the number in a name such as `pass_2` or `pmc_2`.
@@ -68,7 +68,8 @@ impl Place {
         for name in folders.iter().map(|name| name.to_string_lossy()) {
             if let Some(number) = pass_in(&name) {
                 if place.pass_number.is_none() {
-                    (place.layout, place.pass, place.pass_number) = (Layout::PassFolders, name.into(), Some(number));
+                    (place.layout, place.pass, place.pass_number) =
+                        (PassLayout::PassFolders, name.into(), Some(number));
                 }
             } else if let Some(rank) = rank_in(&name) {
                 place.rank = Some(rank);
@@ -98,16 +99,16 @@ impl Place {
     }
 
     /// Makes it part of `results`, whose folder is at `folders`. Nothing below that folder tells runs apart.
-    pub(super) fn within(self, results: Arc<Results>, folders: &Path) -> Self {
+    pub(super) fn within(self, results: Arc<ResultsFolder>, folders: &Path) -> Self {
         let Self { names, folders, number, .. } = Self::of_folder(folders);
-        let (layout, results) = (Layout::Results, Some(results));
+        let (layout, results) = (PassLayout::Results, Some(results));
         Self { layout, results, names, folders, folders_above_passes: folders, number, ..self }
     }
 
     /// Adds the id of one of the file's processes to the names.
     pub(super) fn of_process(&self, id: u64) -> Self {
         let mut place = self.clone();
-        if place.layout != Layout::Results {
+        if place.layout != PassLayout::Results {
             place.names.push(id.to_string());
         }
         place
@@ -122,7 +123,7 @@ impl Place {
     }
 
     /// Returns what the passes of one run have in common.
-    pub(super) fn home(&self) -> (Layout, &[String]) {
+    pub(super) fn home(&self) -> (PassLayout, &[String]) {
         (self.layout, &self.names[..self.folders_above_passes])
     }
 
@@ -134,7 +135,7 @@ impl Place {
     }
 }
 
-impl Results {
+impl ResultsFolder {
     /// The manifest speaks only for the folders that `rocpmc run` writes, and not for what else was put beside it.
     pub(super) fn covers(&self, path: &Path) -> bool {
         let first = path.strip_prefix(&self.folder).ok().and_then(|below| below.iter().next()?.to_str());

@@ -7,24 +7,24 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rocpmc_core::catalog::{Gpu, Release};
 
-use super::place::{Layout, Place};
+use super::place::{PassLayout, Place};
 use super::run::Run;
 
 /// What one process recorded in one pass. The builder fills in what it can, and the format the rest. The filter
 /// changes only its kernels, so it has no say in which processes are one run.
 #[derive(Default)]
 pub(super) struct Process {
-    /// It is 0 in a format that names no process.
+    /// The id is 0 in a format that names no process.
     pub id: u64,
     pub host: String,
     pub rank: Option<u32>,
     pub place: Place,
-    /// Its place among all the processes that were read.
+    /// The process's place among all the processes that were read.
     pub position: usize,
     pub is_from_database: bool,
     /// Which replay of its kernels this is, from 1.
     pub replay: Option<usize>,
-    /// Its dispatches were replayed, and the file does not say which counter is from which replay.
+    /// The dispatches were replayed, and the file does not say which counter is from which replay.
     pub has_merged_replays: bool,
     /// If its file merges several passes, these are the counters of each, as far as they are known.
     pub merged_from: Option<Vec<HashSet<String>>>,
@@ -94,9 +94,9 @@ impl Process {
     }
 
     /// Returns what processes must share for their times to be compared: a host, or a folder if the host is unknown.
-    pub(super) fn clock(&self) -> (Layout, &str, &[String]) {
+    pub(super) fn clock(&self) -> (PassLayout, &str, &[String]) {
         match self.place.layout {
-            Layout::Results => (Layout::Results, "", &[]),
+            PassLayout::Results => (PassLayout::Results, "", &[]),
             layout if self.host.is_empty() => (layout, "", self.place.folders()),
             layout => (layout, &self.host, &[]),
         }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use rocpmc_core::files::Error;
 
-use super::contents::Contents;
+use super::contents::FolderContents;
 use super::manifest::Manifest;
-use super::place::Layout;
+use super::place::PassLayout;
 use super::separation::{self, SortedRun};
 use super::{Filter, Recording, Warning, missing, pairing};
 
@@ -14,14 +14,14 @@ impl Recording {
     /// Reads the results of `rocpmc run` or of any of AMD's profilers, from a folder or from one file. If they are
     /// several runs of a program, each kernel says which it is from.
     pub fn read(path: &Path, filter: &Filter) -> Result<Self, Error> {
-        let Contents { processes, warnings } = Contents::read(path, filter)?;
+        let FolderContents { processes, warnings } = FolderContents::read(path, filter)?;
         Self::of_runs(path, separation::into_runs(processes, filter.as_ranks), warnings, filter)
     }
 
     /// Reads what [`Self::read`] does, and gives each run a recording of its own, with its own manifest. The first
     /// has the warnings about files.
     pub fn read_each_run(path: &Path, filter: &Filter) -> Result<Vec<Self>, Error> {
-        let Contents { processes, mut warnings } = Contents::read(path, filter)?;
+        let FolderContents { processes, mut warnings } = FolderContents::read(path, filter)?;
         let runs = separation::into_runs(processes, filter.as_ranks);
         if runs.len() <= 1 {
             return Ok(vec![Self::of_runs(path, runs, warnings, filter)?]);
@@ -41,7 +41,7 @@ impl Recording {
                 .filter(|first| manifests().all(|other| other.is_some_and(|other| plan_alike(first, other))))
                 .cloned(),
             is_mock: manifests().flatten().any(|manifest| manifest.mock),
-            is_workload: processes().all(|process| process.place.layout == Layout::Workload),
+            is_workload: processes().all(|process| process.place.layout == PassLayout::Workload),
             release: processes().map(|process| process.release).min().flatten(),
             oldest_release: processes().map(|process| process.oldest_release).min().flatten(),
             warnings,

@@ -22,7 +22,7 @@ pub(super) const MARKERS_SUFFIX: &str = "marker_api_trace.csv";
 /// A GPU in the table of agents.
 #[derive(Clone)]
 struct Agent {
-    /// Its place among the GPUs, from 0.
+    /// The GPU's place among the GPUs, from 0.
     number: u32,
     facts: Arc<Gpu>,
 }

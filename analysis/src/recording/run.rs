@@ -115,7 +115,7 @@ impl Run {
 
     /// The dispatches at these positions.
     pub(crate) fn only(&self, rows: &[usize]) -> Self {
-        let picked: Vec<Picked> = rows.iter().map(|row| Picked { run: self, row: *row }).collect();
+        let picked: Vec<PickedDispatch> = rows.iter().map(|row| PickedDispatch { run: self, row: *row }).collect();
         Self::of_picked(&picked, self.counters.clone())
     }
 
@@ -141,17 +141,17 @@ impl Run {
 
     /// All the dispatches of the runs of one pass, with the counters that they all have.
     pub(crate) fn joined(runs: &[Self]) -> Self {
-        let mut picked: Vec<Picked> =
-            runs.iter().flat_map(|run| (0..run.len()).map(move |row| Picked { run, row })).collect();
+        let mut picked: Vec<PickedDispatch> =
+            runs.iter().flat_map(|run| (0..run.len()).map(move |row| PickedDispatch { run, row })).collect();
         picked.sort_by_key(|one| one.run.numbers[one.row]);
         let is_shared = |name: &&Arc<str>| runs.iter().all(|run| run.counters.contains(*name));
         Self::of_picked(&picked, Arc::new(runs[0].counters.iter().filter(is_shared).cloned().collect()))
     }
 
-    fn of_picked(picked: &[Picked], counters: Arc<IndexSet<Arc<str>>>) -> Self {
+    fn of_picked(picked: &[PickedDispatch], counters: Arc<IndexSet<Arc<str>>>) -> Self {
         let mut values = Vec::with_capacity(picked.len() * counters.len());
         for (position, name) in counters.iter().enumerate() {
-            for Picked { run, row } in picked {
+            for PickedDispatch { run, row } in picked {
                 let is_same_set = Arc::ptr_eq(&run.counters, &counters);
                 let column = if is_same_set { Some(position) } else { run.counters.get_index_of(name) };
                 values.push(column.map_or(f64::NAN, |column| run.values[column * run.len() + row]));
@@ -176,7 +176,7 @@ impl Run {
 }
 
 /// One dispatch of a run.
-struct Picked<'a> {
+struct PickedDispatch<'a> {
     run: &'a Run,
     row: usize,
 }

@@ -10,7 +10,7 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 
 use super::Pass;
-use super::place::Layout;
+use super::place::PassLayout;
 use super::process::Process;
 
 /// Holds the processes of one run of a program.
@@ -21,7 +21,7 @@ pub(super) struct SortedRun {
 }
 
 /// Processes of one pass that a manifest lists, or that overlapped on one host.
-type Group<'a> = Vec<&'a Process>;
+type ProcessGroup<'a> = Vec<&'a Process>;
 
 /// With `as_ranks`, the user's word stands for the evidence, and there is one run.
 pub(super) fn into_runs(mut processes: Vec<Process>, as_ranks: bool) -> Vec<SortedRun> {
@@ -35,7 +35,7 @@ pub(super) fn into_runs(mut processes: Vec<Process>, as_ranks: bool) -> Vec<Sort
     } else {
         split(groups.iter().collect(), 0, &mut runs);
     }
-    let positions_in = |pass: Vec<&Group>| pass.into_iter().flatten().map(|process| process.position).collect();
+    let positions_in = |pass: Vec<&ProcessGroup>| pass.into_iter().flatten().map(|process| process.position).collect();
     let runs: Vec<(String, Vec<Vec<usize>>)> = runs
         .into_iter()
         .map(|(name, groups)| (name, passes_of(&groups).into_iter().map(positions_in).collect()))
@@ -46,13 +46,13 @@ pub(super) fn into_runs(mut processes: Vec<Process>, as_ranks: bool) -> Vec<Sort
     runs.into_iter().map(|(name, passes)| SortedRun::new(name, passes.into_iter().map(&mut take).collect())).collect()
 }
 
-fn groups_of(processes: &[Process]) -> Vec<Group<'_>> {
+fn groups_of(processes: &[Process]) -> Vec<ProcessGroup<'_>> {
     let mut groups = Vec::new();
     for of_pass in group_by(processes, |process| (process.pass_name(), process.clock())) {
         match of_pass[0].place.layout {
-            Layout::Results => groups.extend(group_by(of_pass, |process| &process.place.names)),
+            PassLayout::Results => groups.extend(group_by(of_pass, |process| &process.place.names)),
             // Each workload replays its program on its own, so two that overlap in one pass may not in the next.
-            Layout::Workload => groups.extend(of_pass.into_iter().map(|process| vec![process])),
+            PassLayout::Workload => groups.extend(of_pass.into_iter().map(|process| vec![process])),
             _ => groups.extend(overlapping(of_pass)),
         }
     }
@@ -64,9 +64,9 @@ fn groups_of(processes: &[Process]) -> Vec<Group<'_>> {
 }
 
 /// Groups `processes`, which have one clock, so that no two groups were running at one time.
-fn overlapping(mut processes: Group<'_>) -> Vec<Group<'_>> {
+fn overlapping(mut processes: ProcessGroup<'_>) -> Vec<ProcessGroup<'_>> {
     processes.sort_by_key(|process| process.lifetime.as_ref().map(|lifetime| *lifetime.start()));
-    let mut groups: Vec<Group> = Vec::new();
+    let mut groups: Vec<ProcessGroup> = Vec::new();
     let (mut end, mut seen) = (0, HashSet::new());
     for process in processes {
         // An edited copy of a file overlaps its original, and is no other rank.
@@ -85,7 +85,7 @@ fn overlapping(mut processes: Group<'_>) -> Vec<Group<'_>> {
 }
 
 /// Goes down the paths from `depth` on, until what lies below each is one run.
-fn split<'g, 'a>(groups: Vec<&'g Group<'a>>, depth: usize, runs: &mut Vec<(String, Vec<&'g Group<'a>>)>) {
+fn split<'g, 'a>(groups: Vec<&'g ProcessGroup<'a>>, depth: usize, runs: &mut Vec<(String, Vec<&'g ProcessGroup<'a>>)>) {
     let Some(first) = groups.first() else { return };
     let name = first[0].place.name_to(depth);
     if is_one_run(&groups) {
@@ -99,18 +99,18 @@ fn split<'g, 'a>(groups: Vec<&'g Group<'a>>, depth: usize, runs: &mut Vec<(Strin
     }
 }
 
-fn is_one_run(groups: &[&Group]) -> bool {
+fn is_one_run(groups: &[&ProcessGroup]) -> bool {
     let passes = passes_of(groups);
     let home = passes[0][0][0].place.home();
     passes.iter().all(|pass| is_one_launch(pass) && pass[0][0].place.home() == home)
 }
 
 /// Several groups are one launch if they are in folders of ranks, and no rank is in two of them.
-fn is_one_launch(groups: &[&Group]) -> bool {
+fn is_one_launch(groups: &[&ProcessGroup]) -> bool {
     let first = &groups[0][0].place;
     let mut group_by_rank = BTreeMap::new();
     let mut has_own_rank = |position: usize, process: &Process| {
-        let is_of_other_results = process.place.layout == Layout::Results && process.place.names != first.names;
+        let is_of_other_results = process.place.layout == PassLayout::Results && process.place.names != first.names;
         !is_of_other_results
             && process.rank.is_some_and(|rank| *group_by_rank.entry(rank).or_insert(position) == position)
     };
@@ -119,10 +119,10 @@ fn is_one_launch(groups: &[&Group]) -> bool {
 }
 
 /// A pass is known by its folder's name. Files that are in no such folder are of one pass if they have its counters.
-fn passes_of<'g, 'a>(groups: &[&'g Group<'a>]) -> Vec<Vec<&'g Group<'a>>> {
-    let mut passes: Vec<Vec<&Group>> = Vec::new();
+fn passes_of<'g, 'a>(groups: &[&'g ProcessGroup<'a>]) -> Vec<Vec<&'g ProcessGroup<'a>>> {
+    let mut passes: Vec<Vec<&ProcessGroup>> = Vec::new();
     for named in group_by(groups.iter().copied(), |group| group[0].pass_name()) {
-        if named[0][0].place.layout != Layout::Files || is_one_launch(&named) {
+        if named[0][0].place.layout != PassLayout::Files || is_one_launch(&named) {
             passes.push(named);
             continue;
         }

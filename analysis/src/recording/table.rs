@@ -20,7 +20,7 @@ use rocpmc_core::request::name::Name;
 pub(super) const COUNTER_NAME: &str = "Counter_Name";
 pub(super) const COUNTER_VALUE: &str = "Counter_Value";
 
-// Each of these has the headings that the profilers give one column, separated by spaces.
+// Each constant has the headings that the profilers give one column, separated by spaces.
 const DISPATCH: &str = "Dispatch_Id Index";
 pub(super) const KERNEL: &str = "Kernel_Name KernelName";
 const GPU: &str = "Agent_Id GPU_ID gpu-id";
@@ -29,7 +29,7 @@ const THREAD: &str = "Thread_Id tid";
 const CORRELATION: &str = "Correlation_Id";
 const START: &str = "Start_Timestamp BeginNs";
 const END: &str = "End_Timestamp EndNs";
-/// These are in the order of [`LAUNCH_FIELDS`].
+/// The fields are in the order of [`LAUNCH_FIELDS`].
 const LAUNCH: [&str; LAUNCH_FIELDS.len()] = [
     "Grid_Size grd",
     "Workgroup_Size wgr",
@@ -71,12 +71,12 @@ struct Columns {
 /// A counter of a wide table.
 struct CounterColumn {
     column: usize,
-    /// Its heading is no name that a profiler is known to have, so a person may have added it.
+    /// The heading is no name that a profiler is known to have, so a person may have added it.
     may_be_remarks: bool,
 }
 
 /// A counter of a long table.
-struct Listed {
+struct CounterInRows {
     key: CounterKey,
     /// The position of the one that came after it last time, and will most likely do so again.
     next: usize,
@@ -157,7 +157,7 @@ impl<'a> Table<'a> {
     /// `rename` gives the name by which a counter is known.
     pub(super) fn read_long(mut self, rename: impl Fn(String) -> String) -> Result<Vec<Process>, Error> {
         let (name, value) = (self.file.require(COUNTER_NAME)?, self.file.require(COUNTER_VALUE)?);
-        let mut counters: IndexMap<Vec<u8>, Listed> = IndexMap::new();
+        let mut counters: IndexMap<Vec<u8>, CounterInRows> = IndexMap::new();
         let mut surroundings = Surroundings::default();
         let mut last: Option<usize> = None;
         while self.file.advance()? {
@@ -169,7 +169,7 @@ impl<'a> Table<'a> {
                         .builder
                         .counter(&rename(counter_name(&self.file, name)?))
                         .map_err(|fault| self.file.fault(fault))?;
-                    counters.insert_full(self.file.bytes(name).into(), Listed { key, next: 0 }).0
+                    counters.insert_full(self.file.bytes(name).into(), CounterInRows { key, next: 0 }).0
                 }
             };
             if let Some(last) = last {

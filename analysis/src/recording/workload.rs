@@ -13,7 +13,7 @@ use regex::Regex;
 use super::csv_file::CsvFile;
 use super::filter::Filter;
 use super::folder::name_of;
-use super::place::{Layout, Place};
+use super::place::{PassLayout, Place};
 use super::process::Process;
 use super::table::{self, Table};
 use super::{Warning, rocprofv3, sysinfo};
@@ -102,7 +102,7 @@ pub(super) fn read(
         }
         for mut process in processes {
             process.locate(place);
-            (process.place.layout, process.place.pass) = (Layout::Workload, pass.into());
+            (process.place.layout, process.place.pass) = (PassLayout::Workload, pass.into());
             process.describe_gpus(|_| machine.gpu.clone());
             let (host, merged_from) = (machine.host.clone(), merged_from.clone());
             all.push(Process { host, merged_from, release: machine.release, ..process });

@@ -62,7 +62,7 @@ struct Tables<'a> {
 
 struct Agent {
     label: String,
-    /// Its place among the GPUs, from 0.
+    /// The GPU's place among the GPUs, from 0.
     number: Option<u32>,
     gpu: Arc<Gpu>,
 }

@@ -16,7 +16,7 @@ const OTHER_OUTPUTS: [(&str, &str); 3] = [("results.json", "JSON"), (".pftrace",
 
 /// A process that is there in several formats is read in the first that has its counters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Format {
+pub(super) enum FileFormat {
     Rocpd,
     /// rocprofv3's table, with a row for each counter of a dispatch.
     LongTable,
@@ -28,24 +28,24 @@ pub(super) enum Format {
     KernelTrace,
 }
 
-pub(super) struct Source {
+pub(super) struct DispatchFile {
     pub path: PathBuf,
-    pub format: Format,
+    pub format: FileFormat,
     /// The start of its name, which the other files of its process share.
     pub prefix: String,
 }
 
-impl Source {
-    fn new(path: &Path, format: Format, prefix: &str) -> Self {
+impl DispatchFile {
+    fn new(path: &Path, format: FileFormat, prefix: &str) -> Self {
         Self { path: path.into(), format, prefix: prefix.trim_end_matches('_').into() }
     }
 
     /// Goes by the names that rocprofv3 gives its files.
     pub(super) fn by_name(path: &Path) -> Option<Self> {
         let (format, prefix) = match (rocpd::prefix_of(path), rocprofv3::prefix_of(path)) {
-            (Some(prefix), _) => (Format::Rocpd, prefix),
-            (_, Some(prefix)) if rocprofv3::is_trace(path) => (Format::KernelTrace, prefix),
-            (_, prefix) => (Format::LongTable, prefix?),
+            (Some(prefix), _) => (FileFormat::Rocpd, prefix),
+            (_, Some(prefix)) if rocprofv3::is_trace(path) => (FileFormat::KernelTrace, prefix),
+            (_, prefix) => (FileFormat::LongTable, prefix?),
         };
         Some(Self::new(path, format, prefix))
     }
@@ -54,8 +54,8 @@ impl Source {
     pub(super) fn by_content(path: &Path) -> Option<Self> {
         let (stem, suffix) = name_of(path).rsplit_once('.')?;
         let format = match suffix {
-            "db" if rocpd::has_tables(path) => Format::Rocpd,
-            "csv" if !rocprofv3::writes(path) => Format::of_table(path).ok()?,
+            "db" if rocpd::has_tables(path) => FileFormat::Rocpd,
+            "csv" if !rocprofv3::writes(path) => FileFormat::of_table(path).ok()?,
             _ => return None,
         };
         Some(Self::new(path, format, stem.strip_suffix("results").unwrap_or(stem)))
@@ -67,12 +67,12 @@ impl Source {
             return Err(Error::content(path, problem));
         }
         let format = if rocpd::is_database(path) {
-            Format::Rocpd
+            FileFormat::Rocpd
         } else if path.is_file() {
-            Format::of_table(path)?
+            FileFormat::of_table(path)?
         } else {
             // A pipe can be read only once, so its headings cannot be looked at first.
-            Format::LongTable
+            FileFormat::LongTable
         };
         Ok(Self::new(path, format, ""))
     }
@@ -81,11 +81,11 @@ impl Source {
         let path = &self.path;
         let read_wide = || Table::new(CsvFile::open(path)?, filter, None)?.read_wide(table::counter_at);
         match self.format {
-            Format::Rocpd => rocpd::read(path, filter),
-            Format::LongTable => rocprofv3::read(path, filter, |table| table.read_long(|name| name)),
-            Format::KernelTrace => rocprofv3::read(path, filter, |table| table.read_trace()),
-            Format::WideTable => read_wide(),
-            Format::MergedTable => {
+            FileFormat::Rocpd => rocpd::read(path, filter),
+            FileFormat::LongTable => rocprofv3::read(path, filter, |table| table.read_long(|name| name)),
+            FileFormat::KernelTrace => rocprofv3::read(path, filter, |table| table.read_trace()),
+            FileFormat::WideTable => read_wide(),
+            FileFormat::MergedTable => {
                 let merged = |process| Process { merged_from: Some(Vec::new()), ..process };
                 Ok(read_wide()?.into_iter().map(merged).collect())
             }
@@ -93,7 +93,7 @@ impl Source {
     }
 }
 
-impl Format {
+impl FileFormat {
     fn of_table(path: &Path) -> Result<Self, Error> {
         let file = CsvFile::open(path)?;
         table::check_headings(&file)?;
