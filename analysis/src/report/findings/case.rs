@@ -8,7 +8,7 @@ use crate::report::evaluator::Evaluator;
 use crate::report::values::over_ranks;
 use crate::report::{FieldValue, Figure, MetricReport};
 use rocpmc_core::catalog::{Fact, Gpu};
-use rocpmc_core::measure::{Cause, Gap, Known, Statement, Truth, Value};
+use rocpmc_core::measure::{Cause, Gap, Judgement, Known, Value};
 use rocpmc_core::metrics::TYPICAL_SECONDS;
 
 pub(crate) struct Case<'a> {
@@ -88,18 +88,15 @@ impl<'a> Case<'a> {
 
 impl Circumstances<'_, '_> {
     fn judge(&self, rule: &BoundRule) -> Ruling {
-        let truth = rule.when.truth(self);
-        if truth == Truth::No || rule.unless.as_ref().is_some_and(|unless| unless.truth(self) == Truth::Yes) {
-            return Ruling::Fails;
+        match rule.judge(self) {
+            Judgement::Holds { gain, stake } => {
+                let mut evidence: Vec<Figure> = rule.evidence.iter().map(|row| self.case.figure(*row)).collect();
+                evidence.retain(|figure| figure.value.is_some());
+                Ruling::Holds { evidence, gain, stake }
+            }
+            Judgement::Open => Ruling::Open,
+            Judgement::Fails => Ruling::Fails,
         }
-        if truth == Truth::Open {
-            return Ruling::Open;
-        }
-        let share = |percent: &Option<Statement>| Some(percent.as_ref()?.number(self)?.clamp(0.0, 100.0) / 100.0);
-        let gain = share(&rule.gain);
-        let mut evidence: Vec<Figure> = rule.evidence.iter().map(|row| self.case.figure(*row)).collect();
-        evidence.retain(|figure| figure.value.is_some());
-        Ruling::Holds { evidence, gain, stake: gain.or_else(|| share(&rule.stake)).unwrap_or(0.0) }
     }
 }
 

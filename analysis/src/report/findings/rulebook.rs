@@ -1,8 +1,7 @@
 //! The rules, made ready for one recording and one kind of GPU.
 
 use crate::report::rows::{Context, Row, Rows};
-use rocpmc_core::expr::Expr;
-use rocpmc_core::measure::Statement;
+pub(super) use rocpmc_core::measure::BoundRule;
 use rocpmc_core::metrics::{Library, Metric, Rule};
 
 pub(crate) struct Rulebook {
@@ -13,15 +12,6 @@ pub(crate) struct Rulebook {
     /// By row: the position of the same metric among those that the report shows, which spares working it out again.
     pub shown_at: Vec<Option<usize>>,
     definitions: Vec<Metric>,
-}
-
-pub(crate) struct BoundRule {
-    pub rule: Rule,
-    pub when: Statement,
-    pub unless: Option<Statement>,
-    pub gain: Option<Statement>,
-    pub stake: Option<Statement>,
-    pub evidence: Vec<usize>,
 }
 
 impl Rulebook {
@@ -37,16 +27,7 @@ impl Rulebook {
         }
 
         let position_of = |id: &str| rows.iter().position(|row| row.id == id);
-        let bind = |formula: &Expr| Statement::bind(formula, &position_of);
-        let bind_rule = |rule: Rule| BoundRule {
-            when: bind(&rule.when),
-            unless: rule.unless.as_ref().map(bind),
-            gain: rule.gain.as_ref().map(bind),
-            stake: rule.stake.as_ref().map(bind),
-            evidence: rule.evidence.iter().filter_map(|id| position_of(id)).collect(),
-            rule,
-        };
-        let rules = rules.into_iter().map(bind_rule).collect();
+        let rules = rules.into_iter().map(|rule| BoundRule::new(rule, &position_of)).collect();
         let figures = figures.iter().filter_map(|id| position_of(id)).collect();
         Self { rules, figures, shown_at: vec![None; rows.len()], rows, definitions }
     }
