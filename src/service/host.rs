@@ -133,6 +133,12 @@ impl Host {
         self.library.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// Takes the ids of this host's metrics out of `names`, since a client cannot tell those from counters.
+    pub(super) fn take_metrics(&self, names: &mut Vec<String>) -> Vec<String> {
+        let library = self.library();
+        names.extract_if(.., |name| library.has_own(name)).collect()
+    }
+
     pub fn set_library(&self, library: Arc<Library>) {
         *self.library.write().unwrap_or_else(PoisonError::into_inner) = library;
     }

@@ -137,7 +137,8 @@ pub(super) fn with_definitions(selected: Vec<Metric>, sent: Vec<v1::Metric>) -> 
         .collect()
 }
 
-fn prepare(host: &Host, message: v1::PlanRequest) -> Result<Prepared, Refusal> {
+fn prepare(host: &Host, mut message: v1::PlanRequest) -> Result<Prepared, Refusal> {
+    message.metrics.extend(host.take_metrics(&mut message.counters));
     let per = v1::Per::try_from(message.per).map_err(|error| Refusal::invalid("per", error))?.into();
     let (policy, options) = (policy(message.policy)?, options(&message)?);
     let selection = Selection { blocks: message.blocks, sets: message.sets, metrics: message.metrics };

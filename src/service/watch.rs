@@ -44,7 +44,7 @@ pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call
         return Err(Refusal::invalid("dimensions", format!("name at most {MAX_DIMENSIONS} dimensions")));
     }
     let permit = call.caller.share.stream()?;
-    let wanted = WatchSpec {
+    let mut wanted = WatchSpec {
         counters: request.counters,
         selection: Selection { blocks: request.blocks, sets: request.sets, metrics: request.metrics },
         definitions: request.metric_definitions.into_iter().map(Into::into).collect(),
@@ -54,6 +54,13 @@ pub fn subscribe(collecting: &Collecting, request: v1::WatchRequest, call: &Call
         dimensions: request.dimensions,
         ..WatchSpec::default()
     };
+    let own = Selection { metrics: collecting.host.take_metrics(&mut wanted.counters), ..Selection::default() };
+    for (arch, sent) in &mut wanted.by_arch {
+        let mut metrics = collecting.host.library().select_formulas(arch, &own)?.metrics;
+        metrics.retain(|metric| sent.iter().all(|known| known.id != metric.id));
+        sent.extend(metrics);
+    }
+    wanted.selection.metrics.extend(own.metrics);
     check_dimensions(&wanted.dimensions, &agents)?;
     let gpus = wanted.compile(&agents, &collecting.host.library())?;
     if let Some(idle) = request.devices.iter().find(|device| gpus.iter().all(|(agent, _)| agent.index != **device)) {
