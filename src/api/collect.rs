@@ -128,13 +128,13 @@ pub fn job_without_values(job: &Job, with_shared: bool) -> v1::JobReport {
 }
 
 fn job_gpu(gpu: &JobGpu, with_shared: bool) -> v1::JobGpu {
-    let account = if with_shared { &gpu.whole } else { &gpu.alone };
+    let account = if with_shared { &gpu.whole } else { gpu.alone() };
     let gaps = gpu.gaps.iter().map(|gap| v1::Gap {
         start_time: Some(gap.start.into()),
         end_time: Some(gap.end.into()),
         reason: gap.reason.clone(),
     });
-    let shared_seconds = gpu.whole.seconds - gpu.alone.seconds;
+    let shared_seconds = gpu.whole.seconds - gpu.alone().seconds;
     v1::JobGpu {
         agent: gpu.index,
         uuid: gpu.uuid.clone(),

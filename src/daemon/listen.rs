@@ -152,7 +152,10 @@ fn remove_if_stale(path: &Path) -> io::Result<()> {
         return Err(io::Error::other("a file that is not a socket is there; move it, or choose another path"));
     }
     match std::os::unix::net::UnixStream::connect(path) {
-        Ok(_) => Err(io::Error::other("another daemon is listening there; stop it, or choose another path")),
+        Ok(_) => {
+            let advice = "another daemon is listening there; stop it, or choose another path";
+            Err(io::Error::new(ErrorKind::AddrInUse, advice))
+        }
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
             tracing::info!(path = %path.display(), "replacing a stale socket");
             fs::remove_file(path)

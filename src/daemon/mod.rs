@@ -7,6 +7,7 @@ mod listen;
 mod prometheus;
 mod reload;
 mod server;
+mod servers;
 mod systemd;
 mod tls;
 mod unit_sandbox;

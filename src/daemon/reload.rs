@@ -8,7 +8,7 @@ use rocpmc_core::metrics::Library;
 use super::tls::{Acceptor, Tls};
 use super::{Config, ConfigSource, Error};
 use crate::service::Host;
-use crate::tenancy::Settings;
+use crate::tenancy::{self, Settings, jobs};
 
 pub struct Loaded {
     pub config: Config,
@@ -31,9 +31,13 @@ pub fn load_again(source: &ConfigSource, running: &Config, host: &Host) -> Resul
     }
 }
 
-/// Starts nothing.
+/// Starts nothing. An expired certificate is refused here, while a daemon runs on with it for its local clients.
 pub fn check(source: &ConfigSource) -> Result<(), Error> {
-    load_first(source).map(drop)
+    let (loaded, _) = load_first(source)?;
+    match loaded.acceptor.as_ref().and_then(Acceptor::problem) {
+        Some(problem) => Err(source.fault(problem).into()),
+        None => Ok(()),
+    }
 }
 
 fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded, Error> {
@@ -41,23 +45,21 @@ fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded
     let monitor = settings.monitor.iter().map(|monitor| ("[monitor]", &monitor.wanted, &monitor.devices[..]));
     let for_jobs = (!settings.for_jobs.is_default()).then_some(("[jobs]", &settings.for_jobs, &[][..]));
     for (section, wanted, devices) in monitor.chain(for_jobs) {
+        let check = |agents: &[Agent]| -> Result<(), tenancy::Error> {
+            jobs::check_size(&wanted.compile(agents, &settings.library)?)
+        };
         let outcome = match host.agents() {
             Ok(all) => {
                 if let Some(missing) = devices.iter().find(|device| all.iter().all(|agent| agent.index != **device)) {
                     return Err(source.fault(format!("{section}: there is no GPU {missing}")).into());
                 }
                 // GPUs that are unreadable for now are no fault of the configuration.
-                if all.iter().any(|agent| agent.catalog.is_ok()) {
-                    wanted.compile(&all, &settings.library).map(drop)
-                } else {
-                    Ok(())
-                }
+                if all.iter().any(|agent| agent.catalog.is_ok()) { check(&all) } else { Ok(()) }
             }
             // It may be checked on a host that has no GPU; then it must suit some architecture.
             Err(_) => {
                 let catalogs = builtin::architectures().filter_map(|arch| host.catalogs.typical(arch).ok());
-                let outcomes =
-                    catalogs.map(|catalog| wanted.compile(&[Agent::typical(catalog, 0)], &settings.library).map(drop));
+                let outcomes = catalogs.map(|catalog| check(&[Agent::typical(catalog, 0)]));
                 outcomes.reduce(|first, next| first.or_else(|error| next.map_err(|_| error))).unwrap_or(Ok(()))
             }
         };

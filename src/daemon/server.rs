@@ -9,25 +9,26 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::block_in_place;
 use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic_health::ServingStatus;
 
 use super::listen::Listener;
 use super::reload::{self, Loaded};
+use super::servers::{Binding, Servers};
+use super::tls::Acceptor;
 use super::{Address, ConfigSource, Error, prometheus, systemd};
 use crate::api::DESCRIPTORS;
 use crate::api::v1::{collector_server, counters_server};
 use crate::sampler::LockFiles;
-use crate::service::{self, Caller, Collecting, Quotas};
+use crate::service::{self, Collecting, Quotas};
 use crate::tenancy::Collector;
 use crate::tenancy::store::Store;
 
 /// How long calls in progress may take to finish after SIGTERM.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
-/// A peer that has vanished is found out after this, and its streams are closed.
-const KEEPALIVE: Duration = Duration::from_secs(60);
+const CHECK_CERTIFICATE_EVERY: Duration = Duration::from_secs(60);
 
 /// Adds health and reflection.
 async fn with_standard_services(routes: Routes) -> io::Result<Routes> {
@@ -53,19 +54,9 @@ pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result
     allow_many_connections();
     let (Loaded { config, settings, acceptor }, host) = block_in_place(|| reload::load_first(&source))?;
     let (host, certificates) = (Arc::new(host), watch::Sender::new(acceptor));
-    let mut listeners: Vec<Listener> = activated.into_iter().map(Listener::activated).collect::<Result<_, _>>()?;
-    for address in config.addresses(&listeners.iter().map(Listener::address).collect::<Result<Vec<_>, _>>()?) {
-        listeners.push(Listener::bind(&address, &certificates.subscribe()).await?);
-    }
-    let metrics_listener = match config
-        .metrics
-        .as_ref()
-        .map(|metrics| (metrics.allow_unauthenticated, metrics.listen.to_string()))
-    {
-        Some((true, authority)) => Some(Listener::bind(&Address::Plain(authority), &certificates.subscribe()).await?),
-        Some((false, authority)) => Some(Listener::bind(&Address::Tls(authority), &certificates.subscribe()).await?),
-        None => None,
-    };
+    let activated: Vec<Listener> = activated.into_iter().map(Listener::activated).collect::<Result<_, _>>()?;
+    let addresses = config.addresses(&activated.iter().map(Listener::address).collect::<Result<Vec<_>, _>>()?);
+    let bindings = Binding::for_clients(activated, addresses, &certificates.subscribe()).await?;
 
     let store = config.state_dir().map(|folder| Store::open(&folder)).transpose()?.unwrap_or_default();
     // The lock files are about real GPUs, whose addresses mock ones may happen to have.
@@ -75,34 +66,42 @@ pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result
     let collecting = Arc::new(Collecting::new(host.clone(), collector.clone(), config.group()));
     let mut reload_requests = collecting.reload_requests();
     let routes = with_standard_services(service::routes(host.clone(), Some(collecting.clone()))).await?;
-    let mut servers = Servers { tasks: JoinSet::new(), stop: watch::Sender::new(()) };
-    let quotas = Arc::new(Quotas::default());
-    for listener in listeners {
-        tracing::info!(address = %listener.address()?, "listening");
-        servers.spawn(Server::builder(), routes.clone(), listener, quotas.clone());
+    let mut servers = Servers::new(collector.clone());
+    if let Some(metrics) = &config.metrics {
+        let scheme = if metrics.allow_unauthenticated { Address::Plain } else { Address::Tls };
+        let binding = Binding::attempt(scheme(metrics.listen.to_string()), certificates.subscribe()).await;
+        let (server, routes) = (Server::builder().accept_http1(true), prometheus::router(collector.clone()).into());
+        servers.spawn("serving /metrics", server, routes, binding, Arc::default());
     }
-    if let Some(listener) = metrics_listener {
-        tracing::info!(address = %listener.address()?, "serving /metrics");
-        servers.spawn(
-            Server::builder().accept_http1(true),
-            prometheus::router(collector.clone()).into(),
-            listener,
-            Arc::default(),
-        );
+    let quotas = Arc::new(Quotas::default());
+    for binding in bindings {
+        servers.spawn("listening", Server::builder(), routes.clone(), binding, quotas.clone());
     }
     systemd::notify(&[NotifyState::Ready]);
 
+    let check_certificate = || {
+        let problem = certificates.borrow().as_ref().and_then(Acceptor::problem);
+        if collector.note_problem("certificate", problem.clone())
+            && let Some(problem) = problem
+        {
+            tracing::error!("{problem}");
+        }
+    };
+    check_certificate();
     let reload = || {
         let loaded = reload::load_again(&source, &config, &host).map_err(|error| {
             let problem = format!("keeping the old configuration, since the new one is refused: {error}");
             tracing::error!("{problem}");
-            collector.note_refused_reload(problem.clone());
+            // The file no longer says what the daemon does, until a reload succeeds.
+            collector.note_problem("reload", Some(problem.clone()));
             problem
         })?;
         host.set_library(loaded.settings.library.clone());
         collecting.set_group(loaded.config.group());
         certificates.send_replace(loaded.acceptor);
         collector.reconfigure(loaded.settings);
+        collector.note_problem("reload", None);
+        check_certificate();
         tracing::info!("reloaded the configuration");
         Ok(())
     };
@@ -113,6 +112,7 @@ pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result
             _ = hangup.recv() => {
                 block_in_place(reload).ok();
             }
+            () = tokio::time::sleep(CHECK_CERTIFICATE_EVERY) => check_certificate(),
             Some(reply) = reload_requests.recv() => {
                 reply.send(block_in_place(reload)).ok();
             }
@@ -121,8 +121,7 @@ pub async fn serve(source: ConfigSource, activated: Vec<UnixListener>) -> Result
     tracing::info!("stopping");
     systemd::notify(&[NotifyState::Stopping]);
     block_in_place(|| collector.stop());
-    drop(servers.stop);
-    tokio::time::timeout(DRAIN_TIMEOUT, servers.tasks.join_all()).await.ok();
+    tokio::time::timeout(DRAIN_TIMEOUT, servers.drain()).await.ok();
     Ok(())
 }
 
@@ -131,23 +130,5 @@ pub fn allow_many_connections() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
-    }
-}
-
-/// They stop accepting when `stop` is dropped.
-struct Servers {
-    tasks: JoinSet<Result<(), tonic::transport::Error>>,
-    stop: watch::Sender<()>,
-}
-
-impl Servers {
-    fn spawn(&mut self, server: Server, routes: Routes, listener: Listener, quotas: Arc<Quotas>) {
-        let mut server = server.http2_keepalive_interval(Some(KEEPALIVE)).trace_fn(|request| {
-            tracing::info_span!("call", method = request.uri().path(), peer = ?request.extensions().get::<Caller>().map(|caller| caller.peer))
-        });
-        let mut stopped = self.stop.subscribe();
-        let signal = async move { drop(stopped.changed().await) };
-        self.tasks
-            .spawn(server.add_routes(routes).serve_with_incoming_shutdown(listener.into_connections(quotas), signal));
     }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rocpmc_core::files::{Error, Text};
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::server::danger::ClientCertVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{self, CertificateError, RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
 /// PEM files.
@@ -33,9 +34,32 @@ pub struct Acceptor {
     tls: TlsAcceptor,
     readers: Option<Arc<dyn ClientCertVerifier>>,
     administrators: Option<Arc<dyn ClientCertVerifier>>,
+    clients: Arc<dyn ClientCertVerifier>,
+    /// The server's own certificates, and their file.
+    chain: Arc<[CertificateDer<'static>]>,
+    chain_file: PathBuf,
 }
 
 impl Acceptor {
+    /// Says so if clients would refuse the server's certificate for its dates.
+    pub fn problem(&self) -> Option<String> {
+        let date = |time: UnixTime| {
+            humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(time.as_secs()))
+        };
+        // A verifier checks the dates first, whoever signed the certificate and for whatever use.
+        let fault =
+            self.chain.iter().find_map(|own| match self.clients.verify_client_cert(own, &[], UnixTime::now()) {
+                Err(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { not_after, .. })) => {
+                    Some(format!("expired at {}; renew it, and reload", date(not_after)))
+                }
+                Err(rustls::Error::InvalidCertificate(CertificateError::NotValidYetContext { not_before, .. })) => {
+                    Some(format!("is not valid before {}; check this host's clock", date(not_before)))
+                }
+                _ => None,
+            })?;
+        Some(format!("a certificate in {} {fault}", self.chain_file.display()))
+    }
+
     pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         self.tls.accept(stream).await
     }
@@ -62,7 +86,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
         .ok_or_else(|| Error::content(path, "expected certificates in PEM form"))
 }
 
-/// It admits what any of the authorities in `files` signed. `None` if there is no file.
+/// The verifier admits what any of the authorities in `files` signed. `None` if there is no file.
 fn verifier(
     files: &[&Option<PathBuf>],
     provider: &Arc<CryptoProvider>,
@@ -88,14 +112,22 @@ impl Tls {
         let key = PrivateKeyDer::from_pem_slice(Text::read(&self.key)?.content.as_bytes());
         let key =
             key.map_err(|_| Error::content(&self.key, "expected a private key in PEM form, with no passphrase"))?;
+        let chain = certificates(&self.certificate)?;
         let versions = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let config = versions
             .expect("ring has the default versions")
-            .with_client_cert_verifier(clients)
-            .with_single_cert(certificates(&self.certificate)?, key);
+            .with_client_cert_verifier(clients.clone())
+            .with_single_cert(chain.clone(), key);
         let mut config = config
             .map_err(|error| Error::content(&self.key, format!("it does not go with the certificate: {error}")))?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Acceptor { tls: Arc::new(config).into(), readers, administrators })
+        Ok(Acceptor {
+            tls: Arc::new(config).into(),
+            readers,
+            administrators,
+            clients,
+            chain: chain.into(),
+            chain_file: self.certificate.clone(),
+        })
     }
 }

@@ -251,6 +251,11 @@ impl CompiledWatch {
             && self.groups == other.groups
     }
 
+    /// How many values a sample of this GPU has.
+    pub fn value_count_on(&self, gpu: u32) -> usize {
+        self.outputs_on(gpu).count()
+    }
+
     /// The name of each value that cannot be sampled, with the reason.
     pub fn unsupported(&self) -> impl Iterator<Item = (&str, &str)> {
         self.outputs

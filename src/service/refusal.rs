@@ -191,7 +191,7 @@ impl From<tenancy::Error> for Refusal {
         match error {
             Device(error) => error.into(),
             // What to sample for jobs is the site's choice, not the caller's.
-            WatchError(_) => Self::Environment(Reason::CannotCount, error.to_string()),
+            WatchError(_) | ReportTooLarge { .. } => Self::Environment(Reason::CannotCount, error.to_string()),
             StillLocked => Self::Unavailable(Reason::StillLocked, error.to_string()),
             TooMany(_) => Self::Exhausted(error.to_string()),
             NoSuchRun { .. } => Self::NotFound(vec![FieldFault::new(Reason::UnknownJob, "earlier", error)]),

@@ -1,5 +1,6 @@
 //! What the service talks to: one sampler, with the holds, the jobs and the monitor that use it.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{io, thread};
@@ -23,8 +24,8 @@ pub struct Collector {
     pub holds: Holds,
     pub jobs: Jobs,
     pub monitor: Monitor,
-    /// Why the last reload was refused, if it was.
-    refused_reload: Mutex<Option<String>>,
+    /// The problems of the daemon around the collector, such as a listener's, by subject.
+    noted_problems: Mutex<BTreeMap<String, String>>,
 }
 
 impl Collector {
@@ -44,7 +45,7 @@ impl Collector {
             jobs: Jobs::load(shared.clone()),
             monitor: Monitor::new(shared.clone()),
             shared,
-            refused_reload: Mutex::default(),
+            noted_problems: Mutex::default(),
         });
         if is_daemon {
             collector.holds.adopt_locks();
@@ -63,13 +64,17 @@ impl Collector {
     pub fn reconfigure(&self, settings: Settings) {
         self.shared.sampler.limit_memory(settings.max_worker_bytes);
         *lock(&self.shared.settings) = Arc::new(settings);
-        *lock(&self.refused_reload) = None;
         self.monitor.restart();
     }
 
-    /// A refused reload is a problem until one succeeds, since the file no longer says what the daemon does.
-    pub fn note_refused_reload(&self, why: String) {
-        *lock(&self.refused_reload) = Some(why);
+    /// Replaces the problem with `subject`, or clears it. Returns whether that changed anything.
+    pub fn note_problem(&self, subject: &str, problem: Option<String>) -> bool {
+        let mut problems = lock(&self.noted_problems);
+        let earlier = match &problem {
+            Some(problem) => problems.insert(subject.into(), problem.clone()),
+            None => problems.remove(subject),
+        };
+        earlier != problem
     }
 
     pub fn subscribe(
@@ -127,7 +132,7 @@ impl Collector {
         let mut problems = self.shared.store.problems();
         problems.extend(self.monitor.problem());
         problems.extend(self.shared.backend.problem());
-        problems.extend(lock(&self.refused_reload).clone());
+        problems.extend(lock(&self.noted_problems).values().cloned());
         problems
     }
 }

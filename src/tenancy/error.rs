@@ -13,6 +13,8 @@ pub enum Error {
     StillLocked,
     #[error("there are too many {0} already; let some end")]
     TooMany(&'static str),
+    #[error("a job's report may have {limit} values, and these are {values} on {gpus} GPUs; name fewer")]
+    ReportTooLarge { values: usize, gpus: usize, limit: usize },
     #[error("job {0} is not known here")]
     NoSuchJob(String),
     #[error("job {id} has no such run here; it has {earlier_runs} before its latest")]

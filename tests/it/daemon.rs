@@ -1,7 +1,7 @@
 //! The daemon's life, its configuration, and how it shares itself between clients.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -79,6 +79,10 @@ fn a_stale_socket_is_replaced_but_a_live_one_or_another_file_is_not() {
 #[test]
 fn a_bad_configuration_is_refused_with_its_cause() {
     let sandbox = Sandbox::new();
+    let ids = Vec::from_iter((0..300).map(|number| format!("waves{number}")));
+    let metrics = String::from_iter(ids.iter().map(|id| format!("[metric.{id}]\nformula = 'SQ_WAVES'\n")));
+    sandbox.write("many.toml", format!("version = 1\n{metrics}"));
+    let too_many = format!("mock = 'mi300x-cpx:8'\nmetric_files = ['many.toml']\n[jobs]\nmetrics = {ids:?}");
     for (config, cause) in [
         ("\n[jobs]\nsampel = true", "rocpmc.toml:3: unknown field `sampel`"),
         ("version = 2", "version 1"),
@@ -92,6 +96,7 @@ fn a_bad_configuration_is_refused_with_its_cause() {
         ("[monitor]\nsets = ['overveiw']", "[monitor]: there is no set overveiw"),
         ("[jobs]\ncounters = ['SQ_WAVSE']", "did you mean SQ_WAVES"),
         ("mock = 'mi300x'\n[monitor]\ndevices = [1]", "there is no GPU 1"),
+        (&too_many, "[jobs]: a job's report may have 16384 values, and these are 19200 on 64 GPUs"),
         ("metric_files = ['gone.toml']", "cannot read gone.toml"),
         ("[tls]\ncertificate = 'rocpmc.toml'\nkey = 'rocpmc.toml'\nclient_ca = 'rocpmc.toml'", "PEM"),
     ] {
@@ -307,4 +312,52 @@ fn a_check_of_the_configuration_names_what_the_unit_would_hide() {
     let sandbox = Sandbox::new();
     sandbox.write("rocpmc.toml", "rocm_path = '/home/someone/rocm'");
     sandbox.run("serve --check-config --config rocpmc.toml").succeeds().tells("cannot see /home/someone/rocm");
+}
+
+#[test]
+fn a_port_that_is_taken_is_a_problem_until_it_is_free_and_jobs_are_recorded_meanwhile() {
+    let sandbox = Sandbox::new();
+    let taken = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [metrics, grpc] = taken.each_ref().map(|port| port.local_addr().unwrap().to_string());
+    sandbox.write("rocpmc.toml", format!("[metrics]\nlisten = '{metrics}'\nallow_unauthenticated = true"));
+    let _daemon = sandbox.serve(&format!("{MOCK} --listen http://{grpc}"));
+    sandbox.run("job start 1 --owner 1 --gpu renderD128").succeeds();
+    let cannot_listen = |address| format!("cannot listen on http://{address}");
+    sandbox.run("status").prints(&cannot_listen(&metrics)).prints(&cannot_listen(&grpc));
+    drop(taken);
+    wait_until("both are bound", || sandbox.json("status")["problems"] == json!([]));
+    assert!(scrape(&metrics).contains("job_id=\"1\""));
+    sandbox.run(&format!("plan SQ_WAVES --server http://{grpc}")).succeeds();
+}
+
+#[test]
+fn an_expired_certificate_fails_the_check_and_is_a_problem_of_a_daemon_until_it_is_renewed() {
+    let sandbox = Sandbox::new();
+    crate::access::write_certificates(&sandbox, "server");
+    let (mut expired, key) = (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    expired.not_after = rcgen::date_time_ymd(2020, 1, 2);
+    sandbox.write("server.pem", expired.self_signed(&key).unwrap().pem());
+    sandbox.write("server.key", key.serialize_pem());
+    sandbox.write("rocpmc.toml", "[tls]\ncertificate = 'server.pem'\nkey = 'server.key'\nreader_ca = 'server-ca.pem'");
+    let check = || sandbox.run("serve --check-config --config rocpmc.toml");
+    check().exits(2).tells("server.pem expired at 2020-01-02");
+    let _daemon = sandbox.serve(MOCK);
+    wait_until("it is a problem", || sandbox.run("status").stdout.contains("server.pem expired"));
+    crate::access::write_certificates(&sandbox, "server");
+    check().succeeds();
+    sandbox.run("reload").succeeds();
+    assert_eq!(sandbox.json("status")["problems"], json!([]));
+}
+
+#[test]
+fn a_metric_that_only_the_daemon_has_is_planned_and_watched_by_its_id() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site.toml", "version = 1\n[metric.site_waves]\nformula = '2 * SQ_WAVES'");
+    sandbox.write("mine.toml", "version = 1\n[metric.my_cycles]\nformula = '2 * GRBM_COUNT'");
+    let _daemon = sandbox.serve(&format!("{MOCK} --metric-file site.toml"));
+    sandbox.run("metrics").succeeds().prints("site_waves");
+    for names in ["site_waves", "site_waves my_cycles --metric-file mine.toml"] {
+        sandbox.run(&format!("plan {names}")).succeeds().prints("SQ_WAVES");
+        sandbox.run(&format!("watch -n 1 --interval 100ms {names}")).succeeds().prints("site_waves");
+    }
 }

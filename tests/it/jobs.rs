@@ -1,6 +1,7 @@
 //! Accounting to batch jobs, and the state directory that keeps their reports.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 
@@ -8,6 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::holds::{LASTING, started};
+use crate::plans::column;
 use crate::sampling_support::value;
 use crate::support::{Ran, Running, Sandbox, wait_until};
 
@@ -34,8 +36,20 @@ fn state_files(sandbox: &Sandbox) -> Vec<String> {
     paths
         .iter()
         .map(|path| format!("state/{}", path.file_name().unwrap().display()))
-        .filter(|name| name.ends_with(".json"))
+        .filter(|name| name.contains(".json"))
         .collect()
+}
+
+fn stored(sandbox: &Sandbox, name: &str) -> String {
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(fs::File::open(sandbox.path(name)).unwrap()).read_to_string(&mut text).unwrap();
+    text
+}
+
+fn store(sandbox: &Sandbox, name: &str, text: &str) {
+    let mut compressed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    compressed.write_all(text.as_bytes()).unwrap();
+    sandbox.write(name, compressed.finish().unwrap());
 }
 
 #[test]
@@ -133,8 +147,8 @@ fn a_job_whose_end_was_missed_is_closed() {
         sandbox.run(&format!("job start {id} {GPU_0} {options}")).succeeds();
     }
     drop((step, daemon));
-    let file = state_files(&sandbox).into_iter().find(|name| name.ends_with("-boot.json")).unwrap();
-    sandbox.write(&file, sandbox.read(&file).replace("\"boot_id\": \"", "\"boot_id\": \"earlier-"));
+    let file = state_files(&sandbox).into_iter().find(|name| name.ends_with("-boot.json.gz")).unwrap();
+    store(&sandbox, &file, &stored(&sandbox, &file).replace("\"boot_id\":\"", "\"boot_id\":\"earlier-"));
     let _daemon = sandbox.serve(MOCK);
     for (id, how) in [
         ("process", "its process has ended"),
@@ -150,7 +164,7 @@ fn a_report_survives_a_kill_and_shows_the_gap() {
     let sandbox = with_config("sample = true");
     let daemon = sandbox.serve(MOCK);
     sandbox.run(&format!("job start 1 {GPU_0}")).succeeds();
-    wait_until("a sample is saved", || sandbox.read(&state_files(&sandbox)[0]).contains("GRBM_COUNT"));
+    wait_until("a sample is saved", || stored(&sandbox, &state_files(&sandbox)[0]).contains("GRBM_COUNT"));
     daemon.signal(Signal::KILL);
     drop(daemon);
     std::thread::sleep(std::time::Duration::from_millis(300));
@@ -168,14 +182,14 @@ fn a_job_that_was_started_again_just_before_a_kill_runs_once() {
     let daemon = sandbox.serve(MOCK);
     sandbox.run("job start 1 --gpu 0000:05:00.0 --owner 10").succeeds();
     let first = state_files(&sandbox).remove(0);
-    let while_running = sandbox.read(&first);
+    let while_running = stored(&sandbox, &first);
     sandbox.run("job start 1 --gpu 0000:05:00.0 --owner 11").succeeds();
     drop(daemon);
-    sandbox.write(&first, while_running);
+    store(&sandbox, &first, &while_running);
     let _daemon = sandbox.serve(MOCK);
     let running = sandbox.json("status")["jobs"].take();
     assert_eq!((running.as_array().unwrap().len(), &running[0]["owner"]), (1, &json!(11)));
-    wait_until("the first run is closed", || sandbox.read(&first).contains("it was started again"));
+    wait_until("the first run is closed", || stored(&sandbox, &first).contains("it was started again"));
 }
 
 #[test]
@@ -188,6 +202,71 @@ fn only_the_newest_reports_are_kept_and_a_requeued_job_reports_its_last_run() {
     }
     assert_eq!((state_files(&sandbox).len(), &report(&sandbox, "3")["owner"]), (2, &json!(31)));
     sandbox.run("job report 2").exits(2);
+}
+
+#[test]
+fn neither_empty_records_nor_one_users_many_jobs_push_out_anothers_report() {
+    let sandbox = with_config("keep = 3");
+    let _daemon = sandbox.serve(MOCK);
+    let run = |id: &str, owner: u32, is_sampled: bool| {
+        let option = if is_sampled { "--sample" } else { "" };
+        sandbox.run(&format!("job start {id} --gpu renderD128 --owner {owner} {option}")).succeeds();
+        wait_until("it is sampled", || !is_sampled || seconds(&sandbox, id, "sampled_seconds") > 0.0);
+        sandbox.run(&format!("job stop {id}")).succeeds();
+    };
+    run("rare", 1, true);
+    run("rare-empty", 1, false);
+    (0..3).for_each(|task| run(&format!("sampled{task}"), 2, true));
+    (0..5).for_each(|task| run(&format!("empty{task}"), 2, false));
+    let listed = sandbox.json("job list");
+    let kept = column(&listed["jobs"], "id");
+    assert_eq!(kept, ["empty4", "empty3", "sampled2", "sampled1", "rare-empty", "rare"]);
+    assert_eq!(state_files(&sandbox).len(), kept.len());
+}
+
+/// Version 2 took 1,722,482 bytes for this job.
+#[test]
+fn a_jobs_file_is_small_even_while_it_runs_and_shares_its_gpus() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rocpmc.toml", "[jobs]\nsets = ['diagnose']");
+    let _daemon = sandbox.serve("--mock mi300x:8");
+    let gpus = Vec::from_iter((128..136).map(|minor| format!("renderD{minor}"))).join(",");
+    let start = |id: &str| sandbox.run(&format!("job start {id} --owner 1 --gpu {gpus}")).succeeds();
+    let size = || fs::metadata(sandbox.path(&state_files(&sandbox)[0])).unwrap().len();
+    start("1 --sample");
+    wait_until("it is sampled", || seconds(&sandbox, "1", "sampled_seconds") > 1.5);
+    start("2");
+    wait_until("the shared time shows", || seconds(&sandbox, "1", "shared_seconds") > 0.0);
+    // A repeated start saves the job.
+    start("1 --sample");
+    let running = size();
+    sandbox.run("job stop 1").succeeds();
+    assert!(running < 172_248 && size() < running, "{running} bytes, and then {}", size());
+}
+
+/// Release 0.2.0 wrote the file and printed the report. Its files could be larger than it would read.
+#[test]
+fn a_report_of_version_2_opens_whole_however_large() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "state/job-00001798891588734748-9.json",
+        include_str!("../data/job-v2.json").to_owned() + &" ".repeat(17 << 20),
+    );
+    let _daemon = sandbox.serve(MOCK);
+    let then: Value = serde_json::from_str(include_str!("../data/job-v2.report.json")).unwrap();
+    assert_has_all_of(&report(&sandbox, "9"), &then["job"]);
+}
+
+#[track_caller]
+fn assert_has_all_of(now: &Value, then: &Value) {
+    match then {
+        Value::Object(fields) => fields.iter().for_each(|(name, then)| assert_has_all_of(&now[name], then)),
+        Value::Array(items) => {
+            assert_eq!(now.as_array().unwrap().len(), items.len());
+            items.iter().enumerate().for_each(|(position, then)| assert_has_all_of(&now[position], then));
+        }
+        _ => assert_eq!(now, then),
+    }
 }
 
 #[test]
@@ -319,9 +398,8 @@ fn a_report_of_version_1_keeps_every_value_and_says_that_its_ratios_are_means() 
         let is_mean = value.as_object_mut().unwrap().remove("is_mean_of_samples");
         assert_eq!(is_mean, Some(json!(value.get("mean").is_some())));
     }
-    assert_eq!(job.as_object_mut().unwrap().remove("labels"), Some(json!({})));
     let then: Value = serde_json::from_str(include_str!("../data/job-v1-sampled.report.json")).unwrap();
-    assert_eq!(job, then["job"]);
+    assert_has_all_of(&job, &then["job"]);
     sandbox.run("job report 8").prints("its ratios are means over time");
 }
 
@@ -437,11 +515,11 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
         sandbox.run(&format!("job start after{id} {GPU_0}")).succeeds().tells("kept in memory").tells(cause);
         sandbox.run(&format!("job stop {id}")).succeeds().tells("kept in memory").tells(cause);
         sandbox.run("status").prints(cause);
-        assert!(sandbox.read(&file).contains("\"running\"") && report(&sandbox, id)["running"] == false);
+        assert!(stored(&sandbox, &file).contains("\"running\"") && report(&sandbox, id)["running"] == false);
         mend();
-        wait_until("the report is saved", || sandbox.read(&file).contains("\"stopped\""));
+        wait_until("the report is saved", || stored(&sandbox, &file).contains("\"stopped\""));
         wait_until("the problem clears", || sandbox.json("status")["problems"] == json!([]));
-        assert!(state_files(&sandbox).pop().unwrap().ends_with(&format!("-after{id}.json")));
+        assert!(state_files(&sandbox).pop().unwrap().ends_with(&format!("-after{id}.json.gz")));
     };
     outlast("1", &fill, &empty, "No space left");
     outlast("2", &read_only, &|| mount.set("remount,rw"), "Read-only");

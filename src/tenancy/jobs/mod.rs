@@ -5,6 +5,7 @@ mod exclusive_use;
 mod holding;
 mod labels;
 mod record;
+mod retention;
 mod sampling;
 mod table;
 mod totals;
@@ -18,12 +19,13 @@ pub use labels::{Labels, check_labels};
 pub use record::{Job, JobGpu, JobHold, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
 use record::{PREFIX, VERSION};
 use rocpmc_core::catalog::{Agent, card_of};
+pub use sampling::check_size;
 use table::{JobTable, Run};
 pub use totals::{JobTotals, JobValue};
 
 use super::process::Process;
 use super::shared::Shared;
-use super::store::Store;
+use super::store::{COMPRESSED, Store};
 use super::{Error, Warning};
 use crate::sampler::{Subscription, lock};
 
@@ -73,14 +75,23 @@ impl Jobs {
     pub(super) fn load(shared: Arc<Shared>) -> Self {
         let mut table = JobTable::default();
         let mut running = Vec::new();
-        for name in shared.store.names(PREFIX) {
-            let Some(job) = read(&shared.store, &name) else { continue };
+        let names = shared.store.names(PREFIX);
+        for name in &names {
+            // An earlier release left the job running, and its file has been written anew since.
+            if names.binary_search(&format!("{name}{COMPRESSED}")).is_ok() {
+                shared.store.remove(name);
+                continue;
+            }
+            let Some(job) = read(&shared.store, name) else { continue };
             table.last_serial = table.last_serial.max(job.serial);
             table.last_closing_serial = table.last_closing_serial.max(job.closing_serial);
             if job.state == State::Running {
+                if *name != job.file_name() && shared.store.write(&job.file_name(), &job).is_ok() {
+                    shared.store.remove(name);
+                }
                 running.push(job);
             } else {
-                table.archived.insert((job.closing_serial, name));
+                table.archive(&job, name.clone());
             }
         }
         // This may close a run, so it waits until the last closing serial is known.
@@ -107,7 +118,7 @@ impl Jobs {
     pub fn closed(&self) -> impl Iterator<Item = Job> {
         let table = lock(&self.table);
         let mut by_name: BTreeMap<String, Option<Job>> =
-            table.archived.iter().map(|(_, name)| (name.clone(), None)).collect();
+            table.archived.values().map(|run| (run.file_name.clone(), None)).collect();
         for Run { job, .. } in table.runs.iter().filter(|run| run.job.state != State::Running) {
             by_name.insert(job.file_name(), Some(job.clone()));
         }
@@ -136,8 +147,9 @@ impl Jobs {
             return Err(Error::NoSuchRun { id: id.into(), earlier_runs: serials.len() - 1 });
         };
         let in_memory = table.in_memory(serial);
+        let file_name = table.archived.get(&serial).map(|run| run.file_name.clone());
         drop(table);
-        let found = in_memory.or_else(|| read(&self.shared.store, &record::file_name(serial, id)));
+        let found = in_memory.or_else(|| read(&self.shared.store, &file_name?));
         let mut job = found.ok_or_else(|| Error::NoSuchJob(id.into()))?;
         if job.state == State::Running {
             job.seen = job.now();
@@ -268,7 +280,7 @@ impl Jobs {
         }
     }
 
-    /// A closed job then leaves memory, and may push the oldest report out. Returns what went wrong, if anything.
+    /// A closed job then leaves memory, and may push another report out. Returns what went wrong, if anything.
     fn save_one(&self, serial: u64) -> Option<String> {
         let _saving = lock(&self.saving);
         let store = &self.shared.store;
@@ -279,12 +291,11 @@ impl Jobs {
         }
         let mut table = lock(&self.table);
         if problem.is_none() && store.is_kept() {
-            table.runs.retain(|run| run.job.serial != serial);
-            table.archived.insert((job.closing_serial, job.file_name()));
+            table.archive(&job, job.file_name());
         }
-        let oldest = table.keep_newest(self.shared.settings().kept_reports);
+        let evicted = table.evict(self.shared.settings().kept_reports);
         drop(table);
-        oldest.iter().for_each(|name| store.remove(name));
+        evicted.iter().for_each(|name| store.remove(name));
         problem
     }
 }

@@ -13,8 +13,9 @@ use super::labels::Labels;
 use super::totals::JobTotals;
 use crate::sampler::Sample;
 use crate::tenancy::process::{BOOT_ID, Process, boot_clock, boot_clock_at};
+use crate::tenancy::store::COMPRESSED;
 
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 pub(super) const PREFIX: &str = "job-";
 pub const MAX_ID_BYTES: usize = 64;
 /// The owner of a job that is no local user's, such as a pod's. Linux gives no process this uid.
@@ -98,8 +99,9 @@ pub struct JobGpu {
     pub index: u32,
     pub product: String,
     pub mock: bool,
-    /// The totals of the time in which the GPU was this job's alone.
-    pub alone: JobTotals,
+    /// The totals of the time in which the GPU was this job's alone, once those differ from `whole`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alone: Option<JobTotals>,
     /// The totals of all the time, including any in which another job had the GPU too.
     #[serde(default)]
     pub whole: JobTotals,
@@ -138,16 +140,6 @@ fn micros(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 
-pub(super) fn file_name(serial: u64, id: &str) -> String {
-    format!("{PREFIX}{serial:020}-{id}.json")
-}
-
-/// The serial and the id of the run that a file is named for.
-pub(super) fn named_in(file_name: &str) -> Option<(u64, &str)> {
-    let (serial, id) = file_name.strip_prefix(PREFIX)?.strip_suffix(".json")?.split_once('-')?;
-    Some((serial.parse().ok()?, id))
-}
-
 impl Job {
     pub(super) fn new(id: String, owner: u32, mode: Mode, agents: &[Agent]) -> Self {
         let start = SystemTime::now();
@@ -157,7 +149,7 @@ impl Job {
             index: agent.index,
             product: agent.product.clone(),
             mock: agent.mock,
-            alone: JobTotals::default(),
+            alone: None,
             whole: JobTotals::default(),
             shared: JobTotals::default(),
             gaps: Vec::new(),
@@ -186,25 +178,25 @@ impl Job {
         }
     }
 
-    /// Fills in what a file of version 1 lacks.
+    /// Fills in what a file of an earlier version lacks.
     pub(super) fn upgraded(mut self) -> Self {
         if self.version == 1 {
-            self.version = VERSION;
             self.serial = micros(self.start);
             if self.state != State::Running {
                 self.closing_serial = micros(self.seen);
             }
             self.start_since_boot = boot_clock_at(self.start);
             for gpu in &mut self.gpus {
-                gpu.whole = gpu.alone.merged(&gpu.shared);
+                gpu.whole = gpu.alone().merged(&gpu.shared);
             }
         }
+        self.version = VERSION;
         self
     }
 
     /// File names sort by start. A job that is requeued gets a file for each run.
     pub(super) fn file_name(&self) -> String {
-        file_name(self.serial, &self.id)
+        format!("{PREFIX}{:020}-{}.json{COMPRESSED}", self.serial, self.id)
     }
 
     pub(super) fn age(&self) -> Duration {
@@ -263,6 +255,9 @@ impl Job {
                 gpu.skip_to(self.seen, LAST_WINDOW);
             }
         }
+        for gpu in &mut self.gpus {
+            gpu.alone.iter_mut().chain([&mut gpu.whole]).for_each(JobTotals::close);
+        }
     }
 
     /// A GPU that cannot be sampled gets no samples that would tell of its gap.
@@ -300,6 +295,11 @@ impl JobGpu {
         (&self.uuid, &self.pci_address) == (&agent.uuid, &agent.pci_address)
     }
 
+    /// The totals of the time in which the GPU was this job's alone.
+    pub fn alone(&self) -> &JobTotals {
+        self.alone.as_ref().unwrap_or(&self.whole)
+    }
+
     pub fn card(&self) -> &str {
         rocpmc_core::catalog::card_of(&self.pci_address)
     }
@@ -317,10 +317,12 @@ impl JobGpu {
             return self.add_gap(start, end, &gap.detail);
         }
         let is_shared = is_shared_now || self.shared_until.is_some_and(|until| until >= start);
-        self.whole.add(sample);
-        if !is_shared {
-            self.alone.add(sample);
+        if is_shared {
+            self.alone.get_or_insert_with(|| self.whole.clone());
+        } else if let Some(alone) = &mut self.alone {
+            alone.add(sample);
         }
+        self.whole.add(sample);
     }
 
     fn skip_to(&mut self, time: SystemTime, reason: &str) {

@@ -10,6 +10,17 @@ use crate::sampler::{CompiledWatches, Subscriber, WatchSpec, lock};
 use crate::tenancy::Error;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+/// A report of this many values fits the 4 MiB that gRPC clients take by default.
+const MAX_VALUES: usize = 16_384;
+
+/// Refuses to sample more values than the report of a job with all these GPUs may have.
+pub fn check_size(gpus: &CompiledWatches) -> Result<(), Error> {
+    let values = gpus.iter().map(|(agent, watch)| watch.value_count_on(agent.index)).sum();
+    if values > MAX_VALUES {
+        return Err(Error::ReportTooLarge { values, gpus: gpus.len(), limit: MAX_VALUES });
+    }
+    Ok(())
+}
 
 /// What can be sampled for a job.
 #[derive(Default)]
@@ -20,7 +31,7 @@ pub(super) struct Sampling {
 }
 
 impl Jobs {
-    /// This may wait for the SDK, so the ledger must not be locked.
+    /// This may wait for the SDK, so the table must not be locked.
     pub(super) fn prepare_sampling(&self, job: &Job) -> Sampling {
         if job.mode != Mode::Sampled {
             return Sampling::default();
@@ -37,6 +48,7 @@ impl Jobs {
         agents.retain(|agent| job.has(agent));
         let wanted = WatchSpec { with_contributions: true, ..settings.for_jobs.clone() };
         let gpus = wanted.compile(&agents, &settings.library)?;
+        check_size(&gpus)?;
         let mut obstacles = BTreeMap::new();
         for left_out in job.gpus.iter().filter(|gpu| !gpus.iter().any(|(agent, _)| gpu.is(agent))) {
             let Some(agent) = agents.iter().find(|agent| left_out.is(agent)) else {

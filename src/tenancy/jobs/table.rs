@@ -1,16 +1,17 @@
 //! The runs of jobs that this host knows: those in memory, and the names of those on disk.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::record::{self, Job, State};
+use super::record::{Job, State};
+use super::retention::{self, Claim};
 use crate::sampler::{Sample, Subscription};
 
 #[derive(Default)]
 pub struct JobTable {
     /// The running jobs in order of their starts, and the closed ones that are not on disk in order of their ends.
     pub runs: Vec<Run>,
-    /// The closing serial and the file of each other closed job.
-    pub archived: BTreeSet<(u64, String)>,
+    /// The other closed jobs, by serial.
+    pub archived: BTreeMap<u64, ArchivedRun>,
     /// The highest serial and closing serial so far.
     pub last_serial: u64,
     pub last_closing_serial: u64,
@@ -21,7 +22,22 @@ pub struct Run {
     pub subscription: Option<Subscription>,
 }
 
+/// What stays in memory of a closed job that is on disk.
+pub struct ArchivedRun {
+    pub file_name: String,
+    id: String,
+    closing_serial: u64,
+    claim: Claim,
+}
+
 impl JobTable {
+    pub fn archive(&mut self, job: &Job, file_name: String) {
+        self.runs.retain(|run| run.job.serial != job.serial);
+        let run =
+            ArchivedRun { file_name, id: job.id.clone(), closing_serial: job.closing_serial, claim: Claim::of(job) };
+        self.archived.insert(job.serial, run);
+    }
+
     /// Closes an earlier run under the same id. A daemon that was killed may have left both on disk as running.
     pub fn begin(&mut self, run: Run) {
         if let Some(earlier) = self.running_under(&run.job.id).map(|earlier| earlier.serial) {
@@ -50,7 +66,7 @@ impl JobTable {
     /// The serials of a job's runs, oldest first.
     pub fn serials_of(&self, id: &str) -> BTreeSet<u64> {
         let in_memory = self.runs.iter().map(|run| (run.job.serial, run.job.id.as_str()));
-        let on_disk = self.archived.iter().filter_map(|(_, name)| record::named_in(name));
+        let on_disk = self.archived.iter().map(|(serial, run)| (*serial, run.id.as_str()));
         in_memory.chain(on_disk).filter(|(_, known)| *known == id).map(|(serial, _)| serial).collect()
     }
 
@@ -82,11 +98,17 @@ impl JobTable {
         Some(job)
     }
 
-    /// Forgets all but the jobs that were closed last, and returns the files to remove.
-    pub fn keep_newest(&mut self, kept: usize) -> Vec<String> {
-        let surplus = (self.runs.len() - self.running().count()).saturating_sub(kept);
-        self.runs.extract_if(.., |run| run.job.state != State::Running).take(surplus).for_each(drop);
-        (kept..self.archived.len()).filter_map(|_| self.archived.pop_first()).map(|(_, name)| name).collect()
+    /// Forgets the closed jobs that are past the limit, and returns the files to remove.
+    pub fn evict(&mut self, kept: usize) -> Vec<String> {
+        let closed = self.runs.iter().filter(|run| run.job.state != State::Running);
+        let unsaved: Vec<_> = closed.map(|run| (run.job.serial, Claim::of(&run.job))).collect();
+        let surplus = retention::surplus(unsaved.iter().map(|(serial, claim)| (*serial, claim)), kept);
+        self.runs.retain(|run| !surplus.contains(&run.job.serial));
+
+        let mut saved = Vec::from_iter(&self.archived);
+        saved.sort_by_key(|(_, run)| run.closing_serial);
+        let surplus = retention::surplus(saved.into_iter().map(|(serial, run)| (*serial, &run.claim)), kept);
+        surplus.iter().filter_map(|serial| self.archived.remove(serial)).map(|run| run.file_name).collect()
     }
 }
 

@@ -29,6 +29,8 @@ pub struct JobValue {
     pub mixes_passes: bool,
     /// Why there is no value, or why some time is missing from it.
     pub reason: String,
+    /// The counts that later samples add to, which a closed job no longer needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
     totals: Option<Totals>,
     /// The formula's value on the totals, which is stored because the formula may change before the report is read.
     value: Option<f64>,
@@ -46,6 +48,13 @@ impl JobTotals {
         self.seconds += sample.length.as_secs_f64();
         for value in sample.values.iter() {
             self.entry(&value.label, value.contribution.as_deref()).add(value, sample.length);
+        }
+    }
+
+    /// Drops what only a further sample would need.
+    pub(super) fn close(&mut self) {
+        for entry in &mut self.entries {
+            entry.totals = None;
         }
     }
 
