@@ -5,6 +5,7 @@ mod child;
 mod commands;
 mod failure;
 mod findings;
+mod interrupt;
 mod node_args;
 mod output;
 mod plan_files;
@@ -102,7 +103,10 @@ pub fn main() -> ExitCode {
         let advice = format!("name the GPU after the command, as in `rocpmc list --device {device}`");
         return output::report(Failure::BadRequest(advice));
     }
-    run(command, &source).unwrap_or_else(output::report)
+    let status = run(command, &source).unwrap_or_else(output::report);
+    // An interrupted command may still be writing on another thread.
+    std::mem::forget(rocpmc_core::files::pause_writers());
+    status
 }
 
 fn run(command: Command, source: &SourceArgs) -> Outcome {

@@ -10,6 +10,7 @@ pub use rocpmc_core::export::shell_command;
 use rocpmc_core::files;
 
 use super::failure::Failure;
+use super::interrupt;
 use super::render::{Document, printable};
 use crate::api;
 
@@ -52,8 +53,9 @@ fn print_in_pieces(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Resul
     })
 }
 
-/// The format that was `asked` for, or else the one with the suffix of `path`. With no path it is that of `.txt`.
+/// The format that was `asked` for, or else the one with the suffix of `path`. Standard output and `/dev/stdout` get that of `.txt`.
 pub fn format_of<F: Copy>(asked: Option<F>, path: Option<&Path>, formats: &[(&[&str], F)]) -> Result<F, Failure> {
+    let path = path.filter(|path| path.extension().is_some() || !files::is_stream(path));
     let suffix = path.map_or("txt".as_ref(), |path| path.extension().unwrap_or_default());
     let by_suffix = formats.iter().find(|(known, _)| known.iter().any(|known| suffix.eq_ignore_ascii_case(known)));
     asked.or(by_suffix.map(|(_, format)| *format)).ok_or_else(|| {
@@ -64,7 +66,7 @@ pub fn format_of<F: Copy>(asked: Option<F>, path: Option<&Path>, formats: &[(&[&
     })
 }
 
-/// To `path`, or else to standard output.
+/// Writes to `path`, or else to standard output.
 pub fn write(path: Option<&Path>, text: &str) -> Result<(), Failure> {
     write_in_pieces(path, |output| output.write_all(text.as_bytes()))
 }
@@ -74,10 +76,12 @@ pub fn write_in_pieces(
     path: Option<&Path>,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Failure> {
-    match path {
-        Some(path) => Ok(files::write_in_pieces(path, |file| fill(file))?),
-        None => print_in_pieces(fill),
-    }
+    let Some(path) = path else { return print_in_pieces(fill) };
+    interrupt::wait_for_writers();
+    files::write_in_pieces(path, |file| fill(file)).map_err(|error| match error {
+        files::Error::Write { cause, .. } if cause.kind() == ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        _ => error.into(),
+    })
 }
 
 /// One line on standard error. There is nobody to tell if that fails.

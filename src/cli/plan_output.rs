@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use rocpmc_core::export::{Syntax, perfmon};
+use rocpmc_core::files;
 use rocpmc_core::request::file::{self, RequestFile};
 
 use super::failure::Failure;
 use super::plan_files::Planner;
 use super::render::{Document, picture};
 use super::request_args::RequestArgs;
-use super::{advice, output, plan_files};
+use super::{advice, interrupt, output, plan_files};
 use crate::api::v1;
 
 #[derive(clap::Args)]
@@ -47,6 +48,10 @@ pub enum Format {
 }
 
 impl Format {
+    fn is_report(self) -> bool {
+        self.shows_findings() || self == Self::Svg
+    }
+
     pub fn shows_findings(self) -> bool {
         matches!(self, Self::Table | Self::Json | Self::Markdown)
     }
@@ -94,10 +99,11 @@ impl OutputArgs {
         if self.pmc_groups && !matches!(format, Format::Rocprofv3Yaml | Format::Rocprofv3Json) {
             return Err(Failure::bad_request("--pmc-groups needs --format rocprofv3-yaml or rocprofv3-json"));
         }
-        let target = self.output.as_ref().and_then(|path| path.canonicalize().ok());
+        let target =
+            self.output.as_ref().filter(|path| !files::is_stream(path)).and_then(|path| path.canonicalize().ok());
         let replaces =
             |paths: &[PathBuf]| target.is_some() && paths.iter().any(|path| path.canonicalize().ok() == target);
-        let is_report = matches!(format, Format::Table | Format::Json | Format::Markdown | Format::Svg);
+        let is_report = format.is_report();
         if is_report && replaces(&request.inputs) {
             return Err(Failure::bad_request(
                 "-o would replace the input with a report; give another name, or --format rocprofv3-yaml",
@@ -121,11 +127,14 @@ impl OutputArgs {
         views: Views<'_, impl prost::Name, impl FnOnce() -> Document>,
     ) -> Result<(), Failure> {
         let path = self.output.as_deref();
+        if !format.is_report() {
+            interrupt::wait_for_writers();
+        }
         let for_rocprofv3 = |syntax| plan_files::write_input(planner, views.to_run, syntax, self.pmc_groups, path);
         match format {
             Format::Table if path.is_none() => output::print(&(views.document)().to_terminal()),
             Format::Table => output::write(path, &(views.document)().to_text(None)).inspect(|()| {
-                if self.format.is_none() {
+                if self.format.is_none() && !path.is_some_and(files::is_stream) {
                     output::tell("That file is a report to read; a name that ends in .yaml gets one for rocprofv3.");
                 }
             }),

@@ -271,3 +271,24 @@ fn json_has_the_keys_of_a_job_in_order() {
     let plan = sandbox.json(&format!("{PLAN} -i in.yaml"));
     assert!(plan["passes"][0]["job"]["options"].as_object().unwrap().keys().eq(keys));
 }
+
+#[test]
+fn output_to_a_descriptor_joins_the_log_that_it_has_open() {
+    for (target, redirection) in [("/dev/stdout", ""), ("/proc/self/fd/2", "2>&1"), ("/dev/fd/7", "7>&1"), ("link", "")]
+    {
+        for command in ["plan --arch gfx942 'TCC_HIT[1]' --format rocprofv3-yaml", "snapshot --mock mi210"] {
+            let folder = tempfile::tempdir().unwrap();
+            let script = format!(
+                "ln -s /dev/stdout link; exec >log; echo first; \"$0\" {command} -o {target} {redirection}; echo last"
+            );
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_rocpmc")]).current_dir(folder.path()).output().unwrap();
+            let log = std::fs::read_to_string(folder.path().join("log")).unwrap();
+            assert!(
+                log.starts_with("first\n") && log.contains("TCC_HIT") && log.ends_with("\nlast\n"),
+                "{script}\n{log:.300}"
+            );
+            assert!(!folder.path().join("link.extra.yaml").exists());
+        }
+    }
+}

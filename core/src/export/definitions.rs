@@ -58,7 +58,7 @@ impl Definitions {
         if counters.is_empty() {
             return Ok(Self::None);
         }
-        let input = input.filter(|path| !path.exists() || path.is_file());
+        let input = input.filter(|path| !files::is_stream(path));
         let name = input.and_then(Path::file_name).map_or("a plan".into(), |name| name.to_string_lossy());
         let heading = format!("# Written by rocpmc for {}\n", name.escape_debug());
         let extra = heading.clone() + &text(arch, counters);

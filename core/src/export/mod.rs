@@ -121,7 +121,7 @@ impl NamedPlan {
             Syntax::Yaml => job_files()?.iter().map(|jobs| comment.clone() + &jobs::to_yaml(jobs)).collect(),
             Syntax::Json => job_files()?.iter().map(|jobs| format!("{:#}\n", json!({ "jobs": jobs }))).collect(),
         };
-        if texts.len() > 1 && path.is_none_or(|path| path.exists() && !path.is_file()) {
+        if texts.len() > 1 && path.is_none_or(files::is_stream) {
             return Err(Error::SeveralFiles(texts.len()));
         }
         let name = |number: usize, path: &Path| match number {

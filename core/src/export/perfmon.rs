@@ -97,5 +97,5 @@ fn replace(folder: &Path, contents: &[(String, String)]) -> Result<(), Error> {
             fs::rename(staged.path(), folder)
         })
     };
-    Ok(write().map_err(|cause| files::Error::write(folder, cause))?)
+    Ok(files::with_temporary_names(write).map_err(|cause| files::Error::write(folder, cause))?)
 }

@@ -1,48 +1,16 @@
 //! Reads files within bounds and in any Unicode encoding, and never leaves one half written.
 
+mod error;
 pub(crate) mod outline;
+mod write;
 pub mod yaml;
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-/// No larger text file is read whole. AMD's biggest is under 1 MiB.
-pub const MAX_TEXT_BYTES: u64 = 16 << 20;
-
-/// The name of a file starts with this while it is being written.
-pub const UNFINISHED: &str = ".rocpmc-unfinished-";
-
-/// Says which file could not be read, written or understood, and why.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {}: {cause}", path.display())]
-    Read { path: PathBuf, cause: io::Error },
-    #[error("cannot write {}: {cause}", path.display())]
-    Write { path: PathBuf, cause: io::Error },
-    #[error("{} is larger than the limit of {} MiB; check that it is the right file", .0.display(), MAX_TEXT_BYTES >> 20)]
-    TooLarge(PathBuf),
-    #[error("{}{}: {problem}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
-    Content { path: PathBuf, line: Option<usize>, problem: String },
-}
-
-impl Error {
-    /// Blames `path` for a failure to read it.
-    pub fn read(path: &Path, cause: io::Error) -> Self {
-        Self::Read { path: path.into(), cause }
-    }
-
-    /// Blames `path` for a failure to write it.
-    pub fn write(path: &Path, cause: io::Error) -> Self {
-        Self::Write { path: path.into(), cause }
-    }
-
-    /// Says that `path` was read but is not what it should be, where no one line is at fault.
-    pub fn content(path: &Path, problem: impl ToString) -> Self {
-        Self::Content { path: path.into(), line: None, problem: problem.to_string() }
-    }
-}
+pub use error::{Error, MAX_TEXT_BYTES};
+pub use write::*;
 
 /// Holds the decoded content of a file, with the name to blame in errors.
 #[derive(Clone, Debug)]
@@ -136,67 +104,8 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(paths)
 }
 
-/// Returns the folder that holds `path`, where a temporary file can be renamed over it.
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-/// Replaces `path` in one step, keeping its permissions and any link that leads to it.
-pub fn write_atomically(path: &Path, content: &[u8]) -> Result<(), Error> {
-    write_in_pieces(path, |file| file.write_all(content))
-}
-
-/// Works like [`write_atomically`], for content that is too large to hold in memory.
-pub fn write_in_pieces(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), Error> {
-    replace(path, fill, 0o666)
-}
-
-/// Works like [`write_atomically`], but only its owner may read a new file.
-pub fn write_privately(path: &Path, content: &[u8]) -> Result<(), Error> {
-    replace(path, |file| file.write_all(content), 0o600)
-}
-
-/// Finds out before long work whether its result could be written to `path`.
-pub fn check_writable(path: &Path) -> Result<(), Error> {
-    let outcome = match fs::metadata(path) {
-        Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        Ok(found) if !found.is_file() => Ok(()),
-        _ => unfinished(&fs::canonicalize(path).unwrap_or_else(|_| path.into()), 0o600).map(drop),
-    };
-    outcome.map_err(|cause| Error::write(path, cause))
-}
-
-/// Opened here, since tempfile's own errors would name the temporary file and not the user's.
-fn unfinished(target: &Path, mode: u32) -> io::Result<tempfile::NamedTempFile> {
-    let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
-    tempfile::Builder::new().prefix(UNFINISHED).make_in(folder_of(target), create)
-}
-
-fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>, mode: u32) -> Result<(), Error> {
-    let write = || {
-        let existing = fs::metadata(path).ok();
-        // Renaming over /dev/stdout or a pipe would replace it instead of writing to it.
-        if existing.as_ref().is_some_and(|found| !found.is_file()) {
-            return fill(&mut File::create(path)?);
-        }
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-        let mut file = unfinished(&target, mode)?;
-        if let Some(existing) = existing {
-            file.as_file().set_permissions(existing.permissions())?;
-        }
-        fill(file.as_file_mut())?;
-        file.as_file().sync_all()?;
-        file.persist(target)?;
-        Ok(())
-    };
-    write().map_err(|cause| Error::write(path, cause))
-}
-
 #[cfg(test)]
 mod tests {
-    use std::fs::Permissions;
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     #[test]
@@ -209,19 +118,6 @@ mod tests {
 
     #[test]
     fn endless_input_is_refused() {
-        assert!(matches!(Text::from_reader(Path::new("x"), io::repeat(b'a')), Err(Error::TooLarge(_))));
-    }
-
-    #[test]
-    fn replacing_a_file_keeps_its_link_and_permissions() {
-        let folder = tempfile::tempdir().unwrap();
-        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
-        fs::write(&file, "old").unwrap();
-        fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
-        std::os::unix::fs::symlink(&file, &link).unwrap();
-        write_atomically(&link, b"new").unwrap();
-        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
-        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-        assert_eq!(list(folder.path()).unwrap(), [file, link]);
+        assert!(matches!(Text::from_reader(Path::new("x"), std::io::repeat(b'a')), Err(Error::TooLarge(_))));
     }
 }
