@@ -38,6 +38,7 @@ pub mod catalog;
 pub mod export;
 pub mod expr;
 pub mod files;
+mod hash;
 pub mod measure;
 pub mod metrics;
 pub mod plan;

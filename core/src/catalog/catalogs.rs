@@ -1,6 +1,6 @@
 //! Catalogs without a GPU: from a ROCm install's files when it has them, otherwise from the built-in table.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::definition_file::{self, Entry};
@@ -10,6 +10,7 @@ use super::{
     block_names, builtin, descriptions,
 };
 use crate::files::{self, Text};
+use crate::hash::{HashMap, HashSet};
 
 /// Says why no catalog can be made for an architecture.
 #[derive(Debug, thiserror::Error)]

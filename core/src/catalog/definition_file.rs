@@ -84,8 +84,7 @@ pub(crate) fn read_some_for(
         if !wanted(entry) || !may_concern(entry) {
             return None;
         }
-        let entry = outline::retain_items(entry, "definitions:", may_concern);
-        Some(outline::without(&outline::retain_items(&entry, "- architectures:", may_concern), "properties: []"))
+        Some(outline::retain_items(entry, "definitions:", may_concern))
     };
     Ok(parse_cut(text, cut)?.iter().filter_map(|entry| entry.on(arch)).collect())
 }
@@ -99,7 +98,11 @@ fn has_alias(text: &str) -> bool {
 pub(crate) fn parse_cut(text: &Text, cut: impl Fn(&str) -> Option<String> + Sync) -> Result<Vec<Entry>, files::Error> {
     let parse_part = |entries: &[Range<usize>]| {
         let part: String = entries.iter().filter_map(|entry| cut(&text.content[entry.clone()])).collect();
-        if part.is_empty() { Some(Vec::new()) } else { yaml::parse::<Vec<Entry>>(&Text::new(&text.path, part)).ok() }
+        if part.is_empty() {
+            Some(Vec::new())
+        } else {
+            yaml::parse_generated::<Vec<Entry>>(&Text::new(&text.path, part)).ok()
+        }
     };
     let parts = outline::items(&text.content, "counters:")
         .and_then(|entries| entries.par_chunks(ENTRIES_PER_PART).map(parse_part).collect::<Option<Vec<_>>>());

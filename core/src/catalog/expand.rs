@@ -2,13 +2,12 @@
 //!
 //! A faulty definition spoils only the counters that depend on it. Each counter is expanded once.
 
-use std::collections::HashMap;
-
 use super::known_defects::{self, Circumstances};
 use super::{
     Block, Counter, CounterId, Definition, Dimension, Event, History, INSTANCE, KnownDefect, Register, Release, Source,
 };
 use crate::expr::{self, Expr, Mode, ParseError, Symbol};
+use crate::hash::HashMap;
 
 /// How long a chain of derived counters may be. AMD's longest has four links.
 pub(crate) const MAX_CHAIN: usize = 32;
@@ -140,7 +139,7 @@ fn block_id(blocks: &[Block], name: &str) -> usize {
 
 impl Expander<'_> {
     fn expand_all(mut self) -> Vec<Result<Expansion, Defect>> {
-        let mut first_names = HashMap::new();
+        let mut first_names = HashMap::default();
         self.done = (0..self.definitions.len()).map(|id| self.basic(id, &mut first_names)).collect();
         for id in 0..self.definitions.len() {
             self.expand(id);

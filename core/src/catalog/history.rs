@@ -1,9 +1,10 @@
 //! How the counters of one architecture differ between the releases that a catalog is for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use super::builtin::{self, Dated};
 use super::{Definition, Release, Releases, block_names};
+use crate::hash::{HashMap, HashSet};
 
 #[derive(Clone, Debug)]
 pub(super) struct History {
@@ -28,7 +29,13 @@ pub(super) struct Variant {
 impl History {
     /// For definitions that come from the very SDK that will run them.
     pub(crate) fn exact(releases: Releases) -> Self {
-        Self { releases, recent: HashMap::new(), later: HashMap::new(), variants: Vec::new(), is_beyond_install: false }
+        Self {
+            releases,
+            recent: HashMap::default(),
+            later: HashMap::default(),
+            variants: Vec::new(),
+            is_beyond_install: false,
+        }
     }
 
     /// The built-in definitions of the newest of `releases`, and how the others differ.

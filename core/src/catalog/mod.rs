@@ -18,7 +18,7 @@ pub mod lookup;
 mod release;
 pub(crate) mod spec_file;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, Topology, Unsupported, card_of};
@@ -36,6 +36,7 @@ pub use release::{NotARelease, Release, Releases};
 
 pub use crate::expr::Dimension;
 use crate::expr::{Expr, Mode, Reduction, Symbol};
+use crate::hash::{HashMap, HashSet};
 
 /// A definition is a counter as a file states it, before its formula is checked or expanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -241,7 +242,7 @@ impl Catalog {
         blocks: &[Block],
         history: History,
     ) -> Self {
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         definitions.retain(|definition| seen.insert(definition.name.clone()));
         let rank = |definition: &Definition| match definition.source {
             Source::Event { .. } => 0,
@@ -308,7 +309,7 @@ impl Catalog {
     /// The counters whose names differ from `name` at most in letter case.
     fn ignoring_case(&self, name: &str) -> &[CounterId] {
         let by_upper_name = self.by_upper_name.get_or_init(|| {
-            let mut ids: HashMap<String, Vec<CounterId>> = HashMap::new();
+            let mut ids: HashMap<String, Vec<CounterId>> = HashMap::default();
             for id in 0..self.counters.len() {
                 ids.entry(self.name(id).to_ascii_uppercase()).or_default().push(id);
             }

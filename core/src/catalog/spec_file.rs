@@ -32,7 +32,7 @@ struct Arch {
 impl Spec {
     pub(crate) fn parse(text: &Text) -> Result<Self, files::Error> {
         let cut = Text::new(&text.path, outline::without(&text.content, "models:"));
-        let file: File = yaml::parse(&cut).or_else(|_| yaml::parse(text))?;
+        let file: File = yaml::parse_generated(&cut).or_else(|_| yaml::parse(text))?;
         let archs = file.mi_gpu_spec.into_iter().flat_map(|series| series.gpu_archs);
         Ok(Self { by_arch: archs.map(|arch| (arch.gpu_arch, arch.perfmon_config)).collect() })
     }

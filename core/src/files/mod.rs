@@ -1,5 +1,6 @@
 //! Reads files within bounds and in any Unicode encoding, and never leaves one half written.
 
+mod block_yaml;
 mod error;
 pub(crate) mod outline;
 mod write;

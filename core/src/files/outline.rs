@@ -5,15 +5,16 @@
 
 use std::ops::Range;
 
-struct Line<'a> {
-    /// It begins at this offset in the file.
-    start: usize,
-    indent: usize,
-    words: &'a str,
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    /// The line's offset in the file.
+    pub start: usize,
+    pub indent: usize,
+    pub words: &'a str,
 }
 
 /// Goes through the lines that are neither blank nor comments.
-fn lines(content: &str) -> impl Iterator<Item = Line<'_>> {
+pub(super) fn lines(content: &str) -> impl Iterator<Item = Line<'_>> {
     let mut end = 0;
     memchr::memchr_iter(b'\n', content.as_bytes()).chain([content.len()]).filter_map(move |line_end| {
         let (start, line) = (end, &content[end..line_end]);

@@ -2,14 +2,12 @@
 
 mod instances;
 
-use std::collections::HashMap;
 use std::rc::Rc;
-
-use indexmap::IndexSet;
 
 use super::{Input, Leaf, Measure, Named, Scope};
 use crate::catalog::{Catalog, Counter, CounterId, DIMENSIONS, Fact, Register};
 use crate::expr::{Channel, Expr, Function, Mode, Operator, Symbol};
+use crate::hash::{HashMap, IndexSet};
 use crate::metrics::{self, DispatchField, Metric, Per};
 
 /// How long a chain of metrics that refer to each other may be.
@@ -135,7 +133,7 @@ impl<'a> Binder<'a> {
 
     fn finish(&mut self, formulas: Vec<Expr<Leaf>>, per_dispatch: bool) -> Measure {
         let Draft { mentions, refers_to, .. } = std::mem::take(&mut self.draft);
-        let (mut inputs, mut own_inputs, mut input_at) = (IndexSet::new(), IndexSet::new(), Vec::new());
+        let (mut inputs, mut own_inputs, mut input_at) = (IndexSet::default(), IndexSet::default(), Vec::new());
         for Mention { input, is_own } in mentions {
             let (position, _) = inputs.insert_full(input);
             input_at.push(position);

@@ -4,10 +4,9 @@
 //! therefore has a **basis** that its own pass measures too, and is restated as if that had been the same in all passes.
 //! With the formula's denominator as the basis, this is the same as dividing each term by the denominator of its own pass.
 
-use indexmap::IndexSet;
-
 use super::{Leaf, Measure, reads_time};
 use crate::expr::{Expr, Function, Operator};
+use crate::hash::IndexSet;
 
 /// Says of some inputs, by their positions, whether one pass has room for them all.
 pub type Fits<'a> = &'a dyn Fn(&[usize]) -> bool;
@@ -94,7 +93,7 @@ impl Measure {
         } else if holds(&all) {
             return reading(Placement::Whole, vec![part(all, Basis::AsCounted)], Vec::new());
         }
-        let (parts, part_at) = (IndexSet::new(), vec![0; self.input_at.len()]);
+        let (parts, part_at) = (IndexSet::default(), vec![0; self.input_at.len()]);
         let mut splitter = Splitter { measure: self, fits, holds, parts, part_at, rests_on_durations: false };
         if self.formulas.iter().all(|formula| splitter.field(formula).is_ok()) {
             let Splitter { parts, part_at, rests_on_durations, .. } = splitter;

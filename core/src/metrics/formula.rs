@@ -1,10 +1,10 @@
 //! From a metric's text to formulas that mention only counters, dispatch fields, other metrics and facts of the GPU.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::Metric;
 use crate::expr::{self, Expr, MAX_NAME_LENGTH, ParseError, Symbol};
+use crate::hash::HashMap;
 
 /// Names something about a dispatch that a formula can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,13 +1,11 @@
 //! One of rocprof-compute's panel files, in its 2025 or its 2026 format.
 
-use std::collections::HashMap;
-
-use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Field, Metric, PanelId};
 use crate::files::{self, Text, outline, yaml};
+use crate::hash::{HashMap, IndexMap};
 
 /// The keys of a row that hold words, not formulas.
 const TEXT_KEYS: [&str; 10] =
@@ -54,7 +52,7 @@ struct RawTable {
 }
 
 pub(crate) fn parse(text: &Text) -> Result<Vec<Table>, files::Error> {
-    let panel = yaml::parse::<File>(text)?.panel;
+    let panel = yaml::parse_generated::<File>(text)?.panel;
     let descriptions = panel.metrics_description.unwrap_or_default();
     let tables = panel.sources.into_iter().flatten().filter_map(|source| source.metric_table);
     let mut tables: Vec<Table> = tables.map(|table| table.read(&descriptions)).collect();
@@ -91,7 +89,7 @@ impl RawTable {
         let id = PanelId { panel: self.id / 100, table: Some(self.id % 100), row: None };
         let title = self.title.as_deref().unwrap_or_default();
         let rows = self.metric.iter().flatten().filter(|(name, _)| *name != "placeholder_range");
-        let no_cells = Row::new();
+        let no_cells = Row::default();
         let metric = |(index, (name, row)): (usize, (&String, &Option<Row>))| {
             let row = row.as_ref().unwrap_or(&no_cells);
             let text = |key: &str| row.get(key).and_then(Value::as_str).map(|text| text.trim().to_owned());

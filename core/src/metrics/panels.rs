@@ -1,6 +1,6 @@
 //! rocprof-compute's files for one architecture: where its panels and sets are, and the rows that ids choose.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
@@ -10,6 +10,7 @@ use super::panel::Table;
 use super::{Error, Metric, PanelId, Warning, panel_filter, sets};
 use crate::catalog::{Architecture, Install};
 use crate::files::{self, Text};
+use crate::hash::HashSet;
 
 /// rocprof-compute leaves this panel out unless it is named.
 const OPT_IN_PANEL: u32 = 30;

@@ -1,10 +1,11 @@
 //! Two names for one event abort the SDK when they share a pass. So a plan collects one and reads the other from it.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::{Catalog, CounterId, Event};
 use crate::expr::Mode;
+use crate::hash::HashMap;
 use crate::request::Item;
 
 /// What two totals of one event must share to give the same values: mode, kind and dimensions.

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use indexmap::{IndexMap, IndexSet};
-
 use super::encoding::Encoding;
 use super::solver::{Bin, Index, Problem, Set, union};
+use crate::hash::{IndexMap, IndexSet};
 use crate::request::Item;
 
 /// How many of the bins that hold a unit are considered. Only a plan of more passes than this can have more.
@@ -53,7 +52,7 @@ pub(crate) fn to_passes(problem: &Problem, units: &[Unit], bins: &[Bin]) -> (Vec
     homes.settle();
     homes.drop_needless_copies();
 
-    let mut passes: IndexMap<usize, IndexSet<usize>> = IndexMap::new();
+    let mut passes: IndexMap<usize, IndexSet<usize>> = IndexMap::default();
     let place = |(names, home): (&Vec<usize>, &usize)| {
         if names.is_empty() {
             return None;

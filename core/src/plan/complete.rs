@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexSet;
-
 use super::verify::{self, Fault};
 use super::{Plan, Rules};
 use crate::catalog::{Catalog, Definition, KnownDefect, LimitSource, Release, Source};
+use crate::hash::IndexSet;
 use crate::metrics::Metric;
 use crate::request::{Demand, Item, Origin, Unplannable, some_of};
 

@@ -1,11 +1,11 @@
 //! Which passes each metric is read from: in a plan, or in passes that somebody else wrote.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::{Pass, Plan, Rules, verify};
 use crate::catalog::{Catalog, CounterId, Event};
 use crate::expr::Mode;
+use crate::hash::HashMap;
 use crate::measure::{Reading, common_passes};
 use crate::request::{Demand, Item, MetricNeed, Unplannable};
 
@@ -19,7 +19,7 @@ pub(super) fn of_each<Given: Eq + Hash>(
     if needs.is_empty() {
         return Vec::new();
     }
-    let mut holders: HashMap<Given, Vec<usize>> = HashMap::new();
+    let mut holders: HashMap<Given, Vec<usize>> = HashMap::default();
     for (position, pass) in passes.iter().enumerate().filter(|(_, pass)| pass.job == 0) {
         for item in &pass.items {
             holders.entry(gives(*item)).or_default().push(position);

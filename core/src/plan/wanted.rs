@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexSet;
-
 use super::aliases;
 use super::encoding::Encoding;
 use super::family::Cohesion;
 use super::verify::{self, Fault};
 use crate::catalog::CounterId;
+use crate::hash::IndexSet;
 use crate::measure::Placement;
 use crate::request::{Group, Item, MetricNeed, Origin, Unplannable};
 

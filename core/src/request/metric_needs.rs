@@ -1,12 +1,11 @@
 //! What must be collected for each metric on one GPU.
 
-use indexmap::IndexSet;
-
 use super::Item;
 use super::channels::{ChannelError, channel_range};
 use super::name::Channels;
 use crate::catalog::lookup::{self, LookupError};
 use crate::catalog::{self, Catalog};
+use crate::hash::IndexSet;
 use crate::measure::{Binder, Input, Measure, Scope, Unbound};
 use crate::metrics::{Metric, Per};
 

@@ -4,11 +4,12 @@
 //! can hold more than one unit. The least total weight over all ways to cut the sets into pieces is then a bound.
 //! Sets that never overlap are cut separately, which is what makes the exact minimum cheap.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::effort::Effort;
 use super::problem::{Problem, Set, SlotId, union};
 use super::scales::{SCALES, Scales, Weights, add};
+use crate::hash::HashMap;
 
 const STEPS_PER_CLUSTER: u64 = 400_000;
 
@@ -143,7 +144,7 @@ impl<'a> Cutter<'a> {
         };
         let double = mask(&mut slots.iter().filter(|slot| problem.slots[**slot].cost > 1));
         let mut cutter =
-            Cutter { scales, sets: cluster.iter().map(with_rivals).collect(), double, known: HashMap::new() };
+            Cutter { scales, sets: cluster.iter().map(with_rivals).collect(), double, known: HashMap::default() };
         cutter.weigh((1 << cluster.len()) - 1, effort)
     }
 
