@@ -1,5 +1,6 @@
 //! The client of both services, whether they are in a daemon or in this process.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use tonic::body::Body;
@@ -68,4 +69,9 @@ impl Client {
 fn with_full_details(mut request: Request<Body>) -> Request<Body> {
     request.headers_mut().insert(FULL_DETAILS_HEADER, HeaderValue::from_static("1"));
     request
+}
+
+/// Returns the innermost cause, since a transport error says no more than "transport error".
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }

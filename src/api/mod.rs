@@ -8,11 +8,12 @@ mod encoded_sample;
 mod metrics;
 mod plan;
 mod request;
+pub mod self_test;
 
 use std::sync::LazyLock;
 
 pub use catalog::{agent, block_load, counter, counter_details, symbol};
-pub use client::{Client, MAX_RESPONSE_BYTES};
+pub use client::{Client, MAX_RESPONSE_BYTES, root_cause};
 pub use codes::{ERROR_DOMAIN, Reason, messages, warning};
 pub use collect::{hold, job_hold, job_report, job_without_values, profiler, status_of};
 pub use encoded_sample::EncodedSample;

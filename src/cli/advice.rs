@@ -3,7 +3,7 @@
 use tonic::Status;
 use tonic_types::{FieldViolation, StatusExt};
 
-use super::output;
+use super::stderr;
 use crate::api::{Reason, v1};
 
 fn for_error(reason: Reason) -> &'static str {
@@ -63,6 +63,6 @@ pub fn of_status(status: &Status) -> String {
 pub fn warn(warnings: &[String], coded: &[v1::Warning]) {
     for (position, message) in warnings.iter().enumerate() {
         let advice = coded.get(position).map_or("", |warning| for_warning(&warning.code));
-        output::tell(format_args!("warning: {message}{advice}"));
+        stderr::tell(format_args!("warning: {message}{advice}"));
     }
 }

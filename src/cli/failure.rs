@@ -8,6 +8,7 @@ use rocpmc_core::{export, files, metrics};
 use tonic::{Code, Status};
 
 use super::advice;
+use crate::api::root_cause;
 use crate::device;
 use crate::service::{HostError, Refusal};
 
@@ -51,11 +52,6 @@ impl Failure {
             Self::ClosedPipe => ExitCode::SUCCESS,
         }
     }
-}
-
-/// The innermost cause, since a transport error says no more than "transport error".
-pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error)
 }
 
 impl From<Status> for Failure {

@@ -18,6 +18,7 @@ mod request_args;
 mod request_inputs;
 mod selection_args;
 mod source;
+mod stderr;
 mod watch_args;
 
 use std::path::PathBuf;
@@ -83,7 +84,7 @@ enum Command {
     Reload,
     /// Show what the daemon is sampling, its holds and its jobs
     Status(status::Args),
-    /// Check that this host can count, and say how to mend what it lacks
+    /// Check that this host can count, and say how to fix what it lacks
     Doctor(doctor::Args),
     /// Save this host's GPUs to a file that --mock loads
     Snapshot(snapshot::Args),

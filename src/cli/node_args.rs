@@ -1,22 +1,14 @@
-//! The options that name many daemons, and asking them all at once.
-
-use std::io::{self, ErrorKind};
-use std::time::Duration;
+//! The options that name many daemons.
 
 use rayon::prelude::*;
-use tokio::task::JoinSet;
 use tonic::transport::Endpoint;
 
-use super::failure::{Failure, root_cause};
+use super::failure::Failure;
 use super::source::SourceArgs;
-use crate::api::MAX_RESPONSE_BYTES;
 use crate::api::v1;
-use crate::api::v1::collector_client::CollectorClient;
 use crate::cluster::host_list;
+use crate::cluster::nodes::{self, NodeError};
 use crate::daemon::{self, Address};
-
-/// A node that is switched off never refuses a connection, and should not keep the report waiting for long.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct NodeArgs {
@@ -62,42 +54,17 @@ pub async fn job_reports(
     source: &SourceArgs,
 ) -> Result<Vec<Result<v1::JobReport, Failure>>, Failure> {
     daemon::allow_many_connections();
-    // Nearly all the work is the arithmetic of TLS, so it is spread over the cores.
     let endpoints: Vec<Endpoint> =
         nodes.par_iter().map(|node| source.endpoint(&node.address)).collect::<Result<_, _>>()?;
-    let threads = tokio::runtime::Runtime::new().map_err(Failure::environment)?;
-    let mut calls = JoinSet::new();
-    for (position, endpoint) in endpoints.into_iter().enumerate() {
-        let (request, timeout) = (request.clone(), source.timeout);
-        let call = async move {
-            let answer = tokio::time::timeout(timeout, job_report(endpoint, request)).await;
-            (position, answer.unwrap_or_else(|_| Err(silent_for(timeout))))
-        };
-        calls.spawn_on(call, threads.handle());
+    let answers = nodes::job_reports(endpoints, request, source.timeout).await.map_err(Failure::environment)?;
+    Ok(answers.into_iter().map(|answer| Ok(answer?)).collect())
+}
+
+impl From<NodeError> for Failure {
+    fn from(error: NodeError) -> Self {
+        match error {
+            NodeError::Refused(status) => status.into(),
+            _ => Self::environment(error),
+        }
     }
-    let mut answers = calls.join_all().await;
-    threads.shutdown_background();
-    answers.sort_by_key(|(position, _)| *position);
-    Ok(answers.into_iter().map(|(_, answer)| answer).collect())
-}
-
-fn silent_for(time: Duration) -> Failure {
-    Failure::Environment(format!("no answer in {}", humantime::format_duration(time)))
-}
-
-fn cannot_connect(error: &tonic::transport::Error) -> Failure {
-    let cause = root_cause(error);
-    // TCP is off by default, so this is what a new cluster answers.
-    let is_refused =
-        cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::ConnectionRefused);
-    let advice = if is_refused { "; its daemon must run, with this address in `listen`" } else { "" };
-    Failure::Environment(format!("cannot connect: {cause}{advice}"))
-}
-
-async fn job_report(endpoint: Endpoint, request: v1::GetJobReportRequest) -> Result<v1::JobReport, Failure> {
-    let connected = tokio::time::timeout(CONNECT_TIMEOUT, endpoint.connect()).await;
-    let channel = connected.map_err(|_| silent_for(CONNECT_TIMEOUT))?.map_err(|error| cannot_connect(&error))?;
-    let mut collector = CollectorClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES);
-    let response = collector.get_job_report(request).await?;
-    response.into_inner().job.ok_or_else(|| Failure::environment("its answer has no report"))
 }

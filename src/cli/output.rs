@@ -1,6 +1,5 @@
 //! Data to standard output, and diagnostics to standard error.
 
-use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,7 +10,8 @@ use rocpmc_core::files;
 
 use super::failure::Failure;
 use super::interrupt;
-use super::render::{Document, printable};
+use super::render::Document;
+pub use super::stderr::{tell, warn};
 use crate::api;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -82,15 +82,6 @@ pub fn write_in_pieces(
         files::Error::Write { cause, .. } if cause.kind() == ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => error.into(),
     })
-}
-
-/// One line on standard error. There is nobody to tell if that fails.
-pub fn tell(line: impl Display) {
-    io::stderr().write_all(format!("{}\n", printable(&line.to_string())).as_bytes()).ok();
-}
-
-pub fn warn(warnings: &[impl Display]) {
-    warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
 }
 
 pub fn report(failure: Failure) -> ExitCode {

@@ -10,10 +10,10 @@ use rocpmc_core::files::Text;
 use rocpmc_core::metrics::Library;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-use super::failure::{Failure, root_cause};
+use super::failure::Failure;
 use super::output;
 pub use crate::api::Client;
-use crate::api::v1;
+use crate::api::{root_cause, v1};
 use crate::daemon::{Address, DEFAULT_SOCKET};
 use crate::device::{DEFAULT_SDK_TIMEOUT, Live, THIS_PROGRAM};
 use crate::sampler::LockFiles;

@@ -4,4 +4,5 @@ pub mod follower;
 pub mod host_list;
 pub mod job_report;
 mod kubelet;
+pub mod nodes;
 mod pods;

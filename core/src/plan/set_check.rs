@@ -1,13 +1,15 @@
 //! Checks whether rocprof-compute's sets name metrics that exist, and each fit the one pass that they promise.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
 use super::{Rules, aliases, verify};
-use crate::catalog::{Architecture, Catalog, Catalogs};
+use crate::catalog::{Architecture, Catalog, Catalogs, Install};
+use crate::files::{self, Text};
 use crate::metrics::panel::Table;
-use crate::metrics::sets::{Set, label_matches};
+use crate::metrics::sets::{self, Set, label_matches};
 use crate::metrics::{self, Library, Metric, PanelId};
 use crate::request::{self, Item, MetricNeed, Request};
 
@@ -21,13 +23,44 @@ pub struct Fault {
 
 impl Fault {
     /// Makes a fault that is no one set's.
-    pub fn of_file(problem: impl ToString) -> Self {
+    fn of_file(problem: impl ToString) -> Self {
         Self { set: String::new(), problem: problem.to_string() }
     }
 }
 
+fn config_name(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.strip_suffix("_sets.yaml")
+}
+
+/// In a checkout of rocprof-compute, a set's ids refer to that checkout's panels.
+fn panels_beside(sets_file: &Path) -> Option<PathBuf> {
+    Some(files::folder_of(sets_file).join("../../analysis_configs")).filter(|folder| folder.is_dir())
+}
+
+/// Returns the files of sets that `install` has.
+pub fn installed_files(install: &Install) -> Result<Vec<PathBuf>, files::Error> {
+    let mut paths = Vec::new();
+    for folder in install.sets_folders().into_iter().filter(|folder| folder.is_dir()) {
+        paths.extend(files::list(&folder)?.into_iter().filter(|path| config_name(path).is_some()));
+    }
+    Ok(paths)
+}
+
+/// Returns the number of sets in the file at `path`, and their faults.
+pub fn check_file(install: &Install, path: &Path) -> Result<(usize, Vec<Fault>), metrics::Error> {
+    let install = Install { config_dir: install.config_dir.clone().or_else(|| panels_beside(path)), ..install.clone() };
+    match (config_name(path), sets::parse(&Text::read(path)?)) {
+        (Some(name), Ok(sets)) => {
+            Ok((sets.len(), faults(&Catalogs::new(install.clone()), &Library::new(install, &[])?, name, &sets)?))
+        }
+        (None, _) => Ok((0, vec![Fault::of_file("its name must be an architecture followed by _sets.yaml")])),
+        (_, Err(files::Error::Content { problem, .. })) => Ok((0, vec![Fault::of_file(problem)])),
+        (_, Err(error)) => Err(error.into()),
+    }
+}
+
 /// Checks the `sets` of one file, and returns each fault once. `config_name` is the architecture in the file's name.
-pub fn faults(
+fn faults(
     catalogs: &Catalogs,
     library: &Library,
     config_name: &str,

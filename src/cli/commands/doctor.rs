@@ -1,20 +1,18 @@
 //! `rocpmc doctor`
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rocpmc_core::catalog::card_of;
 use rocpmc_core::files;
 use rocpmc_core::metrics::own::BUILT_IN;
 
-use crate::api::v1::{self, Status, Verdict};
+use crate::api::self_test;
+use crate::api::v1::{self, Verdict};
 use crate::cli::failure::{Failure, NO, Outcome};
 use crate::cli::output::{self, FormatArgs};
-use crate::cli::render::{Document, count, joined};
+use crate::cli::render::{Document, joined};
 use crate::cli::source::{Client, SourceArgs};
-use crate::cli::watch_args::Watching;
 use crate::daemon::{ConfigSource, DEFAULT_CONFIG};
 use crate::device::checkup::{self, Finding};
 use crate::device::profilers;
@@ -58,7 +56,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         match rocm_of_the_service(source, args.config.as_deref()).await {
             Ok(rocm_path) => source.ambient_rocm_path = rocm_path,
             Err(error) if args.config.is_some() => return Err(error.into()),
-            Err(error) => findings.push(Finding::warning("configuration", error, "mend it, or give --rocm-path")),
+            Err(error) => findings.push(Finding::warning("configuration", error, "fix it, or give --rocm-path")),
         }
         let has_daemon = !matches!(source.daemon().await, Ok(None));
         findings.extend(checkup::run(&source.live()?, has_daemon));
@@ -68,16 +66,16 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     if findings.iter().all(|finding| finding.check != "GPUs" || finding.verdict != checkup::Verdict::Failure) {
         // Whether the lock can be had shows only in taking it.
         let trial = v1::WatchRequest { counters: vec!["GRBM_COUNT".into(), "SQ_WAVES".into()], ..Default::default() };
-        findings.push(judge("device lock", &sample(source, trial, TRIAL).await));
+        findings.push(sample(source, "device lock", trial, TRIAL).await.0);
         if args.self_test {
             let all = v1::WatchRequest {
                 sets: BUILT_IN.sets.keys().cloned().collect(),
                 counters: vec!["GRBM_COUNT".into()],
                 ..Default::default()
             };
-            let samples = sample(source, all, SELF_TEST).await;
-            findings.push(judge("self-test", &samples));
-            diagnosis.samples = samples.unwrap_or_default();
+            let (finding, samples) = sample(source, "self-test", all, SELF_TEST).await;
+            findings.push(finding);
+            diagnosis.samples = samples;
             diagnosis.agents = match source.connect_to_sample().await {
                 Ok(client) => agents(&client).await.unwrap_or_default(),
                 Err(_) => Vec::new(),
@@ -125,7 +123,7 @@ async fn problems_of_the_daemon(source: &SourceArgs) -> Vec<Finding> {
     problems.iter().map(|problem| Finding::warning("daemon", problem, "do as it says")).collect()
 }
 
-/// It is the daemon that must see them, if there is one.
+/// If there is a daemon, that is the process which must see the profilers.
 async fn sampler_sees_all_profilers(source: &SourceArgs) -> bool {
     match source.daemon().await {
         Ok(Some(daemon)) => daemon.status().await.is_some_and(|status| status.sees_all_profilers),
@@ -137,66 +135,24 @@ async fn agents(client: &Client) -> Result<Vec<v1::Agent>, Failure> {
     Ok(client.counters().list_agents(v1::ListAgentsRequest::default()).await?.into_inner().agents)
 }
 
-/// The first usable partition of each GPU. The driver gives the device lock to only one of them at a time.
-fn one_of_each_card(agents: &[v1::Agent]) -> Vec<u32> {
-    let mut by_card = BTreeMap::new();
-    for agent in agents.iter().filter(|agent| agent.unsupported.is_empty()) {
-        by_card.entry(card_of(&agent.pci_address)).or_insert(agent.index);
-    }
-    by_card.into_values().collect()
-}
-
-/// One sample of each GPU, of at least `length`.
+/// Samples each GPU for `length`, and judges the samples.
 async fn sample(
     source: &SourceArgs,
+    check: &'static str,
     request: v1::WatchRequest,
     length: Duration,
-) -> Result<Vec<v1::WatchResponse>, Failure> {
-    let client = source.connect_to_sample().await?;
-    let devices = one_of_each_card(&agents(&client).await?);
-    let request = v1::WatchRequest { devices, interval_seconds: length.as_secs_f64(), cumulative: true, ..request };
-    let mut watching = Watching::start(client, request).await?;
-    let mut samples = BTreeMap::new();
-    loop {
-        let sample = watching.next().await?;
-        let gpus = sample.agent_count as usize;
-        samples.entry(sample.agent).or_insert(sample);
-        if samples.len() == gpus {
-            return Ok(samples.into_values().collect());
+) -> (Finding, Vec<v1::WatchResponse>) {
+    let samples =
+        async { Ok::<_, Failure>(self_test::sample(&source.connect_to_sample().await?, request, length).await?) };
+    match samples.await {
+        Ok(samples) => {
+            samples.iter().for_each(|sample| output::warn(&sample.warnings));
+            (self_test::judge(check, &samples), samples)
         }
-    }
-}
-
-fn judge(check: &'static str, samples: &Result<Vec<v1::WatchResponse>, Failure>) -> Finding {
-    let samples = match samples {
-        Ok(samples) => samples,
         Err(failure) => {
-            return Finding::failure(
-                check,
-                format!("cannot sample: {failure}"),
-                "run `sudo rocpmc doctor`, and see `journalctl -u rocpmc`",
-            );
+            let fix = "run `sudo rocpmc doctor`, and see `journalctl -u rocpmc`";
+            (Finding::failure(check, format!("cannot sample: {failure}"), fix), Vec::new())
         }
-    };
-    let values = || samples.iter().flat_map(|sample| sample.values.iter().map(move |value| (sample.agent, value)));
-    let first = |statuses: &[Status]| {
-        values()
-            .find(|(_, value)| statuses.contains(&value.status()))
-            .map(|(gpu, value)| format!("GPU {gpu}, {}: {}", value.name, value.reason))
-    };
-    if let Some(detail) = first(&[Status::Failed, Status::Saturated]) {
-        Finding::failure(check, detail, "do as it says, and run `rocpmc doctor` again")
-    } else if let Some(detail) = first(&[Status::Held, Status::NotScheduled]) {
-        Finding::warning(check, detail, "run `rocpmc doctor` again when the profiler has ended")
-    } else if let Some((gpu, _)) = values().find(|(_, value)| value.name == "GRBM_COUNT" && value.value == Some(0.0)) {
-        Finding::failure(
-            check,
-            format!("GPU {gpu} counts no clock cycles, so its counters are not running"),
-            "see `dmesg`; in a virtual machine they may be switched off",
-        )
-    } else {
-        let measured = values().filter(|(_, value)| value.value.is_some()).count();
-        Finding::ok(check, format!("{} measured on {}", count(measured, "value"), count(samples.len(), "GPU")))
     }
 }
 
