@@ -37,7 +37,7 @@ fn request(scale: usize) -> (Problem, Vec<Set>) {
     let clock = BLOCKS.iter().map(|(_, events, _)| events * scale).sum::<usize>() - 1;
     for (block, (registers, events, metrics)) in BLOCKS.into_iter().enumerate() {
         let (first, events) = (problem.slots.len(), events * scale);
-        problem.slots.extend((0..events).map(|_| Slot { block, cost: 1, rivals: Vec::new() }));
+        problem.slots.extend((0..events).map(|_| Slot { block, cost: 1, conflicts: Vec::new() }));
         sets.extend((first..first + events).map(|slot| vec![slot]));
         for metric in 0..metrics * scale {
             let (start, most) = (random(&mut state, events), 1 + random(&mut state, registers as usize));

@@ -23,6 +23,6 @@ pub(crate) fn warning(recording: &Recording, query: &Query, catalog: &Catalog) -
         return None;
     }
     let recorded = recording.counters(|_| true).into_iter().filter_map(|name| catalog.get(name));
-    let fixed_in = recorded.filter_map(|counter| counter.known_defect?.mended_in).max()?;
+    let fixed_in = recorded.filter_map(|counter| counter.known_defect?.fixed_in).max()?;
     Some(Warning::UnknownRelease { fixed_in })
 }

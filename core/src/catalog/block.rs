@@ -24,7 +24,7 @@ const MAX_REGISTERS: u32 = 64;
 #[serde(deny_unknown_fields)]
 pub struct Block {
     pub name: String,
-    /// Those of its basic counters, outermost first; empty when unknown.
+    /// The dimensions of its basic counters, outermost first. The list is empty if they are unknown.
     pub dimensions: Vec<Dimension>,
     pub spec: Option<u32>,
     pub live: Option<LiveLimit>,

@@ -17,14 +17,14 @@ const CONSTANTS: &str = "array_count caches_count capability cpu_core_id_base cp
 
 /// One definition, and the releases that have it.
 #[derive(Clone, Debug)]
-pub(super) struct Dated {
+pub(super) struct ReleasedDefinition {
     pub definition: Definition,
     pub since: Release,
     /// The first release with another definition of its name.
     pub replaced_in: Option<Release>,
 }
 
-impl Dated {
+impl ReleasedDefinition {
     pub(crate) fn is_in(&self, release: Release) -> bool {
         self.since <= release && self.replaced_in.is_none_or(|replaced| release < replaced)
     }
@@ -69,7 +69,7 @@ pub(crate) fn event_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// Every definition that any release has for `arch`. Empty for an architecture that is not built in.
-pub(super) fn history(arch: &str) -> Vec<Dated> {
+pub(super) fn history(arch: &str) -> Vec<ReleasedDefinition> {
     let mut history = Vec::new();
     for section in sections().filter(|section| arch.starts_with("gfx") && section.has_word(arch)) {
         let since = section.release_after("from").unwrap_or(Release::OLDEST_BUILT_IN);
@@ -80,7 +80,7 @@ pub(super) fn history(arch: &str) -> Vec<Dated> {
                 (block, event) => Source::Event { block: block.into(), event: event.parse().ok() },
             };
             let definition = Definition { name: name.into(), description: String::new(), source, extra };
-            history.push(Dated { definition, since, replaced_in });
+            history.push(ReleasedDefinition { definition, since, replaced_in });
         }
     }
     history
@@ -93,19 +93,25 @@ pub fn architectures() -> impl Iterator<Item = &'static str> {
 
 /// Returns what the newest release defines for `arch`, with rocprof-compute's extra names.
 pub fn definitions(arch: &str) -> Vec<Definition> {
-    history(arch).into_iter().filter(|dated| dated.replaced_in.is_none()).map(|dated| dated.definition).collect()
+    history(arch)
+        .into_iter()
+        .filter(|released| released.replaced_in.is_none())
+        .map(|released| released.definition)
+        .collect()
 }
 
 /// Returns what the SDK of `release` defines for `arch`.
 pub fn stock_definitions(arch: &str, release: Release) -> Vec<Definition> {
-    let in_release = history(arch).into_iter().filter(|dated| dated.is_in(release) && !dated.definition.extra);
-    in_release.map(|dated| dated.definition).collect()
+    let in_release = history(arch).into_iter().filter(|released| released.is_in(release) && !released.definition.extra);
+    in_release.map(|released| released.definition).collect()
 }
 
 /// The first release whose SDK has `name` on `arch`, in any letter case.
 pub(crate) fn first_release_with(arch: &str, name: &str) -> Option<Release> {
-    let is_it = |dated: &Dated| !dated.definition.extra && dated.definition.name.eq_ignore_ascii_case(name);
-    history(arch).into_iter().filter(is_it).map(|dated| dated.since).min()
+    let is_it = |released: &ReleasedDefinition| {
+        !released.definition.extra && released.definition.name.eq_ignore_ascii_case(name)
+    };
+    history(arch).into_iter().filter(is_it).map(|released| released.since).min()
 }
 
 /// The built-in architectures that have `name` in some release, in any letter case.
@@ -182,8 +188,8 @@ mod tests {
     fn no_extra_name_is_one_that_a_release_has() {
         for arch in architectures() {
             for extra in definitions(arch).iter().filter(|definition| definition.extra) {
-                let stock = history(arch).into_iter().filter(|dated| !dated.definition.extra);
-                assert!(stock.map(|dated| dated.definition.name).all(|name| name != extra.name), "{extra:?}");
+                let stock = history(arch).into_iter().filter(|released| !released.definition.extra);
+                assert!(stock.map(|released| released.definition.name).all(|name| name != extra.name), "{extra:?}");
             }
         }
     }

@@ -50,7 +50,7 @@ struct CatalogKey {
     prefers_install: bool,
 }
 
-/// Far more kinds of GPU and releases than a host is asked about in earnest.
+/// Far more kinds of GPU and releases than a host is asked about in normal use.
 const MAX_KEPT_CATALOGS: usize = 64;
 
 impl Catalogs {
@@ -83,7 +83,8 @@ impl Catalogs {
         self.kept(CatalogKey { arch: arch.into(), topology, releases: release.map(Releases::only), prefers_install })
     }
 
-    /// For what one of `releases` recorded, maybe on another host. This one's SDK counts only if `arch` is not built in.
+    /// For what one of `releases` recorded, maybe on another host. This one's SDK counts only if `arch` is not built
+    /// in.
     pub fn of_recording(
         &self,
         arch: &str,
@@ -128,8 +129,11 @@ impl Catalogs {
         let (mut definitions, mut history) = History::built_in(arch, releases.unwrap_or(Releases::ALL));
         history.is_beyond_install = is_beyond_install;
         if definitions.is_empty() {
-            let first =
-                builtin::history(arch).iter().filter(|dated| !dated.definition.extra).map(|dated| dated.since).min();
+            let first = builtin::history(arch)
+                .iter()
+                .filter(|released| !released.definition.extra)
+                .map(|released| released.since)
+                .min();
             return Err(match release.zip(first) {
                 Some((release, first)) => CatalogError::ArchIsNewer { arch: arch.into(), release, first },
                 None => match Product::like(arch) {

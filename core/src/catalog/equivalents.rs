@@ -9,7 +9,7 @@ use super::{Catalog, CounterId, lookup};
 pub struct Equivalent {
     /// A counter, a built-in metric or a formula, as it is shown to people.
     pub name: String,
-    /// It counts the same thing, so it may be put in the other's place.
+    /// The equivalent counts the same thing, so it may replace the name.
     pub sure: bool,
     /// What must be collected for it.
     pub counters: Vec<CounterId>,

@@ -2,7 +2,7 @@
 //!
 //! A faulty definition spoils only the counters that depend on it. Each counter is expanded once.
 
-use super::known_defects::{self, Circumstances};
+use super::known_defects::{self, DefectScope};
 use super::{
     Block, Counter, CounterId, Definition, Dimension, Event, History, INSTANCE, KnownDefect, Register, Release, Source,
 };
@@ -65,7 +65,7 @@ struct Expander<'a> {
     formulas: &'a [Formula],
     by_name: &'a HashMap<String, CounterId>,
     blocks: &'a [Block],
-    circumstances: &'a Circumstances<'a>,
+    scope: &'a DefectScope<'a>,
     history: &'a History,
     done: Vec<Option<Result<Expansion, Defect>>>,
 }
@@ -74,11 +74,11 @@ pub(super) fn counters(
     definitions: Vec<Definition>,
     by_name: &HashMap<String, CounterId>,
     blocks: &[Block],
-    circumstances: &Circumstances,
+    scope: &DefectScope,
     history: &History,
 ) -> Vec<Counter> {
     let expand_all = |definitions: &[Definition], formulas: &[Formula]| {
-        Expander { definitions, formulas, by_name, blocks, circumstances, history, done: Vec::new() }.expand_all()
+        Expander { definitions, formulas, by_name, blocks, scope, history, done: Vec::new() }.expand_all()
     };
     let formulas: Vec<Formula> = definitions.iter().map(parse).collect();
     let mut expansions = expand_all(&definitions, &formulas);
@@ -177,7 +177,7 @@ impl Expander<'_> {
             chain: 0,
             degree: Some(1),
             since: self.history.recent.get(name).copied(),
-            known_defect: self.circumstances.of_event(name, &self.blocks[block]),
+            known_defect: self.scope.of_event(name, &self.blocks[block]),
         }))
     }
 
@@ -211,7 +211,7 @@ impl Expander<'_> {
         let own = self.history.recent.get(&definition.name).copied();
         // Each release has its own formula for a name of the SDK's, with whatever that needs.
         expansion.since = if definition.extra { expansion.since } else { own };
-        let in_formula = known_defects::of_formula(self.circumstances.architecture, definition);
+        let in_formula = known_defects::of_formula(self.scope.architecture, definition);
         expansion.known_defect = in_formula.or(expansion.known_defect);
         expansion.degree = formula.degree(&|symbol| match symbol {
             Symbol::Name(name) | Symbol::Accumulate(name, _) => {
@@ -240,7 +240,7 @@ impl Expander<'_> {
             Expr::Leaf(Symbol::Accumulate(name, mode)) => {
                 let mut expansion = self.input(name)?;
                 match &mut expansion.uses[..] {
-                    _ if !self.circumstances.architecture.accumulates => {
+                    _ if !self.scope.architecture.accumulates => {
                         return Err(Defect::NoAccumulators(name.clone()));
                     }
                     [only] if expansion.chain == 0 && self.blocks[only.event.block].name == "SQ" => only.mode = *mode,

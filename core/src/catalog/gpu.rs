@@ -33,7 +33,7 @@ pub enum Fact {
     MemoryChannelBytes,
     /// How many vector registers each one stands for that the profiler reports.
     RegistersPerCount,
-    /// One that only a recording can give, such as a measured peak.
+    /// A fact that only a recording can give, such as a measured peak.
     Other(Arc<str>),
 }
 

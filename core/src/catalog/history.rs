@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::builtin::{self, Dated};
+use super::builtin::{self, ReleasedDefinition};
 use super::{Definition, Release, Releases, block_names};
 use crate::hash::{HashMap, HashSet};
 
@@ -11,7 +11,8 @@ pub(super) struct History {
     pub releases: Releases,
     /// The names that the oldest of them lacks, each with the release that it came with.
     pub recent: HashMap<String, Release>,
-    /// The same for names that all of them lack. No plan may define these, since the releases that have them die of it.
+    /// The first release of each name that all the releases lack. A plan may not define one, since a later SDK would
+    /// abort.
     pub later: HashMap<String, Release>,
     /// The formulas that may be in force in place of the catalog's own.
     pub variants: Vec<Variant>,
@@ -41,23 +42,30 @@ impl History {
     /// The built-in definitions of the newest of `releases`, and how the others differ.
     pub(crate) fn built_in(arch: &str, releases: Releases) -> (Vec<Definition>, Self) {
         let mut all = builtin::history(arch);
-        all.retain(|dated| !dated.definition.extra);
+        all.retain(|released| !released.definition.extra);
         let mut history = Self::exact(releases);
-        let renewed: HashSet<&str> =
-            all.iter().filter(|dated| dated.replaced_in.is_some()).map(|dated| &*dated.definition.name).collect();
-        for Dated { definition, since, .. } in all.iter().filter(|dated| dated.is_in(releases.newest)) {
+        let renewed: HashSet<&str> = all
+            .iter()
+            .filter(|released| released.replaced_in.is_some())
+            .map(|released| &*released.definition.name)
+            .collect();
+        for ReleasedDefinition { definition, since, .. } in
+            all.iter().filter(|released| released.is_in(releases.newest))
+        {
             if *since > releases.oldest && !renewed.contains(&*definition.name) {
                 history.recent.insert(definition.name.clone(), *since);
             }
         }
-        let others = || all.iter().filter(|dated| renewed.contains(&*dated.definition.name));
-        let others = || others().filter(|dated| !dated.is_in(releases.newest) && may_be_in_force(dated, releases));
-        for release in others().map(|dated| dated.since).collect::<BTreeSet<_>>() {
-            let definitions = others().filter(|dated| dated.is_in(release)).map(|dated| dated.definition.clone());
+        let others = || all.iter().filter(|released| renewed.contains(&*released.definition.name));
+        let others =
+            || others().filter(|released| !released.is_in(releases.newest) && may_be_in_force(released, releases));
+        for release in others().map(|released| released.since).collect::<BTreeSet<_>>() {
+            let definitions =
+                others().filter(|released| released.is_in(release)).map(|released| released.definition.clone());
             history.variants.push(Variant { release, definitions: definitions.collect() });
         }
-        let newest = all.into_iter().filter(|dated| dated.is_in(releases.newest));
-        (newest.map(|dated| dated.definition).collect(), history)
+        let newest = all.into_iter().filter(|released| released.is_in(releases.newest));
+        (newest.map(|released| released.definition).collect(), history)
     }
 
     /// The built-in names that `definitions` lack: rocprof-compute's, and those of later releases.
@@ -65,7 +73,7 @@ impl History {
         let known: HashSet<&str> = definitions.iter().map(|definition| &*definition.name).collect();
         let blocks = block_names(definitions);
         let mut missing = Vec::new();
-        for Dated { definition, since, replaced_in } in builtin::history(arch) {
+        for ReleasedDefinition { definition, since, replaced_in } in builtin::history(arch) {
             // The SDK aborts on a block that its release does not know.
             let is_in_new_block = definition.block().is_some_and(|block| !blocks.contains(block));
             if replaced_in.is_some() || is_in_new_block || known.contains(&*definition.name) {
@@ -80,9 +88,10 @@ impl History {
     }
 }
 
-/// The dates are those of AMD's development branch, from which a point release may have taken a mended formula early.
-fn may_be_in_force(dated: &Dated, releases: Releases) -> bool {
-    match dated.replaced_in {
+/// The dates are those of AMD's development branch, from which a point release may have taken a corrected formula
+/// early.
+fn may_be_in_force(released: &ReleasedDefinition, releases: Releases) -> bool {
+    match released.replaced_in {
         Some(replaced) => releases.oldest < replaced,
         None => releases.newest > Release::OLDEST_BUILT_IN,
     }

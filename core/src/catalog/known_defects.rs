@@ -8,8 +8,8 @@ use super::{Architecture, Block, Definition, Release, Releases, Source, Topology
 #[derive(Debug, PartialEq, Eq)]
 pub struct KnownDefect {
     pub(super) subject: Subject,
-    /// The first release that is free of it.
-    pub mended_in: Option<Release>,
+    /// The first release that is free of the defect.
+    pub fixed_in: Option<Release>,
     /// What is wrong, where that was reported, and what to use instead.
     pub(super) problem: &'static str,
 }
@@ -28,26 +28,26 @@ pub(super) enum Subject {
 
 impl fmt::Display for KnownDefect {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self.mended_in {
+        match self.fixed_in {
             Some(release) => write!(out, "before ROCm {release}, {}", self.problem),
             None => out.write_str(self.problem),
         }
     }
 }
 
-/// One GPU under some releases: all that decides which defects it has.
-pub(super) struct Circumstances<'a> {
+/// A GPU and its releases of ROCm, which together decide its defects.
+pub(super) struct DefectScope<'a> {
     pub architecture: &'static Architecture,
     pub topology: &'a Topology,
     pub releases: Releases,
 }
 
-impl Circumstances<'_> {
+impl DefectScope<'_> {
     /// The defect of the basic counter `name`, which is in `block`.
     pub(crate) fn of_event(&self, name: &str, block: &Block) -> Option<&'static KnownDefect> {
         self.architecture.defects.iter().find(|defect| {
-            let is_mended = defect.mended_in.is_some_and(|release| release <= self.releases.oldest);
-            !is_mended
+            let is_fixed = defect.fixed_in.is_some_and(|release| release <= self.releases.oldest);
+            !is_fixed
                 && match defect.subject {
                     Subject::Event(event) => event == name,
                     Subject::Formula { .. } => false,

@@ -30,7 +30,7 @@ pub use gpu::{Fact, Gpu};
 pub use hardware::{Architecture, Memory, PRODUCTS, Product, Typical};
 use history::History;
 pub use install::Install;
-use known_defects::Circumstances;
+use known_defects::DefectScope;
 pub use known_defects::KnownDefect;
 pub use release::{NotARelease, Release, Releases};
 
@@ -258,8 +258,8 @@ impl Catalog {
         };
         let blocks: Vec<Block> = block_names(&definitions).into_iter().map(block).collect();
         let by_name = definitions.iter().enumerate().map(|(id, definition)| (definition.name.clone(), id)).collect();
-        let circumstances = Circumstances { architecture, topology: &topology, releases: history.releases };
-        let counters = expand::counters(definitions, &by_name, &blocks, &circumstances, &history);
+        let scope = DefectScope { architecture, topology: &topology, releases: history.releases };
+        let counters = expand::counters(definitions, &by_name, &blocks, &scope, &history);
         let (by_upper_name, mended) = Default::default();
         Self { arch: arch.into(), architecture, topology, blocks, counters, by_name, history, by_upper_name, mended }
     }

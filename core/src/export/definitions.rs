@@ -70,7 +70,7 @@ impl Definitions {
         files::write_atomically(&path, extra.as_bytes())?;
         let Some(stock) = stock else { return Ok(Self::Extra(path)) };
         let whole = heading + &text(arch, stock.iter().chain(counters));
-        // Today's SDK also seeks its rules for firmware in this file, and warns if it has no such section.
+        // Today's SDK also looks for its rules for firmware in this file, and warns if it has no such section.
         let whole =
             whole.replacen("\nrocprofiler-sdk:\n", "\nrocprofiler-sdk:\n  fw-restriction-schema-version: 1\n", 1);
         let folder = stem.with_extension("counters");

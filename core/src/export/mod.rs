@@ -1,6 +1,6 @@
 //! Writes a plan as the files and options that AMD's tools read.
 //!
-//! It works on names and needs no catalog, so a plan that came from a daemon is exported like any other.
+//! This module works on names and needs no catalog, so a plan that came from a daemon is exported like any other.
 
 mod definitions;
 pub mod jobs;
@@ -49,7 +49,7 @@ pub enum Error {
          kernel's own"
     )]
     Range(String),
-    #[error("`gpu:` leaves out the device of {0}; mend one of them")]
+    #[error("`gpu:` leaves out the device of {0}; change one of them")]
     DeviceLeftOut(String),
     #[error("rocprofv3 runs a job of `pmc_groups` only from a file of its own, so this plan takes {0} files")]
     SeveralFiles(usize),

@@ -19,12 +19,12 @@ pub(crate) const MAX_NAME_LENGTH: usize = 128;
 pub struct ParseError {
     /// Counted from 1.
     pub position: usize,
-    pub problem: Problem,
+    pub problem: SyntaxProblem,
 }
 
 /// Says what is wrong at the place of a [`ParseError`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub enum SyntaxProblem {
     #[error("expected {0}")]
     Expected(&'static str),
     #[error("unknown function {0}")]
@@ -43,13 +43,13 @@ pub fn parse(text: &str) -> Result<Expr, ParseError> {
     reader.skip_blanks();
     let whole = reader.expression().and_then(|expr| match reader.rest {
         "" => Ok(expr),
-        _ => Err(Problem::Expected("an operator")),
+        _ => Err(SyntaxProblem::Expected("an operator")),
     });
     whole
         .map_err(|problem| ParseError { position: text[..text.len() - reader.rest.len()].chars().count() + 1, problem })
 }
 
-type Parsed<T> = Result<T, Problem>;
+type Parsed<T> = Result<T, SyntaxProblem>;
 
 /// `rest` always starts at a token.
 struct Reader<'a> {
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
     }
 
     fn token<T>(&mut self, mut parser: impl Parser<&'a str, T, EmptyError>, expected: &'static str) -> Parsed<T> {
-        let (rest, value) = parser.parse_peek(self.rest).map_err(|_| Problem::Expected(expected))?;
+        let (rest, value) = parser.parse_peek(self.rest).map_err(|_| SyntaxProblem::Expected(expected))?;
         self.rest = rest;
         self.skip_blanks();
         Ok(value)
@@ -82,7 +82,7 @@ impl<'a> Reader<'a> {
 
     fn word(&mut self) -> Parsed<&'a str> {
         let word = self.token(take_while(1.., is_word_character), "a name")?;
-        if word.len() > MAX_NAME_LENGTH { Err(Problem::LongName) } else { Ok(word) }
+        if word.len() > MAX_NAME_LENGTH { Err(SyntaxProblem::LongName) } else { Ok(word) }
     }
 
     fn keyword(&mut self, keyword: &'static str) -> Parsed<&'a str> {
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
 
     fn nested(&mut self, inner: fn(&mut Self) -> Parsed<Expr>) -> Parsed<Expr> {
         if self.depth > MAX_NESTING {
-            return Err(Problem::TooDeep);
+            return Err(SyntaxProblem::TooDeep);
         }
         self.depth += 1;
         let expr = inner(self);
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
             while let Some((operator, _, length)) = self.peek_operator().filter(|next| next.1 == precedence) {
                 // Python reads `a < b < c` as two tests; left to right would silently mean something else.
                 if precedence == 2 && !rest.is_empty() {
-                    return Err(Problem::Expected("`and` between two comparisons"));
+                    return Err(SyntaxProblem::Expected("`and` between two comparisons"));
                 }
                 self.rest = &self.rest[length..];
                 self.skip_blanks();
@@ -171,7 +171,7 @@ impl<'a> Reader<'a> {
             }
             Some('0'..='9' | '.') => self.token(float, "a number").map(Expr::Number),
             Some(first) if is_word_character(first) => self.named(),
-            _ => Err(Problem::Expected("a number, a name or `(`")),
+            _ => Err(SyntaxProblem::Expected("a number, a name or `(`")),
         }
     }
 
@@ -208,11 +208,11 @@ impl<'a> Reader<'a> {
             "MOD" => (Function::Mod, 2..=2),
             "CONCAT" => (Function::Concat, 2..=2),
             "NOISE_CLAMP" => (Function::NoiseClamp, 2..=2),
-            _ => return Err(Problem::UnknownFunction(name.into())),
+            _ => return Err(SyntaxProblem::UnknownFunction(name.into())),
         };
         let arguments = self.separated(Self::expression)?;
         if !arity.contains(&arguments.len()) {
-            return Err(Problem::Arguments(name.into()));
+            return Err(SyntaxProblem::Arguments(name.into()));
         }
         Ok(Expr::Call(function, arguments))
     }
@@ -329,9 +329,9 @@ mod tests {
         assert!(parse(&nest(MAX_NESTING)).is_ok());
         for deep in [nest(MAX_NESTING + 1), "-".repeat(100_000), "AVG(".repeat(100_000), "a if b else ".repeat(100_000)]
         {
-            assert_eq!(parse(&deep).unwrap_err().problem, Problem::TooDeep);
+            assert_eq!(parse(&deep).unwrap_err().problem, SyntaxProblem::TooDeep);
         }
-        assert_eq!(parse(&"a".repeat(MAX_NAME_LENGTH + 1)).unwrap_err().problem, Problem::LongName);
+        assert_eq!(parse(&"a".repeat(MAX_NAME_LENGTH + 1)).unwrap_err().problem, SyntaxProblem::LongName);
         assert!(parse(&format!("a{}", " + a".repeat(100_000))).is_ok());
     }
 }

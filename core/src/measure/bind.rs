@@ -14,7 +14,7 @@ use crate::metrics::{self, DispatchField, Metric, Per};
 const MAX_CHAIN: usize = 16;
 /// The most nodes that writing out other formulas may add to one metric. AMD's largest formula has about 700.
 const MAX_ADDED_NODES: usize = 10_000;
-/// The same for all the metrics of a request together.
+/// The most nodes that may be added to all the metrics of a request together.
 const MAX_ADDED_NODES_IN_ALL: usize = 2_000_000;
 /// How deep a formula may be once it is written out, which bounds the stack that evaluating it takes.
 const MAX_DEPTH: usize = 200;
@@ -47,7 +47,7 @@ pub enum Unbound {
     OverDispatches,
 }
 
-type Bound = Result<Expr<Leaf>, Unbound>;
+type Binding = Result<Expr<Leaf>, Unbound>;
 
 /// Binds metrics that may refer to each other.
 pub struct Binder<'a> {
@@ -65,7 +65,7 @@ pub struct Binder<'a> {
 /// The metric that is being bound.
 #[derive(Default)]
 struct Draft {
-    /// One for each [`Leaf::Counter`].
+    /// Each [`Leaf::Counter`] has a mention here.
     mentions: Vec<Mention>,
     refers_to: IndexSet<usize>,
     added_nodes: usize,
@@ -74,7 +74,7 @@ struct Draft {
 
 struct Mention {
     input: Input,
-    /// It is in the metric's own formula, and not in one that that refers to.
+    /// The counter is in the metric's own formula, and not in that of another metric.
     is_own: bool,
 }
 
@@ -151,7 +151,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn node(&mut self, node: &Expr, context: Context) -> Bound {
+    fn node(&mut self, node: &Expr, context: Context) -> Binding {
         let context = Context { depth: context.depth + 1, ..context };
         if context.in_counter.is_some() || context.chain > 0 {
             self.add_nodes(1, context)?;
@@ -192,7 +192,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn symbol(&mut self, symbol: &Symbol, context: Context) -> Bound {
+    fn symbol(&mut self, symbol: &Symbol, context: Context) -> Binding {
         match symbol {
             Symbol::Variable(name) if name == "seconds" => Ok(Expr::Leaf(Leaf::Seconds)),
             Symbol::Variable(name) => Ok(Expr::Leaf(Leaf::Fact(Fact::named(name)))),
@@ -202,7 +202,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn accumulator(&mut self, name: &str, mode: Mode, context: Context) -> Bound {
+    fn accumulator(&mut self, name: &str, mode: Mode, context: Context) -> Binding {
         let catalog = self.catalog;
         let is_it = |register: &Register| register.mode == mode && catalog.name(register.basic) == name;
         let has_just_it = |counter: &Counter| counter.is_register() && counter.uses().iter().any(is_it);
@@ -216,7 +216,7 @@ impl<'a> Binder<'a> {
         Ok(self.mention(input, context))
     }
 
-    fn name(&mut self, name: &str, context: Context) -> Bound {
+    fn name(&mut self, name: &str, context: Context) -> Binding {
         if let Some(field) = DispatchField::named(name) {
             Ok(Expr::Leaf(Leaf::Dispatch(field)))
         } else if self.is_to_be_taken_apart(name, context) {
@@ -231,7 +231,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn other_metric(&mut self, position: usize, context: Context) -> Bound {
+    fn other_metric(&mut self, position: usize, context: Context) -> Binding {
         if context.chain == MAX_CHAIN {
             return Err(Unbound::Cycle);
         } else if context.chain == 0 {
@@ -243,7 +243,7 @@ impl<'a> Binder<'a> {
         Ok(Expr::Inlined(self.node(&formula, inside)?.into()))
     }
 
-    fn channel(&mut self, name: &str, channel: Channel, context: Context) -> Bound {
+    fn channel(&mut self, name: &str, channel: Channel, context: Context) -> Binding {
         let scope = match channel {
             Channel::At(channel) => Scope::Channel(channel),
             Channel::Each => Scope::EachChannel,
@@ -256,7 +256,7 @@ impl<'a> Binder<'a> {
         Ok(self.mention(input, context))
     }
 
-    fn known_counter(&mut self, id: CounterId, context: Context) -> Bound {
+    fn known_counter(&mut self, id: CounterId, context: Context) -> Binding {
         let counter = &self.catalog.counters[id];
         if counter.is_constant()
             && let Some(value) = self.catalog.topology.constant(counter.name())
@@ -308,8 +308,8 @@ fn unknown(name: &str, scope: Scope) -> Input {
     Input { counter: Named::Unknown(name.into()), scope, degree: Some(1), block: None }
 }
 
-/// Whether `formula` adds up terms that are each a leaf which `varies`, times leaves that are `fixed`. The sum of such a
-/// formula, over instances or over dispatches, is the formula of the sums.
+/// Whether `formula` adds up terms that are each a leaf which `varies`, times leaves that are `fixed`. The sum of such
+/// a formula, over instances or over dispatches, is the formula of the sums.
 pub(super) fn is_linear(formula: &Expr<Leaf>, varies: &dyn Fn(&Leaf) -> bool, fixed: &dyn Fn(&Leaf) -> bool) -> bool {
     let is_term = |operand: &Expr<Leaf>| is_linear(operand, varies, fixed);
     match formula {

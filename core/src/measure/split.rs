@@ -1,8 +1,9 @@
 //! Splits a metric that no pass holds into parts that each lie in one.
 //!
-//! Two runs of a program may do different amounts of work, so counts from two passes cannot simply be combined. Each part
-//! therefore has a **basis** that its own pass measures too, and is restated as if that had been the same in all passes.
-//! With the formula's denominator as the basis, this is the same as dividing each term by the denominator of its own pass.
+//! Two runs of a program may do different amounts of work, so counts from two passes cannot simply be combined. Each
+//! part therefore has a **basis** that its own pass measures too, and is restated as if that had been the same in all
+//! passes. With the formula's denominator as the basis, this is the same as dividing each term by the denominator of
+//! its own pass.
 
 use super::{Leaf, Measure, reads_time};
 use crate::expr::{Expr, Function, Operator};
@@ -17,9 +18,9 @@ pub enum Placement {
     NoCounters,
     Whole,
     FromParts,
-    /// It mixes passes, although one could hold it.
+    /// The metric mixes passes, although one could hold it.
     Mixed,
-    /// It mixes passes, since it fits none, and has no parts that the passes hold.
+    /// The metric mixes passes, since it fits none, and has no parts that the passes hold.
     TooBig,
 }
 
@@ -41,14 +42,14 @@ pub struct Part {
     /// Positions among the metric's inputs, in order.
     pub inputs: Vec<usize>,
     pub basis: Basis,
-    /// It is read from this pass, in the numbering of whoever has the counts.
+    /// The part is read from this pass, as the caller numbers them.
     pub pass: usize,
 }
 
 /// Says how a part is made comparable with those from other passes, whose runs may have done more or less work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Basis {
-    /// It is taken as it was counted.
+    /// The part's counts are not rescaled.
     AsCounted,
     /// For a plain count, which is the same in every run that repeats the same dispatches.
     Dispatches,
@@ -116,7 +117,7 @@ struct Unsplittable;
 type Outcome = Result<(), Unsplittable>;
 
 /// What the terms of a formula are set against.
-enum Against<'a> {
+enum Reference<'a> {
     Run(Basis),
     /// A denominator or a total that is one counter.
     Counter {
@@ -125,7 +126,7 @@ enum Against<'a> {
         /// Terms of other blocks go with it too, since the whole of them fits a pass.
         in_any_block: bool,
         /// For the terms that do not go with it.
-        otherwise: &'a Against<'a>,
+        otherwise: &'a Reference<'a>,
     },
 }
 
@@ -141,11 +142,11 @@ struct Splitter<'a> {
 impl Splitter<'_> {
     fn field(&mut self, formula: &Formula) -> Outcome {
         let is_plain_count = self.measure.degree(formula) == Some(1) && !reads_time(formula);
-        let against = Against::Run(if is_plain_count { Basis::Dispatches } else { Basis::Duration });
+        let against = Reference::Run(if is_plain_count { Basis::Dispatches } else { Basis::Duration });
         self.keep_together(&[formula], &against).or_else(|_| self.node(formula, &against))
     }
 
-    fn node(&mut self, node: &Formula, against: &Against) -> Outcome {
+    fn node(&mut self, node: &Formula, against: &Reference) -> Outcome {
         if !has_counters(node) {
             return Ok(());
         }
@@ -160,12 +161,12 @@ impl Splitter<'_> {
         }
     }
 
-    fn each(&mut self, nodes: &[&Formula], against: &Against) -> Outcome {
+    fn each(&mut self, nodes: &[&Formula], against: &Reference) -> Outcome {
         nodes.iter().try_for_each(|node| self.node(node, against))
     }
 
     /// Terms of one sign each go their own way, which leaves the planner the most freedom.
-    fn sum(&mut self, node: &Formula, against: &Against) -> Outcome {
+    fn sum(&mut self, node: &Formula, against: &Reference) -> Outcome {
         let mut terms = node.terms();
         terms.retain(|(_, term)| has_counters(term));
         let nodes: Vec<&Formula> = terms.iter().map(|(_, term)| *term).collect();
@@ -189,7 +190,7 @@ impl Splitter<'_> {
     }
 
     /// A product, a quotient, a comparison or a function.
-    fn combination(&mut self, node: &Formula, against: &Against) -> Outcome {
+    fn combination(&mut self, node: &Formula, against: &Reference) -> Outcome {
         let as_factors = || node.operands().into_iter().map(|operand| (Operator::Multiply, operand)).collect();
         let mut operands = node.factors().unwrap_or_else(as_factors);
         operands.retain(|(_, operand)| has_counters(operand));
@@ -212,7 +213,7 @@ impl Splitter<'_> {
     }
 
     /// `terms` are divided by `reference`, or subtracted from it, and no pass holds them all.
-    fn set_against(&mut self, terms: &[&Formula], reference: &Formula, against: &Against) -> Outcome {
+    fn set_against(&mut self, terms: &[&Formula], reference: &Formula, against: &Reference) -> Outcome {
         let all = [terms, &[reference]].concat();
         if all.iter().all(|node| self.measure.is_timeless_ratio(node)) {
             return self.each(&all, against);
@@ -224,18 +225,18 @@ impl Splitter<'_> {
         {
             self.node(reference, against)?;
             let part = self.part_at[mention];
-            return self.each(terms, &Against::Counter { input, part, in_any_block: fits_whole, otherwise: against });
+            return self.each(terms, &Reference::Counter { input, part, in_any_block: fits_whole, otherwise: against });
         }
         // Durations follow the work only roughly. They are for what no pass could hold, and no excuse for a poor plan.
-        if fits_whole && matches!(against, Against::Run(_)) {
+        if fits_whole && matches!(against, Reference::Run(_)) {
             return Err(Unsplittable);
         }
-        self.rests_on_durations |= matches!(against, Against::Run(_));
+        self.rests_on_durations |= matches!(against, Reference::Run(_));
         self.each(&all, against)
     }
 
     /// Makes one part of `nodes`, if a pass holds them with their basis.
-    fn keep_together(&mut self, nodes: &[&Formula], against: &Against) -> Outcome {
+    fn keep_together(&mut self, nodes: &[&Formula], against: &Reference) -> Outcome {
         let mut inputs = self.inputs_of(nodes);
         if inputs.is_empty() {
             return Ok(());
@@ -254,7 +255,7 @@ impl Splitter<'_> {
                 if !(self.holds)(&inputs) {
                     return Err(Unsplittable);
                 }
-                let falls_back = matches!((against, basis), (Against::Counter { .. }, Basis::Duration));
+                let falls_back = matches!((against, basis), (Reference::Counter { .. }, Basis::Duration));
                 self.rests_on_durations |= falls_back;
                 self.parts.insert_full(Part { inputs, basis, pass: 0 }).0
             }
@@ -265,10 +266,10 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    fn basis(&self, inputs: &[usize], against: &Against) -> Basis {
+    fn basis(&self, inputs: &[usize], against: &Reference) -> Basis {
         match *against {
-            Against::Run(basis) => basis,
-            Against::Counter { input, part, in_any_block, otherwise } => {
+            Reference::Run(basis) => basis,
+            Reference::Counter { input, part, in_any_block, otherwise } => {
                 let block = self.measure.inputs[input].block;
                 let is_in_block = inputs.iter().all(|term| self.measure.inputs[*term].block == block);
                 // Several inputs that leave no room for the counter can still be taken apart.

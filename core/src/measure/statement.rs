@@ -6,7 +6,7 @@ use super::{Cause, Flag, Value};
 use crate::catalog::Fact;
 use crate::expr::{self, Expr, Numbers, Operator, Symbol};
 
-/// It stands for the most that a lower bound might really be.
+/// This number stands for the most that a lower bound might really be.
 const VERY_LARGE: f64 = 1e100;
 
 /// A rule's formula, bound to some metrics.
@@ -24,9 +24,9 @@ enum Term {
 /// In this order, `and` gives the least of its operands, and `or` the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Truth {
-    /// It is false, or no counter could show it to be true.
+    /// The statement is false, or no counter could show it to be true.
     No,
-    /// It depends on counters that are lacking.
+    /// The statement depends on counters that are missing.
     Open,
     Yes,
 }
@@ -58,7 +58,7 @@ impl Statement {
     }
 
     pub fn number(&self, known: &dyn Known) -> Option<f64> {
-        Some(Attempt::new(known).number(&self.0, None)).filter(|number| number.is_finite())
+        Some(TruthEvaluation::new(known).number(&self.0, None)).filter(|number| number.is_finite())
     }
 }
 
@@ -78,7 +78,7 @@ fn bound(node: &Expr, position_of: &dyn Fn(&str) -> Option<usize>) -> Expr<Term>
 fn truth(node: &Expr<Term>, known: &dyn Known) -> Truth {
     let (first, rest) = match node {
         Expr::Chain(first, rest) if matches!(rest[..], [(Operator::And | Operator::Or, _), ..]) => (first, rest),
-        _ => return Attempt::new(known).truth(node),
+        _ => return TruthEvaluation::new(known).truth(node),
     };
     let mut so_far = truth(first, known);
     for (operator, operand) in rest {
@@ -92,23 +92,23 @@ fn truth(node: &Expr<Term>, known: &dyn Known) -> Truth {
 }
 
 /// One formula being worked out, with what its terms have shown.
-struct Attempt<'a> {
+struct TruthEvaluation<'a> {
     known: &'a dyn Known,
     lacks_counters: Cell<bool>,
     /// A term has no value, and another pass would give it none.
-    is_hopeless: Cell<bool>,
+    is_unmeasurable: Cell<bool>,
     has_lower_bound: Cell<bool>,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> TruthEvaluation<'a> {
     fn new(known: &'a dyn Known) -> Self {
-        Self { known, lacks_counters: false.into(), is_hopeless: false.into(), has_lower_bound: false.into() }
+        Self { known, lacks_counters: false.into(), is_unmeasurable: false.into(), has_lower_bound: false.into() }
     }
 
     fn truth(&self, node: &Expr<Term>) -> Truth {
         let number = self.number(node, None);
         if number.is_nan() {
-            return if self.lacks_counters.get() && !self.is_hopeless.get() { Truth::Open } else { Truth::No };
+            return if self.lacks_counters.get() && !self.is_unmeasurable.get() { Truth::Open } else { Truth::No };
         }
         if self.has_lower_bound.get() && (self.number(node, Some(VERY_LARGE)) == 0.0) != (number == 0.0) {
             return Truth::Open;
@@ -125,13 +125,13 @@ impl<'a> Attempt<'a> {
                 Term::Fact(fact) => self.known.fact(fact),
                 Term::Seconds => self.known.seconds(),
             };
-            self.is_hopeless.set(self.is_hopeless.get() || number.is_none());
+            self.is_unmeasurable.set(self.is_unmeasurable.get() || number.is_none());
             Numbers::one(number.unwrap_or(f64::NAN))
         };
         expr::evaluate(node, &term).mean()
     }
 
-    /// NaN for want of counters, and `None` for any other reason.
+    /// Returns NaN if counters are missing, and `None` for any other reason.
     fn metric(&self, value: &Value, for_lower_bounds: Option<f64>) -> Option<f64> {
         match &value.number {
             Err(gap) if matches!(gap.cause, Cause::NotCollected | Cause::RunsDiffer) => {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 
 use super::panel::{self, Table};
-use super::panels::{Panels, Parser, Wanted};
+use super::panels::{PanelChoice, Panels, Parser};
 use super::{Error, Metric, PanelId, Per, Rule, Warning, own};
 use crate::catalog::Install;
 use crate::catalog::lookup::{self, LookupError, OtherKind};
@@ -76,8 +76,8 @@ impl Library {
         entries.into_iter().filter_map(|(id, entry)| entry.get_ref().on(id, arch)).collect()
     }
 
-    /// Those of the metrics `ids` that `arch` has, with their parts, as rules read them. A file from before there were
-    /// rules cannot have meant to change what they see, so here it overrides no built-in metric.
+    /// Returns the metrics of `ids` that `arch` has, with their parts, as rules read them. A file from before there
+    /// were rules cannot have meant to change what they see, so here it overrides no built-in metric.
     pub fn metrics_of_rules<'a>(&self, arch: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Metric> {
         let mut library = self.clone();
         for file in library.user_files.iter_mut().filter(|file| !file.knows_of_rules()) {
@@ -153,7 +153,7 @@ impl Library {
         for name in selection.metrics.iter().collect::<IndexSet<_>>() {
             let absent = || Error::NotOnArch { name: name.clone(), arch: arch.into() };
             if let Some(id) = PanelId::parse(name) {
-                wanted.push(Wanted::Part { id, label: None });
+                wanted.push(PanelChoice::Part { id, label: None });
             } else {
                 own.insert(name.clone(), self.own_metric(name, arch)?.ok_or_else(absent)?);
             }
@@ -233,16 +233,16 @@ impl Library {
         metrics.into_values().collect()
     }
 
-    fn compute_set(&self, arch: &str, name: &str) -> Result<Vec<Wanted>, Error> {
+    fn compute_set(&self, arch: &str, name: &str) -> Result<Vec<PanelChoice>, Error> {
         let Some(set) = self.panels(arch).sets()?.into_iter().find(|set| set.name == name) else {
             let known: Vec<String> = self.sets(arch)?.into_iter().map(|set| set.name).collect();
             return Err(Error::UnknownSet { name: name.into(), arch: arch.into(), known: known.join(", ") });
         };
         let member = |(id, label): (&String, &String)| match PanelId::parse(id) {
-            Some(id) => Ok(Wanted::Part { id, label: Some(label.clone()) }),
+            Some(id) => Ok(PanelChoice::Part { id, label: Some(label.clone()) }),
             None => Err(Error::UnknownMetric {
                 name: id.clone(),
-                hint: format!("mend set {name}; `rocpmc validate-sets` checks it"),
+                hint: format!("fix set {name}; `rocpmc validate-sets` checks it"),
             }),
         };
         set.members().map(member).collect()

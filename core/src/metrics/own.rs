@@ -59,7 +59,7 @@ pub static BUILT_IN: LazyLock<File> = LazyLock::new(|| {
     File::parse(&Text::new("builtin.toml", include_str!("builtin.toml"))).expect("the built-in metrics are well formed")
 });
 
-/// They are apart from the metrics, so that only reports take the time to read them.
+/// The rules are apart from the metrics, so that only reports take the time to read them.
 pub(super) static BUILT_IN_RULES: LazyLock<File> = LazyLock::new(|| {
     files::parse_toml(&Text::new("rules.toml", include_str!("rules.toml"))).expect("the built-in rules are well formed")
 });

@@ -18,7 +18,7 @@ const OPT_IN_PANEL: u32 = 30;
 pub(crate) type Parser = fn(&Text) -> Result<Vec<Table>, files::Error>;
 
 #[derive(PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum PanelChoice {
     All,
     /// `label` is the alias, or the set's label, that it was asked for by.
     Part {
@@ -52,11 +52,11 @@ impl Panels<'_> {
     }
 
     /// What each id or alias means.
-    pub(crate) fn named<'a>(&self, tokens: impl Iterator<Item = &'a str>) -> Result<Vec<Wanted>, Error> {
+    pub(crate) fn named<'a>(&self, tokens: impl Iterator<Item = &'a str>) -> Result<Vec<PanelChoice>, Error> {
         let tokens: IndexSet<&str> = tokens.collect();
         let plain = |token: &str| match PanelId::parse(token) {
-            Some(id) => Some(Wanted::Part { id, label: None }),
-            None if token.eq_ignore_ascii_case("all") => Some(Wanted::All),
+            Some(id) => Some(PanelChoice::Part { id, label: None }),
+            None if token.eq_ignore_ascii_case("all") => Some(PanelChoice::All),
             None => None,
         };
         let aliases = if tokens.iter().all(|token| plain(token).is_some()) { IndexMap::new() } else { self.aliases()? };
@@ -64,7 +64,7 @@ impl Panels<'_> {
             let known = || aliases.keys().cloned().collect::<Vec<_>>().join(", ");
             let panel = aliases.get(&token.to_ascii_lowercase());
             let panel = panel.ok_or_else(|| Error::UnknownAlias { token: token.into(), known: known() })?;
-            Ok(Wanted::Part { id: PanelId::whole(*panel), label: Some(token.into()) })
+            Ok(PanelChoice::Part { id: PanelId::whole(*panel), label: Some(token.into()) })
         };
         tokens.into_iter().map(|token| plain(token).map_or_else(|| aliased(token), Ok)).collect()
     }
@@ -72,16 +72,16 @@ impl Panels<'_> {
     /// The rows that are wanted, in the order of their ids.
     pub(crate) fn metrics(
         &self,
-        wanted: &[Wanted],
+        wanted: &[PanelChoice],
         parse: Parser,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Metric>, Error> {
         let parts = wanted.iter().filter_map(|wanted| match wanted {
-            Wanted::Part { id, label } => Some((*id, label.as_deref())),
-            Wanted::All => None,
+            PanelChoice::Part { id, label } => Some((*id, label.as_deref())),
+            PanelChoice::All => None,
         });
         let present: HashSet<u32> = self.files()?.into_keys().map(|(panel, _)| panel).collect();
-        let in_all = present.iter().filter(|panel| **panel != OPT_IN_PANEL && wanted.contains(&Wanted::All));
+        let in_all = present.iter().filter(|panel| **panel != OPT_IN_PANEL && wanted.contains(&PanelChoice::All));
         let mut ids: HashSet<PanelId> = in_all.copied().map(PanelId::whole).collect();
         let to_read: HashSet<u32> =
             ids.iter().copied().chain(parts.clone().map(|(id, _)| id)).map(|id| id.panel).collect();

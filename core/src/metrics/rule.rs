@@ -30,9 +30,9 @@ pub struct Rule {
     /// With this it gives a verdict, and without it a finding.
     pub bound: Option<Bound>,
     pub when: Expr,
-    /// It overrules `when` if it is known to hold. No counter is asked for on its account.
+    /// This condition overrules `when` if it is known to hold. No counter is collected just for it.
     pub unless: Option<Expr>,
-    /// The most of the time, in percent, that mending the fault could save.
+    /// The most of the time, in percent, that fixing the fault could save.
     pub gain: Option<Expr>,
     /// A guess at the same, which only ranks the finding, and only if it has no gain.
     pub stake: Option<Expr>,

@@ -11,7 +11,7 @@ use crate::request::Item;
 /// What two totals of one event must share to give the same values: mode, kind and dimensions.
 type Shape<'a> = (Mode, bool, Vec<(&'a str, u32)>);
 
-/// For each of `asked` that gives way, the counter to collect in its place. One that has no such twin stays, and
+/// For each of `asked` that gives way, the counter to collect in its place. One that has no such alias stays, and
 /// the packer keeps it apart.
 pub(crate) fn choose(catalog: &Catalog, asked: impl Iterator<Item = CounterId>) -> BTreeMap<CounterId, CounterId> {
     let asked: &BTreeSet<CounterId> = &asked.collect();
@@ -24,16 +24,16 @@ pub(crate) fn choose(catalog: &Catalog, asked: impl Iterator<Item = CounterId>) 
     let totals = &LazyCell::new(|| totals(catalog, asked));
     let mut read_from = BTreeMap::new();
     for users in users.chunk_by(|a, b| a.0 == b.0).filter(|users| users[0].1 != users[users.len() - 1].1) {
-        let twins_under = |name: CounterId| {
+        let aliases_under = |name: CounterId| {
             let others = users.iter().filter(move |(_, basic, _)| *basic != name);
             others.map(move |&(.., counter)| Some((counter, *totals.get(&(name, shape(catalog, counter)?.1))?)))
         };
         let drawbacks = |name: &CounterId| {
-            let unasked = twins_under(*name).flatten().filter(|(_, twin)| !asked.contains(twin)).count();
-            (twins_under(*name).filter(Option::is_none).count(), catalog.counters[*name].definition.extra, unasked)
+            let unasked = aliases_under(*name).flatten().filter(|(_, alias)| !asked.contains(alias)).count();
+            (aliases_under(*name).filter(Option::is_none).count(), catalog.counters[*name].definition.extra, unasked)
         };
         let names = users.chunk_by(|a, b| a.1 == b.1).map(|same| same[0].1);
-        read_from.extend(names.min_by_key(drawbacks).into_iter().flat_map(twins_under).flatten());
+        read_from.extend(names.min_by_key(drawbacks).into_iter().flat_map(aliases_under).flatten());
     }
     read_from
 }

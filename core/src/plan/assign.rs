@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::encoding::Encoding;
+use super::encoding::SlotEncoding;
 use super::solver::{Bin, Index, Problem, Set, union};
 use crate::hash::{IndexMap, IndexSet};
 use crate::request::Item;
@@ -21,13 +21,13 @@ pub(crate) struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    pub(crate) fn new(encoding: &Encoding, items: Cow<'a, [Item]>) -> Self {
+    pub(crate) fn new(encoding: &SlotEncoding, items: Cow<'a, [Item]>) -> Self {
         Self { set: union(encoding.sets_of(&items)), items }
     }
 }
 
 /// Which bin each unit is read from. Items go by number, as names.
-struct Homes {
+struct Assignment {
     /// By unit: its names, the bins that could have it, and the one that does.
     members: Vec<Vec<usize>>,
     choices: Vec<Vec<usize>>,
@@ -43,7 +43,7 @@ pub(crate) fn to_passes(problem: &Problem, units: &[Unit], bins: &[Bin]) -> (Vec
     names.sort();
     names.dedup();
     let numbers = |unit: &Unit| unit.items.iter().map(|item| names.partition_point(|name| name < item)).collect();
-    let mut homes = Homes {
+    let mut homes = Assignment {
         members: units.iter().map(numbers).collect(),
         choices: units.iter().map(|unit| index.holders(bins, &unit.set).take(MAX_CHOICES).collect()).collect(),
         homes: vec![0; units.len()],
@@ -66,7 +66,7 @@ pub(crate) fn to_passes(problem: &Problem, units: &[Unit], bins: &[Bin]) -> (Vec
     (passes.into_values().map(|pass| pass.into_iter().map(|name| names[name]).collect()).collect(), places)
 }
 
-impl Homes {
+impl Assignment {
     fn has(&self, bin: usize, name: usize) -> bool {
         let copies = &self.copies[name];
         copies.binary_search_by_key(&bin, |copy| copy.0).is_ok_and(|place| copies[place].1 > 0)

@@ -70,7 +70,7 @@ impl CompletePlan<'_> {
     /// With `repack`, a row that is split is no news.
     pub fn warnings(&self, repack: bool) -> Vec<Warning> {
         let mut warnings = if repack { Vec::new() } else { self.split_rows() };
-        warnings.extend(self.doubtful_metrics());
+        warnings.extend(self.unreliable_metrics());
         if self.plan.passes.is_empty() && !self.metrics.is_empty() && self.plan.metrics.iter().all(Result::is_ok) {
             warnings.push(Warning::NoPasses);
         }
@@ -94,7 +94,7 @@ impl CompletePlan<'_> {
         warnings
     }
 
-    fn doubtful_metrics(&self) -> impl Iterator<Item = Warning> {
+    fn unreliable_metrics(&self) -> impl Iterator<Item = Warning> {
         self.metrics.iter().enumerate().filter_map(|(position, Metric { id, name, .. })| {
             if let Err(reason) = &self.plan.metrics[position] {
                 return Some(Warning::MetricLeftOut { id: id.clone(), name: name.clone(), reason: reason.clone() });

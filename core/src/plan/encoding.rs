@@ -30,7 +30,7 @@ struct Key {
     used: Register,
 }
 
-pub(crate) struct Encoding<'a> {
+pub(crate) struct SlotEncoding<'a> {
     pub catalog: &'a Catalog,
     pub rules: &'a Rules,
     pub problem: Problem,
@@ -42,7 +42,7 @@ pub(crate) struct Encoding<'a> {
     sets: Vec<((CounterId, Option<u32>), Set)>,
 }
 
-impl<'a> Encoding<'a> {
+impl<'a> SlotEncoding<'a> {
     /// Sorting makes the numbering independent of the order of `items`.
     pub(crate) fn new(catalog: &'a Catalog, rules: &'a Rules, items: impl Iterator<Item = Item>) -> Self {
         let conservative = rules.policy == Policy::Conservative;
@@ -90,8 +90,8 @@ impl<'a> Encoding<'a> {
             let same_event = slots.len()..slots.len() + event.len();
             for (slot, Key { used, .. }) in same_event.clone().zip(event) {
                 let cost = if resource == Resource::Accumulator { 1 } else { used.mode.registers() };
-                let rivals = same_event.clone().filter(|other| *other != slot).collect();
-                slots.push(Slot { block: self.resources.len(), cost, rivals });
+                let conflicts = same_event.clone().filter(|other| *other != slot).collect();
+                slots.push(Slot { block: self.resources.len(), cost, conflicts });
             }
         }
         self.problem.capacities.push(match resource {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use super::Bound;
 use super::assign::{self, Unit};
-use super::encoding::{Encoding, Resource};
-use super::solver::{self, Bin, Effort, Packing, Set, SlotId, Wish, union};
+use super::encoding::{Resource, SlotEncoding};
+use super::solver::{self, Bin, Effort, Packing, Set, SlotId, SoftSet, union};
 use crate::request::Item;
 
 /// The steps in which parts are fitted in among the metrics that stay whole.
@@ -18,10 +18,10 @@ pub(crate) enum Cohesion {
     Loose,
     /// In as few passes as the others leave room for.
     Near,
-    /// A part of a metric: whole unless passes are scarce, and then only after every wish.
+    /// A part of a metric: whole unless passes are scarce, and then only after every soft set.
     Part,
     /// Whole unless passes are scarce, at this price for splitting it.
-    Wish(u64),
+    Soft(u64),
     /// Whole if it fits a pass.
     Firm,
 }
@@ -36,7 +36,7 @@ pub(crate) struct Piece {
 }
 
 impl Piece {
-    pub(crate) fn new(encoding: &Encoding, owner: usize, cohesion: Cohesion, items: Vec<Item>) -> Self {
+    pub(crate) fn new(encoding: &SlotEncoding, owner: usize, cohesion: Cohesion, items: Vec<Item>) -> Self {
         let set = match cohesion {
             Cohesion::Loose | Cohesion::Near => None,
             _ => Some(union(encoding.sets_of(&items))).filter(|set| encoding.problem.fits(set)),
@@ -46,14 +46,14 @@ impl Piece {
 }
 
 pub(crate) struct PassFamily<'a> {
-    encoding: &'a Encoding<'a>,
+    encoding: &'a SlotEncoding<'a>,
     pieces: Vec<Piece>,
     packing: Packing,
 }
 
 impl<'a> PassFamily<'a> {
     /// The fewest passes in which every piece that can be whole is.
-    pub(crate) fn whole(encoding: &'a Encoding<'a>, pieces: Vec<Piece>, effort: &mut Effort) -> Self {
+    pub(crate) fn whole(encoding: &'a SlotEncoding<'a>, pieces: Vec<Piece>, effort: &mut Effort) -> Self {
         let packing = solver::fewest_bins(&encoding.problem, &sets(encoding, &pieces, |_, _| true), effort);
         Self { encoding, pieces, packing }
     }
@@ -63,45 +63,47 @@ impl<'a> PassFamily<'a> {
         self.packing.bins.len().max(1)
     }
 
-    /// Splits wishes and parts to get down to `allowed` passes, or as near as it can. True if it is proven that no wish
-    /// was split needlessly.
+    /// Splits soft sets and parts to get down to `allowed` passes, or as near as it can. True if it is proven that no
+    /// soft set was split needlessly.
     pub(crate) fn shrink(&mut self, allowed: usize, effort: &mut Effort) -> bool {
         let (encoding, problem) = (self.encoding, &self.encoding.problem);
         let required = sets(encoding, &self.pieces, |piece, _| piece.cohesion == Cohesion::Firm);
         let fewest = effort.with_share(solver::Share::STAGE, |effort| solver::fewest_bins(problem, &required, effort));
-        let mut with_wishes = std::mem::replace(&mut self.packing, fewest);
+        let mut with_soft_sets = std::mem::replace(&mut self.packing, fewest);
         if self.len() > allowed {
             return false;
         }
-        let parts = wishes(&self.pieces, |cohesion| if cohesion == Cohesion::Part { Some(1) } else { None });
+        let parts = soft_sets(&self.pieces, |cohesion| if cohesion == Cohesion::Part { Some(1) } else { None });
         if !parts.is_empty() {
             let wholes = sets(encoding, &self.pieces, |piece, _| piece.cohesion != Cohesion::Part);
-            with_wishes =
+            with_soft_sets =
                 effort.with_share(solver::Share::SIDE_PROBLEM, |effort| solver::fewest_bins(problem, &wholes, effort));
         }
-        let are_all_granted = with_wishes.bins.len() <= allowed;
-        let mut bins = if are_all_granted { with_wishes.bins } else { std::mem::take(&mut self.packing.bins) };
+        let are_all_whole = with_soft_sets.bins.len() <= allowed;
+        let mut bins = if are_all_whole { with_soft_sets.bins } else { std::mem::take(&mut self.packing.bins) };
         bins.resize(allowed, Bin::empty(problem));
         let mut is_proven = true;
-        if !are_all_granted {
-            let wishes = wishes(
-                &self.pieces,
-                |cohesion| if let Cohesion::Wish(weight) = cohesion { Some(weight) } else { None },
-            );
-            let lightest = wishes.iter().map(|wish| wish.weight).min().unwrap_or(0);
-            let floor = if with_wishes.bound.bins > allowed { lightest } else { 0 };
-            // A wish outranks every part, so the parts never take more than a sixteenth of its steps.
+        if !are_all_whole {
+            let soft_sets =
+                soft_sets(
+                    &self.pieces,
+                    |cohesion| if let Cohesion::Soft(weight) = cohesion { Some(weight) } else { None },
+                );
+            let lightest = soft_sets.iter().map(|soft| soft.weight).min().unwrap_or(0);
+            let floor = if with_soft_sets.bound.bins > allowed { lightest } else { 0 };
+            // A soft set outranks every part, so the parts never take more than a sixteenth of its steps.
             let steps = effort.remaining() - STEPS_FOR_PARTS.min(effort.remaining() / 16);
-            (bins, is_proven) =
-                effort.at_most(steps, |effort| solver::most_wishes(problem, &required, &wishes, bins, floor, effort));
+            (bins, is_proven) = effort
+                .at_most(steps, |effort| solver::keep_most_whole(problem, &required, &soft_sets, bins, floor, effort));
         }
         if !parts.is_empty() {
             let index = solver::Index::new(problem, &bins);
-            let granted = sets(encoding, &self.pieces, |piece, set| {
+            let whole = sets(encoding, &self.pieces, |piece, set| {
                 piece.cohesion != Cohesion::Part && index.holders(&bins, set).next().is_some()
             });
             let steps = STEPS_FOR_PARTS.min(effort.remaining());
-            (bins, _) = effort.at_most(steps, |effort| solver::most_wishes(problem, &granted, &parts, bins, 0, effort));
+            (bins, _) =
+                effort.at_most(steps, |effort| solver::keep_most_whole(problem, &whole, &parts, bins, 0, effort));
         }
         self.packing.bins = bins;
         is_proven
@@ -140,7 +142,7 @@ impl<'a> PassFamily<'a> {
     }
 
     fn bound(&self) -> Bound {
-        let solver::Bound { bins, block } = self.packing.bound;
+        let solver::BinBound { bins, block } = self.packing.bound;
         let problem = &self.encoding.problem;
         let Some(block) = block else {
             let reason = if bins > 1 { "no fewer can keep the groups whole" } else { "there is something to collect" };
@@ -171,18 +173,18 @@ impl<'a> PassFamily<'a> {
 }
 
 /// The sets of several slots whose pieces have a weight, with those weights added up.
-fn wishes(pieces: &[Piece], weight_of: impl Fn(Cohesion) -> Option<u64>) -> Vec<Wish<'_>> {
+fn soft_sets(pieces: &[Piece], weight_of: impl Fn(Cohesion) -> Option<u64>) -> Vec<SoftSet<'_>> {
     let mut weights: BTreeMap<&[SlotId], u64> = BTreeMap::new();
     for piece in pieces {
         if let (Some(weight), Some(set @ [_, _, ..])) = (weight_of(piece.cohesion), piece.set.as_deref()) {
             *weights.entry(set).or_default() += weight;
         }
     }
-    weights.into_iter().map(|(set, weight)| Wish { set, weight }).collect()
+    weights.into_iter().map(|(set, weight)| SoftSet { set, weight }).collect()
 }
 
 /// `items`, each with the first of `shares` that has all its slots.
-fn divide(encoding: &Encoding, items: &[Item], shares: &[Set]) -> impl Iterator<Item = Vec<Item>> {
+fn divide(encoding: &SlotEncoding, items: &[Item], shares: &[Set]) -> impl Iterator<Item = Vec<Item>> {
     let mut holders: BTreeMap<SlotId, Vec<usize>> = BTreeMap::new();
     for (position, share) in shares.iter().enumerate() {
         for slot in share {
@@ -202,7 +204,7 @@ fn divide(encoding: &Encoding, items: &[Item], shares: &[Set]) -> impl Iterator<
 
 /// What the bins must hold: the whole set of each piece that `keep` accepts, and the single items of the others.
 fn sets<'a>(
-    encoding: &'a Encoding,
+    encoding: &'a SlotEncoding,
     pieces: &'a [Piece],
     keep: impl Fn(&Piece, &[SlotId]) -> bool,
 ) -> Vec<&'a [SlotId]> {

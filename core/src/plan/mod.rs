@@ -16,11 +16,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 
 pub use complete::{CompletePlan, Warning};
-use encoding::Encoding;
+use encoding::SlotEncoding;
 pub use reading::as_written;
 use solver::Effort;
 use verify::Fault;
-use wanted::Sorter;
+use wanted::Grouper;
 
 use crate::catalog::{Catalog, CounterId, Limits};
 use crate::measure::Reading;
@@ -86,7 +86,7 @@ pub struct Bound {
 pub struct Plan {
     pub passes: Vec<Pass>,
     pub bound: Bound,
-    /// It is proven that no plan of this length splits fewer metrics.
+    /// The search proved that no plan of this length splits fewer metrics.
     pub fewest_split: bool,
     /// For each group of the demand, the passes that it is read from.
     pub groups: Vec<Vec<usize>>,
@@ -142,18 +142,18 @@ pub fn plan(
     asked.dedup_by(|a, b| a.is_sibling(b));
     let read_from = aliases::choose(catalog, asked.iter().map(|item| item.counter));
     let collected = asked.iter().map(|item| aliases::stand_in(&read_from, *item));
-    let encoding = Encoding::new(catalog, rules, collected.chain(demand.spare.iter().copied()));
+    let encoding = SlotEncoding::new(catalog, rules, collected.chain(demand.spare.iter().copied()));
 
-    let sorter =
-        Sorter { encoding: &encoding, read_from: &read_from, is_short_of_passes: options.max_passes.is_some() };
+    let grouper =
+        Grouper { encoding: &encoding, read_from: &read_from, is_short_of_passes: options.max_passes.is_some() };
     let (mut unmet, mut needs) = (Vec::new(), Vec::new());
     let mut wanted: Vec<_> =
-        demand.groups.iter().map(|group| sorter.group(group, options.repack, &mut unmet)).collect();
+        demand.groups.iter().map(|group| grouper.group(group, options.repack, &mut unmet)).collect();
     for need in &demand.metrics {
-        let need = need.as_ref().map_err(Clone::clone).and_then(|need| sorter.checked(need));
+        let need = need.as_ref().map_err(Clone::clone).and_then(|need| grouper.checked(need));
         if let Ok(need) = need {
             // A priority metric outweighs all the others together.
-            wanted.extend(sorter.metric(need, if need.priority { demand.metrics.len() as u64 + 1 } else { 1 }));
+            wanted.extend(grouper.metric(need, if need.priority { demand.metrics.len() as u64 + 1 } else { 1 }));
         }
         needs.push(need);
     }
@@ -168,12 +168,12 @@ pub fn plan(
         add_spare(&encoding, pass, &demand.spare);
     }
     groups.truncate(demand.groups.len());
-    let fits = |items: &[Item]| encoding.fits(&sorter.stand_ins(items));
+    let fits = |items: &[Item]| encoding.fits(&grouper.stand_ins(items));
     let metrics = reading::of_each(needs, &passes, |item| aliases::stand_in(&read_from, item), &fits);
     Ok(Plan { passes, bound, fewest_split, groups, metrics, read_from, unmet })
 }
 
-fn add_spare(encoding: &Encoding, pass: &mut Pass, spare: &[Item]) {
+fn add_spare(encoding: &SlotEncoding, pass: &mut Pass, spare: &[Item]) {
     for item in spare {
         let is_new = !pass.items.contains(item);
         pass.items.push(*item);

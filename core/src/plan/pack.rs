@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::encoding::Encoding;
+use super::encoding::SlotEncoding;
 use super::family::{self, PassFamily, Piece};
 use super::solver::Effort;
 use super::wanted::Wanted;
@@ -29,7 +29,7 @@ pub(crate) struct Packed {
 type Families = BTreeMap<(usize, Option<CounterId>), Vec<(usize, Vec<Item>)>>;
 
 pub(crate) fn pack(
-    encoding: &Encoding,
+    encoding: &SlotEncoding,
     wanted: &[Wanted],
     max_passes: Option<usize>,
     effort: &mut Effort,
@@ -41,7 +41,7 @@ pub(crate) fn pack(
     if families.len() > 1 {
         for entries in families.values() {
             let items = entries.iter().flat_map(|(_, items)| items).copied();
-            own_encodings.push(Encoding::new(encoding.catalog, encoding.rules, items));
+            own_encodings.push(SlotEncoding::new(encoding.catalog, encoding.rules, items));
         }
     }
     let mut solved = Vec::new();
@@ -84,7 +84,7 @@ fn length(families: &[PassFamily]) -> usize {
     families.iter().map(PassFamily::len).sum()
 }
 
-fn families(encoding: &Encoding, wanted: &[Wanted]) -> Families {
+fn families(encoding: &SlotEncoding, wanted: &[Wanted]) -> Families {
     let mut families = Families::new();
     for (owner, Wanted { job, items, .. }) in wanted.iter().enumerate() {
         for run in items.chunk_by(|a, b| encoding.isolation(*a) == encoding.isolation(*b)) {

@@ -39,7 +39,7 @@ pub(super) fn of_each<Given: Eq + Hash>(
 
 /// What an item gives. A tool that sums over instances gives the same for `X`, `X_sum` and another name of `X`.
 #[derive(PartialEq, Eq, Hash)]
-enum Gives {
+enum Quantity {
     Total(Event, Mode, Option<u32>),
     Counter(CounterId),
 }
@@ -48,8 +48,8 @@ enum Gives {
 pub fn as_written(catalog: &Catalog, demand: &Demand, rules: &Rules) -> Plan {
     let mut passes: Vec<Pass> = demand.groups.iter().map(|group| Pass { items: group.items.clone(), job: 0 }).collect();
     let gives = |item: Item| match catalog.total_of(item.counter) {
-        Some(register) => Gives::Total(register.event, register.mode, item.channel),
-        None => Gives::Counter(item.counter),
+        Some(register) => Quantity::Total(register.event, register.mode, item.channel),
+        None => Quantity::Counter(item.counter),
     };
     let needs = demand.metrics.iter().map(|need| need.as_ref().map_err(Clone::clone)).collect();
     let metrics = of_each(needs, &passes, gives, &|items| verify::faults(catalog, rules, items).is_empty());

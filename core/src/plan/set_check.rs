@@ -16,7 +16,7 @@ use crate::request::{self, Item, MetricNeed, Request};
 /// Holds one thing that is wrong in a file of sets.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Fault {
-    /// It is empty for a fault of the whole file.
+    /// The name is empty for a fault of the whole file.
     pub set: String,
     pub problem: String,
 }
@@ -148,8 +148,8 @@ fn fit(catalog: &Catalog, request: &Request, problems: &mut Vec<String>) {
         }
     }
     let items = demand.metrics.iter().flatten().flat_map(MetricNeed::all_items);
-    let twins = aliases::choose(catalog, items.clone().map(|item| item.counter));
-    let items: Vec<Item> = items.map(|item| aliases::stand_in(&twins, item)).collect();
+    let read_from = aliases::choose(catalog, items.clone().map(|item| item.counter));
+    let items: Vec<Item> = items.map(|item| aliases::stand_in(&read_from, item)).collect();
     let faults = verify::faults(catalog, &Rules::of(catalog), &items);
     problems.extend(faults.iter().map(|fault| format!("it does not fit one pass: {fault}")));
 }

@@ -1,9 +1,9 @@
-//! What each group and metric asks of the packer, once twins stand in and what fits no pass is set aside.
+//! What each group and metric asks of the packer, once aliases stand in and what fits no pass is set aside.
 
 use std::collections::BTreeMap;
 
 use super::aliases;
-use super::encoding::Encoding;
+use super::encoding::SlotEncoding;
 use super::family::Cohesion;
 use super::verify::{self, Fault};
 use crate::catalog::CounterId;
@@ -18,14 +18,14 @@ pub(crate) struct Wanted {
     pub items: Vec<Item>,
 }
 
-pub(crate) struct Sorter<'a> {
-    pub encoding: &'a Encoding<'a>,
+pub(crate) struct Grouper<'a> {
+    pub encoding: &'a SlotEncoding<'a>,
     pub read_from: &'a BTreeMap<CounterId, CounterId>,
     /// A metric that fits a pass may have to be split, so its parts matter too.
     pub is_short_of_passes: bool,
 }
 
-impl Sorter<'_> {
+impl Grouper<'_> {
     pub(crate) fn group(&self, group: &Group, repack: bool, unmet: &mut Vec<(Origin, Vec<Item>, Fault)>) -> Wanted {
         let mut items = self.stand_ins(&group.items);
         let mut is_met =
@@ -57,7 +57,7 @@ impl Sorter<'_> {
         let wanted =
             |cohesion, inputs: &[usize]| Wanted { job: 0, cohesion, items: self.stand_ins(&need.items_of(inputs)) };
         let all: Vec<usize> = (0..need.items.len()).collect();
-        let whole = wanted(Cohesion::Wish(weight), &all);
+        let whole = wanted(Cohesion::Soft(weight), &all);
         let fits_whole = self.encoding.fits(&whole.items);
         if fits_whole && !self.is_short_of_passes {
             return vec![whole];
@@ -78,7 +78,7 @@ impl Sorter<'_> {
 
     /// Why `items` cannot be one pass, in the verifier's words.
     fn fault(&self, items: &[Item]) -> Option<Fault> {
-        let Encoding { catalog, rules, .. } = self.encoding;
+        let SlotEncoding { catalog, rules, .. } = self.encoding;
         if self.encoding.fits(items) { None } else { verify::faults(catalog, rules, items).into_iter().next() }
     }
 

@@ -163,7 +163,7 @@ impl RequestFile {
         }
     }
 
-    /// rocprofv3 seeks `path`, written at `span`, in the current folder. Failing that, it is sought beside this file.
+    /// rocprofv3 looks for `path`, written at `span`, in the current folder. rocpmc also looks beside this file.
     pub(super) fn add_definition_file(&mut self, path: &str, span: Span, rows: Range<usize>) {
         let mut found = PathBuf::from(path);
         if !found.exists() {

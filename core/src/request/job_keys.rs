@@ -33,7 +33,7 @@ pub(super) struct TextValues {
 }
 
 impl TextValues {
-    /// One for each job. There are none if a value is a list or a map, which is then carried as it is.
+    /// Returns the values of each job. There are none if a value is a list or a map, which is then carried as it is.
     pub(crate) fn of_jobs(text: &Text, has_jobs_key: bool) -> Vec<Self> {
         #[derive(Deserialize)]
         struct Top {
@@ -81,7 +81,7 @@ pub(super) fn exact_key(written: &str) -> String {
     written.trim_start_matches('-').to_ascii_lowercase().replace('-', "_")
 }
 
-/// The key that `key` is probably a slip for. It is not put in its place, since a later release may have both.
+/// The key that `key` is probably a typo for. The typo is not corrected, since a later release may have both.
 pub(super) fn likely_key(key: &str) -> Option<&'static str> {
     match key {
         _ if KNOWN_KEYS.contains(&key) => None,

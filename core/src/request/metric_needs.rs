@@ -29,7 +29,7 @@ pub enum Unplannable {
     Counter(String, catalog::Defect),
     #[error("{0}")]
     Channel(#[from] ChannelError),
-    /// One of its counters is too big for a pass on its own.
+    /// A counter of the metric is too big for a pass on its own.
     #[error("{counter} fits no pass: {reason}")]
     Unfit { counter: String, reason: String },
     /// Somebody else wrote the passes.

@@ -1,6 +1,6 @@
 //! The ways in which rocprofv3 would not run a request as it is written, although rocpmc understands it.
 //!
-//! They follow its launcher, `rocprofv3.py`, and the parser of its tool library.
+//! The list follows its launcher, `rocprofv3.py`, and the parser of its tool library.
 
 /// Says what rocprofv3 would skip, drop, refuse or take for something else.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,7 +11,7 @@ pub enum Misreading {
     Encoding,
     #[error("rocprofv3 takes the byte order mark for text here; save the file without one")]
     ByteOrderMark,
-    #[error("rocprofv3 refuses this file, which is not strict JSON ({0}); mend it, or name it .yaml")]
+    #[error("rocprofv3 refuses this file, which is not strict JSON ({0}); fix it, or name it .yaml")]
     NotJson(String),
     #[error("rocprofv3 refuses YAML with a tab outside quotes; use spaces")]
     Tab,
@@ -39,7 +39,7 @@ pub enum Misreading {
     RotationAmongJobs,
     #[error("rocprofv3 skips job {0}, which has no `pmc`; give it counters, or a file of its own")]
     JobWithoutCounters(usize),
-    #[error("rocprofv3 seeks {0:.200} in the folder that it is started in, and not beside this file")]
+    #[error("rocprofv3 looks for {0:.200} in the folder that it is started in, and not beside this file")]
     DefinitionsElsewhere(String),
     #[error("rocprofv3 cannot pass on more than 128 KiB of definitions; leave out those that are not used")]
     DefinitionsTooLarge,
@@ -63,7 +63,7 @@ pub enum Misreading {
     OtherName { written: String, name: String },
     #[error("rocprofv3 has no ranges of channels, and drops `{0:.200}`; name and define each channel")]
     ChannelRange(String),
-    #[error("rocprofv3 drops {}, for want of a definition in a file of extra counters", some_of(.0))]
+    #[error("rocprofv3 drops {}, which no file of extra counters defines", some_of(.0))]
     Undefined(Vec<String>),
     #[error("`{0} SQ_ACCUM_PREV_HIRES` reads zero under rocprofv3, which reorders counters; use {0}_ACCUM")]
     Accumulator(String),

@@ -88,7 +88,7 @@ enum Meaning {
 /// The items of one list so far, with repeats.
 #[derive(Default)]
 struct List {
-    /// It runs under filters or settings, which metrics cannot.
+    /// The list runs under filters or settings, which metrics cannot.
     is_filtered: bool,
     items: Vec<Item>,
     /// The position of the latest SQ counter.

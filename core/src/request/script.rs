@@ -1,7 +1,7 @@
 //! Takes the names of counters from a script, or from another tool's settings, without understanding the rest.
 //!
-//! Every word outside comments that is a counter of some GPU is taken. So is a word that looks like one, so that looking
-//! it up gives an error where leaving it out would lose a counter.
+//! Every word outside comments that is a counter of some GPU is taken. So is a word that looks like one, so that
+//! looking it up gives an error where leaving it out would lose a counter.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -124,7 +124,7 @@ pub(super) fn without_comments(content: &str) -> String {
 }
 
 /// Says what a word of a script is, if it has to do with counters.
-pub(super) enum Mention {
+pub(super) enum ScriptWord {
     Counter(ForeignName),
     /// A part of a counter's name, whose rest is in a variable.
     Incomplete,
@@ -133,7 +133,7 @@ pub(super) enum Mention {
 }
 
 /// Finds the counters in `code`, which has no comments. `defined` has the names of the user's own counters.
-pub(super) fn mentions(code: &str, format: Format, defined: &HashSet<String>) -> Vec<(Span, Mention)> {
+pub(super) fn mentions(code: &str, format: Format, defined: &HashSet<String>) -> Vec<(Span, ScriptWord)> {
     let tokens: Vec<Captures> = TOKEN.captures_iter(code).collect();
     let variables: HashSet<&str> =
         tokens.iter().filter_map(|token| token.name("variable")).map(|name| name.as_str()).collect();
@@ -158,17 +158,17 @@ pub(super) fn mentions(code: &str, format: Format, defined: &HashSet<String>) ->
         let mention = if is_assigned(after) {
             None
         } else if !is_path && precedes_variable(after) && (is_counter || VOCABULARY.has_block_of(word)) {
-            Some(Mention::Incomplete)
+            Some(ScriptWord::Incomplete)
         } else if is_counter {
-            Some(Mention::Counter(ForeignName::of(token)))
+            Some(ScriptWord::Counter(ForeignName::of(token)))
         } else if !is_path
             && follows_variable
             && word.len() > 3
             && VOCABULARY.names.iter().any(|name| name.ends_with(word))
         {
-            Some(Mention::Incomplete)
+            Some(ScriptWord::Incomplete)
         } else if !is_other_word && word.contains('_') && VOCABULARY.has_in_any_case(word) {
-            Some(Mention::OtherCase)
+            Some(ScriptWord::OtherCase)
         } else {
             None
         };
@@ -217,9 +217,9 @@ pub(super) fn read(text: &Text, defined: &HashSet<String>, file: &mut RequestFil
     for (span, mention) in mentions(&code, file.format, defined) {
         let written = code[span.clone()].to_owned();
         match mention {
-            Mention::Incomplete => file.faults.push((span, FileFault::BuiltFromVariable(written))),
-            Mention::OtherCase => file.warn(text, span.start, FileWarning::OtherCase(written)),
-            Mention::Counter(ForeignName { name, warning }) => {
+            ScriptWord::Incomplete => file.faults.push((span, FileFault::BuiltFromVariable(written))),
+            ScriptWord::OtherCase => file.warn(text, span.start, FileWarning::OtherCase(written)),
+            ScriptWord::Counter(ForeignName { name, warning }) => {
                 if let Some(warning) = warning {
                     file.warn(text, span.start, warning);
                 }

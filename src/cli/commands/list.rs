@@ -14,7 +14,7 @@ use crate::cli::source::SourceArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Part of a name, a whole name with * and ?, or words to seek in names and descriptions
+    /// Part of a name, a whole name with * and ?, or words to find in names and descriptions
     pattern: Vec<String>,
     /// Only this GPU
     #[arg(long, short, value_name = "N")]

@@ -14,7 +14,7 @@ use crate::cli::source::SourceArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Sought in ids, names and descriptions: a part, or the whole with * and ?
+    /// Text to find in ids, names and descriptions: a part, or the whole with * and ?
     pattern: Option<String>,
     #[command(flatten)]
     selection: SelectionArgs,

@@ -26,7 +26,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let client = source.connect().await?;
     let (mut request, inputs) = args.request.read(&client, source).await?;
     if format == Format::Perfmon && !args.request.names_nothing() {
-        // They join the first row's job, since a job of their own would cost a run.
+        // These counters join the first row's job, since a job of their own would cost a run.
         let job = request.rows.first().and_then(|row| row.job.clone());
         request.rows.push(v1::Row { counters: perfmon::ALWAYS_EXPECTED.map(Into::into).into(), job, loose: true });
     }

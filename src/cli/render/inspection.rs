@@ -28,7 +28,7 @@ pub fn pmc_arguments(passes: &[v1::Pass]) -> Vec<&str> {
     arguments
 }
 
-/// The same, quoted for a shell.
+/// Returns the `--pmc` options, quoted for a shell.
 pub fn pmc_flags(passes: &[v1::Pass]) -> String {
     // A counter's name holds no NUL, which alone cannot be quoted.
     shlex::try_join(pmc_arguments(passes)).unwrap_or_default()

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
-use rocpmc_core::plan::solver::{self, Bin, Effort, Packing, Problem, Set, Slot, Wish};
+use rocpmc_core::plan::solver::{self, Bin, Effort, Packing, Problem, Set, Slot, SoftSet};
 
 use super::{holds, samples};
 
@@ -20,15 +20,15 @@ struct Case {
     sets: Vec<Set>,
 }
 
-/// Slot 0 is a hub in some cases, slots 1 and 2 may be rivals, and slots 2 and 3 may cost two.
+/// Slot 0 is a hub in some cases, slots 1 and 2 may conflict, and slots 2 and 3 may cost two.
 fn case() -> impl Strategy<Value = Case> {
     let sets = vec((btree_set(1..SLOTS, 1..=3), prop::bool::weighted(0.7)), 4..=10);
     (3..=5_u32, 1..=2_u32, any::<[bool; 4]>(), sets).prop_map(
-        |(first, second, [has_hub, has_rivals, doubles @ ..], sets)| {
+        |(first, second, [has_hub, has_conflicts, doubles @ ..], sets)| {
             let slot = |id: usize| Slot {
                 block: usize::from(id >= SECOND_BLOCK),
                 cost: 1 + u32::from((2..4).contains(&id) && doubles[id - 2]),
-                rivals: (has_rivals && (1..3).contains(&id)).then(|| 3 - id).into_iter().collect(),
+                conflicts: (has_conflicts && (1..3).contains(&id)).then(|| 3 - id).into_iter().collect(),
             };
             let problem = Problem { capacities: vec![first, second], slots: (0..SLOTS).map(slot).collect() };
             let sets =
@@ -46,7 +46,7 @@ fn bits(set: &[usize]) -> u32 {
 fn fits(problem: &Problem, bin: u32) -> bool {
     let slots = || (0..SLOTS).filter(|slot| bin >> slot & 1 == 1).map(|slot| &problem.slots[slot]);
     let load = |block| slots().filter(|slot| slot.block == block).map(|slot| slot.cost).sum::<u32>();
-    (0..2).all(|block| load(block) <= problem.capacities[block]) && slots().all(|slot| bits(&slot.rivals) & bin == 0)
+    (0..2).all(|block| load(block) <= problem.capacities[block]) && slots().all(|slot| bits(&slot.conflicts) & bin == 0)
 }
 
 /// Whether `sets` can be added to `bins`, by trying every way.
@@ -140,19 +140,19 @@ fn the_least_loss_is_claimed_only_when_it_is_reached() {
         let (singles, never) = (case.singles(), AtomicBool::new(false));
         let (start, required) =
             (case.solve(&singles, AMPLE).bins, singles.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        let wishes: Vec<Wish> =
-            case.sets.iter().enumerate().map(|(number, set)| Wish { set, weight: weight(number) }).collect();
+        let soft_sets: Vec<SoftSet> =
+            case.sets.iter().enumerate().map(|(number, set)| SoftSet { set, weight: weight(number) }).collect();
         let least = case.least_loss(start.len());
         for steps in [0, 20_000, AMPLE] {
-            let (bins, proven) = solver::most_wishes(
+            let (bins, proven) = solver::keep_most_whole(
                 &case.problem,
                 &required,
-                &wishes,
+                &soft_sets,
                 start.clone(),
                 0,
                 &mut Effort::new(steps, &never),
             );
-            let loss: u64 = wishes.iter().filter(|wish| !is_whole(&bins, wish.set)).map(|wish| wish.weight).sum();
+            let loss: u64 = soft_sets.iter().filter(|soft| !is_whole(&bins, soft.set)).map(|soft| soft.weight).sum();
             prop_assert!(bins.len() == start.len() && case.holds_all(&bins, &singles));
             prop_assert!(loss == least || (!proven && steps < AMPLE), "{loss} against {least} after {steps} steps");
         }

@@ -20,13 +20,13 @@ pub struct Architecture {
     blocks: &'static [BlockFacts],
     /// Each XCC has this many channels of L2 cache.
     l2_channels: u32,
-    /// Those of a chip with nothing fused off, where that matters and is known.
+    /// The compute units of a chip with nothing fused off, where that matters and is known.
     full_compute_units: u32,
     /// Whether `accumulate` works. Where it does not, the SDK accepts it and then aborts.
     pub(crate) accumulates: bool,
     /// Whether it switches counters off with idle blocks, except in the driver's profiling states.
     pub needs_stable_power: bool,
-    /// It allots vector registers in eights, and older SDKs, which assume fours, report half of them.
+    /// The GPU allots vector registers in eights, and older SDKs, which assume fours, report half of them.
     pub older_sdks_halve_registers: bool,
     /// The least firmware of the command processor that AMD asks for, since counting can reset older ones.
     pub least_firmware: u32,
@@ -63,7 +63,7 @@ enum Axis {
     Wgps,
     /// So many places for WGPs, however many are filled.
     WgpSlots(u32),
-    /// Those of an array and one spare, since disabled ones leave gaps in the numbering.
+    /// An array's compute units and one more, since disabled ones leave gaps in the numbering.
     ComputeUnits,
     L2Channels,
     Instances(u32),

@@ -269,39 +269,39 @@ const CDNA5: Architecture = Architecture {
 
 const HALF_FETCH_SIZE: KnownDefect = KnownDefect {
     subject: Subject::Formula { counter: "FETCH_SIZE", faulty_part: "TCC_BUBBLE" },
-    mended_in: Some(Release::new(7, 12)),
+    fixed_in: Some(Release::new(7, 12)),
     problem: "FETCH_SIZE gives half the bytes, as it reads an event that stays 0 on this GPU \
               (https://github.com/ROCm/rocm-systems/pull/2501); use hbm_read_bytes",
 };
 
 const BANDWIDTH_EA: KnownDefect = KnownDefect {
     subject: Subject::Formula { counter: "BANDWIDTH_EA", faulty_part: "(TCC_BUBBLE_sum-TCC_EA0_RDREQ_sum)" },
-    mended_in: Some(Release::new(7, 12)),
+    fixed_in: Some(Release::new(7, 12)),
     problem: "BANDWIDTH_EA subtracts read requests where it should add them; use the metrics of the set `memory`",
 };
 
 const FUSED_OFF_WGPS: KnownDefect = KnownDefect {
     subject: Subject::BlocksInWgpsIfSomeAreFusedOff,
-    mended_in: Some(Release::new(10, 0)),
+    fixed_in: Some(Release::new(10, 0)),
     problem: "the SDK reads some WGPs of this GPU twice and others never, since some are fused off, so even totals are \
               wrong (https://github.com/ROCm/rocm-systems/pull/8229)",
 };
 
 const NO_WAVE_CYCLES: KnownDefect = KnownDefect {
     subject: Subject::Event("SQ_WAVE_CYCLES"),
-    mended_in: None,
+    fixed_in: None,
     problem: "SQ_WAVE_CYCLES is reported to read 0 on RDNA 4 (https://github.com/ROCm/rocm-systems/issues/8523)",
 };
 
 const NO_WRITE_SIZES: KnownDefect = KnownDefect {
     subject: Subject::Event("GL2C_EA_WRREQ_64B"),
-    mended_in: None,
+    fixed_in: None,
     problem: "GL2C_EA_WRREQ_64B is reported to read 0 on RDNA 4 (https://github.com/ROCm/rocprofiler-sdk/issues/158)",
 };
 
 const FETCH_SIZE_WITHOUT_256: KnownDefect = KnownDefect {
     subject: Subject::Formula { counter: "FETCH_SIZE", faulty_part: "GL2C_EA_RDREQ_128B_sum*128)" },
-    mended_in: Some(Release::new(10, 0)),
+    fixed_in: Some(Release::new(10, 0)),
     problem: "FETCH_SIZE leaves out reads of 256 bytes, and so is reported to read 0 \
               (https://github.com/ROCm/rocm-systems/pull/8022); use hbm_read_bytes",
 };

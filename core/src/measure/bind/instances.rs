@@ -1,6 +1,6 @@
 //! What `reduce` and `select` mean, and the names within them.
 
-use super::{Binder, Bound, Context, Mention, Unbound, is_linear};
+use super::{Binder, Binding, Context, Mention, Unbound, is_linear};
 use crate::catalog::{Counter, CounterId, DIMENSIONS};
 use crate::expr::{Expr, Reduction};
 use crate::measure::{Input, Leaf, Scope};
@@ -8,7 +8,7 @@ use crate::metrics::DispatchField;
 
 impl Binder<'_> {
     /// `node` is a `reduce` or a `select` of `operand`.
-    pub(super) fn over_instances(&mut self, node: &Expr, operand: &Expr, context: Context) -> Bound {
+    pub(super) fn over_instances(&mut self, node: &Expr, operand: &Expr, context: Context) -> Binding {
         let is_of_sdk = context.in_counter.is_some();
         let is_over_all = matches!(node, Expr::Reduce { dimensions, .. } if dimensions.is_empty());
         let is_total = is_over_all && matches!(node, Expr::Reduce { reduction: Reduction::Sum, .. });
@@ -43,7 +43,7 @@ impl Binder<'_> {
     }
 
     /// `formula` with each of its counters cut down to `positions`, so that a ratio is that of the chosen counts.
-    fn over_chosen(&mut self, formula: &Expr<Leaf>, positions: &[(String, Vec<u32>)], context: Context) -> Bound {
+    fn over_chosen(&mut self, formula: &Expr<Leaf>, positions: &[(String, Vec<u32>)], context: Context) -> Binding {
         if !self.has_instances(formula) {
             return Ok(formula.clone());
         } else if !matches!(formula, Expr::Leaf(_) | Expr::Reduce { .. } | Expr::Select { .. }) {
@@ -71,7 +71,7 @@ impl Binder<'_> {
 
     /// The formula of `name` for each instance. That has a meaning if it reads the totals of one block, and nothing
     /// that belongs to the whole GPU.
-    pub(super) fn for_each_instance(&mut self, name: &str, context: Context) -> Bound {
+    pub(super) fn for_each_instance(&mut self, name: &str, context: Context) -> Binding {
         let first = self.draft.mentions.len();
         let formula = self.name(name, Context { wants_instances: false, wants_registers: true, ..context })?;
         let mentions = &mut self.draft.mentions[first..];

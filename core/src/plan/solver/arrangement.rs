@@ -8,7 +8,7 @@ use super::problem::{Bin, Problem, Slot, SlotId};
 /// Above this many (set or slot, bin) pairs the tables would outgrow the memory that a request may use.
 const MAX_CELLS: usize = 12_000_000;
 /// What evicting a slot that has only just arrived costs, so that it is the last resort.
-const FRESH: u64 = 1 << 48;
+const JUST_ARRIVED: u64 = 1 << 48;
 
 pub(crate) struct Arrangement<'a> {
     problem: &'a Problem,
@@ -17,8 +17,8 @@ pub(crate) struct Arrangement<'a> {
     sets_with: Vec<Vec<usize>>,
     /// By set: its slots in each block.
     runs: Vec<Vec<(usize, &'a [SlotId])>>,
-    /// There is a shelf for each block of each bin.
-    shelves: Vec<Shelf>,
+    /// Each block of each bin has an entry.
+    contents: Vec<BlockContent>,
     /// There is a cell for each slot of each bin.
     cells: Vec<Cell>,
     /// By slot: it is in the set that is being moved, and so cannot be evicted.
@@ -26,7 +26,7 @@ pub(crate) struct Arrangement<'a> {
     /// By set and bin: how many of its slots the bin lacks.
     missing: Vec<u16>,
     /// Says for each set which bins hold it whole.
-    homes: Vec<Homes>,
+    holders: Vec<Holders>,
     weights: Vec<u64>,
     /// The sets that no bin holds, and each one's place in this list.
     broken: Vec<usize>,
@@ -39,7 +39,7 @@ pub(crate) struct Arrangement<'a> {
 
 /// What a bin has of one block.
 #[derive(Clone, Default)]
-struct Shelf {
+struct BlockContent {
     /// At most 64, as are a block's registers.
     slots: Vec<SlotId>,
     load: u32,
@@ -49,20 +49,20 @@ struct Shelf {
 struct Cell {
     present: bool,
     /// The weight of the sets that are whole nowhere else and need this slot here.
-    stake: u64,
+    loss: u64,
     protected_until: u64,
 }
 
 /// Counts the bins that hold a set whole.
 #[derive(Clone, Copy, Default)]
-struct Homes {
+struct Holders {
     count: usize,
     /// The sum of their numbers names the bin when there is just one.
     sum: usize,
 }
 
 impl<'a> Arrangement<'a> {
-    /// `None` if the board would be too large, or `effort` does not pay for making it.
+    /// `None` if the tables would be too large, or `effort` does not pay for making it.
     pub(crate) fn new(
         problem: &'a Problem,
         sets: &'a [&'a [SlotId]],
@@ -88,11 +88,11 @@ impl<'a> Arrangement<'a> {
             bins,
             sets_with,
             runs: sets.iter().map(|set| problem.by_block(set).collect()).collect(),
-            shelves: vec![Shelf::default(); bins * problem.capacities.len()],
+            contents: vec![BlockContent::default(); bins * problem.capacities.len()],
             is_moving: vec![false; problem.slots.len()],
             cells: vec![Cell::default(); bins * problem.slots.len()],
             missing: sets.iter().flat_map(|set| std::iter::repeat_n(set.len() as u16, bins)).collect(),
-            homes: vec![Homes::default(); sets.len()],
+            holders: vec![Holders::default(); sets.len()],
             weights,
             broken: (0..sets.len()).collect(),
             places: (0..sets.len()).collect(),
@@ -120,8 +120,8 @@ impl<'a> Arrangement<'a> {
         self.weights[set]
     }
 
-    /// Makes every broken set matter more. Stakes count whole sets only, so they stay right.
-    pub(crate) fn stress_broken(&mut self) {
+    /// Makes every broken set matter more. Losses count whole sets only, so they stay right.
+    pub(crate) fn raise_weights_of_broken(&mut self) {
         for set in &self.broken {
             self.weights[*set] += 1;
         }
@@ -136,14 +136,14 @@ impl<'a> Arrangement<'a> {
     }
 
     pub(crate) fn to_bins(&self) -> Vec<Bin> {
-        let fill = |shelves: &[Shelf]| {
+        let fill = |contents: &[BlockContent]| {
             let mut bin = Bin::empty(self.problem);
-            for shelf in shelves {
-                bin.add(self.problem, &shelf.slots);
+            for content in contents {
+                bin.add(self.problem, &content.slots);
             }
             bin
         };
-        self.shelves.chunks(self.problem.capacities.len()).map(fill).collect()
+        self.contents.chunks(self.problem.capacities.len()).map(fill).collect()
     }
 
     /// A bin that holds some of `set` already, if there is one.
@@ -211,30 +211,35 @@ impl<'a> Arrangement<'a> {
         }
     }
 
-    /// Tells `evict` what must leave `bin` for the moving `set` to fit, and returns their stake. It stops as soon
-    /// as that is above `ceiling`.
+    /// Tells `evict` what must leave `bin` for the moving `set` to fit, and returns the weight that this breaks. It
+    /// stops as soon as that is above `ceiling`.
     fn victims(&self, set: usize, bin: usize, ceiling: u64, mut evict: impl FnMut(SlotId)) -> u64 {
         let Problem { slots, capacities } = self.problem;
         let cells = &self.cells[bin * slots.len()..][..slots.len()];
-        let stake = |slot: SlotId| cells[slot].stake + if cells[slot].protected_until > self.clock { FRESH } else { 0 };
+        let loss =
+            |slot: SlotId| cells[slot].loss + if cells[slot].protected_until > self.clock { JUST_ARRIVED } else { 0 };
         let mut total = 0;
         for &(block, run) in &self.runs[set] {
-            let shelf = &self.shelves[bin * capacities.len() + block];
-            // Bits stand for places on the shelf.
-            let (mut load, mut rivals, mut gone) = (shelf.load, 0_u64, 0_u64);
+            let content = &self.contents[bin * capacities.len() + block];
+            // Bits stand for places in `content.slots`.
+            let (mut load, mut conflicts, mut gone) = (content.load, 0_u64, 0_u64);
             for slot in run.iter().filter(|slot| !cells[**slot].present).map(|slot| &slots[*slot]) {
                 load += slot.cost;
-                let places = slot.rivals.iter().filter_map(|rival| shelf.slots.iter().position(|there| there == rival));
-                rivals = places.fold(rivals, |bits, place| bits | 1 << place);
+                let places =
+                    slot.conflicts.iter().filter_map(|other| content.slots.iter().position(|there| there == other));
+                conflicts = places.fold(conflicts, |bits, place| bits | 1 << place);
             }
-            while rivals != 0 || load > capacities[block] {
-                let place =
-                    if rivals != 0 { rivals.trailing_zeros() as usize } else { self.cheapest(shelf, gone, stake) };
-                (gone, rivals) = (gone | 1 << place, rivals & !(1 << place));
-                let victim = shelf.slots[place];
+            while conflicts != 0 || load > capacities[block] {
+                let place = if conflicts != 0 {
+                    conflicts.trailing_zeros() as usize
+                } else {
+                    self.cheapest(content, gone, loss)
+                };
+                (gone, conflicts) = (gone | 1 << place, conflicts & !(1 << place));
+                let victim = content.slots[place];
                 evict(victim);
                 load -= slots[victim].cost;
-                total += stake(victim);
+                total += loss(victim);
                 if total > ceiling {
                     return total;
                 }
@@ -243,12 +248,12 @@ impl<'a> Arrangement<'a> {
         total
     }
 
-    /// The place of the slot with the least stake that may still leave. There is one, as every set fits an empty bin.
-    fn cheapest(&self, shelf: &Shelf, gone: u64, stake: impl Fn(SlotId) -> u64) -> usize {
+    /// The place of the cheapest slot that may still leave. There is one, as every set fits an empty bin.
+    fn cheapest(&self, content: &BlockContent, gone: u64, loss: impl Fn(SlotId) -> u64) -> usize {
         let mut least = (u64::MAX, 0);
-        for (place, &slot) in shelf.slots.iter().enumerate() {
-            if stake(slot) < least.0 && gone >> place & 1 == 0 && !self.is_moving[slot] {
-                least = (stake(slot), place);
+        for (place, &slot) in content.slots.iter().enumerate() {
+            if loss(slot) < least.0 && gone >> place & 1 == 0 && !self.is_moving[slot] {
+                least = (loss(slot), place);
             }
         }
         least.1
@@ -259,13 +264,13 @@ impl<'a> Arrangement<'a> {
         cell.present = !cell.present;
         let arriving = cell.present;
         let Slot { block, cost, .. } = self.problem.slots[slot];
-        let shelf = &mut self.shelves[bin * self.problem.capacities.len() + block];
+        let content = &mut self.contents[bin * self.problem.capacities.len() + block];
         if arriving {
-            shelf.slots.push(slot);
-            shelf.load += cost;
+            content.slots.push(slot);
+            content.load += cost;
         } else {
-            shelf.slots.retain(|there| *there != slot);
-            shelf.load -= cost;
+            content.slots.retain(|there| *there != slot);
+            content.load -= cost;
         }
         for index in 0..self.sets_with[slot].len() {
             let set = self.sets_with[slot][index];
@@ -273,42 +278,42 @@ impl<'a> Arrangement<'a> {
             let was_whole = *missing == 0;
             *missing = if arriving { *missing - 1 } else { *missing + 1 };
             if was_whole || *missing == 0 {
-                let Homes { count, sum } = self.homes[set];
-                let homes = if arriving {
-                    Homes { count: count + 1, sum: sum + bin }
+                let Holders { count, sum } = self.holders[set];
+                let holders = if arriving {
+                    Holders { count: count + 1, sum: sum + bin }
                 } else {
-                    Homes { count: count - 1, sum: sum - bin }
+                    Holders { count: count - 1, sum: sum - bin }
                 };
-                self.rehome(set, homes);
+                self.set_holders(set, holders);
             }
         }
     }
 
-    fn rehome(&mut self, set: usize, homes: Homes) {
+    fn set_holders(&mut self, set: usize, holders: Holders) {
         let (weight, slots) = (self.weights[set], self.problem.slots.len());
-        match std::mem::replace(&mut self.homes[set], homes) {
-            Homes { count: 0, .. } => {
+        match std::mem::replace(&mut self.holders[set], holders) {
+            Holders { count: 0, .. } => {
                 let place = self.places[set];
                 self.broken.swap_remove(place);
                 if let Some(&moved) = self.broken.get(place) {
                     self.places[moved] = place;
                 }
             }
-            Homes { count: 1, sum: bin } => {
+            Holders { count: 1, sum: bin } => {
                 for slot in self.sets[set] {
-                    self.cells[bin * slots + slot].stake -= weight;
+                    self.cells[bin * slots + slot].loss -= weight;
                 }
             }
             _ => {}
         }
-        match homes {
-            Homes { count: 0, .. } => {
+        match holders {
+            Holders { count: 0, .. } => {
                 self.places[set] = self.broken.len();
                 self.broken.push(set);
             }
-            Homes { count: 1, sum: bin } => {
+            Holders { count: 1, sum: bin } => {
                 for slot in self.sets[set] {
-                    self.cells[bin * slots + slot].stake += weight;
+                    self.cells[bin * slots + slot].loss += weight;
                 }
             }
             _ => {}

@@ -19,7 +19,7 @@ type Mask = u128;
 const HUB: Mask = 1 << (Mask::BITS - 1);
 
 /// A set without the hub.
-struct Part {
+struct SetWithoutHub {
     slots: Set,
     needs_hub: bool,
 }
@@ -28,10 +28,11 @@ struct Part {
 pub(crate) fn by_counting(problem: &Problem, capacity: u32, sets: &[&[SlotId]]) -> u32 {
     let (registers, most_copies) = with_copies(problem, capacity, sets);
     let slots = union(sets.iter().copied());
-    let present_rivals =
-        |slot: &SlotId| problem.slots[*slot].rivals.iter().filter(|rival| slots.binary_search(rival).is_ok()).count();
-    let rivals = slots.iter().map(|slot| present_rivals(slot) as u32 + 1).max().unwrap_or(0);
-    registers.div_ceil(capacity).max(most_copies).max(rivals)
+    let present_conflicts = |slot: &SlotId| {
+        problem.slots[*slot].conflicts.iter().filter(|other| slots.binary_search(other).is_ok()).count()
+    };
+    let conflicts = slots.iter().map(|slot| present_conflicts(slot) as u32 + 1).max().unwrap_or(0);
+    registers.div_ceil(capacity).max(most_copies).max(conflicts)
 }
 
 /// Total registers with forced copies, and the most copies of any slot.
@@ -55,8 +56,8 @@ pub(crate) fn by_weighing(problem: &Problem, capacity: u32, sets: &[&[SlotId]], 
     weigh(problem, &Scales::new(capacity), sets, None, effort)
 }
 
-/// The same, without the slot that most sets share, such as the SQ_WAVES of metrics per wave. Such a hub ties all
-/// sets into one cluster. Without it they fall apart again, and the bins that have it are just smaller.
+/// Works like [`by_weighing`], without the slot that most sets share, such as the SQ_WAVES of metrics per wave. Such a
+/// hub ties all sets into one cluster. Without it they fall apart again, and the bins that have it are just smaller.
 pub(crate) fn around_hub(problem: &Problem, capacity: u32, sets: &[&[SlotId]], effort: &mut Effort) -> u32 {
     let mut uses: Vec<SlotId> = sets.concat();
     uses.sort_unstable();
@@ -67,10 +68,11 @@ pub(crate) fn around_hub(problem: &Problem, capacity: u32, sets: &[&[SlotId]], e
 fn weigh(problem: &Problem, scales: &Scales, sets: &[&[SlotId]], hub: Option<SlotId>, effort: &mut Effort) -> u32 {
     let part = |set: &&[SlotId]| {
         let slots: Set = set.iter().copied().filter(|slot| Some(*slot) != hub).collect();
-        Part { needs_hub: slots.len() < set.len(), slots }
+        SetWithoutHub { needs_hub: slots.len() < set.len(), slots }
     };
-    let weigh_cluster = |cluster: Vec<Part>| {
-        let exact = effort.at_most(STEPS_PER_CLUSTER, |effort| Cutter::least_weight(problem, scales, &cluster, effort));
+    let weigh_cluster = |cluster: Vec<SetWithoutHub>| {
+        let exact =
+            effort.at_most(STEPS_PER_CLUSTER, |effort| PieceSearch::least_weight(problem, scales, &cluster, effort));
         exact.unwrap_or_else(|| {
             // The first scale is plain size, for which counting gives a floor.
             let sets: Vec<&[SlotId]> = cluster.iter().map(|part| part.slots.as_slice()).collect();
@@ -83,7 +85,7 @@ fn weigh(problem: &Problem, scales: &Scales, sets: &[&[SlotId]], hub: Option<Slo
 }
 
 /// `parts` grouped so that those in different groups share no slot.
-fn clusters(parts: Vec<Part>) -> Vec<Vec<Part>> {
+fn clusters(parts: Vec<SetWithoutHub>) -> Vec<Vec<SetWithoutHub>> {
     let slots = union(parts.iter().map(|part| part.slots.as_slice()));
     let mut parents: Vec<usize> = (0..slots.len()).collect();
     let root = |parents: &mut [usize], slot: &SlotId| {
@@ -98,7 +100,7 @@ fn clusters(parts: Vec<Part>) -> Vec<Vec<Part>> {
         let (a, b) = (root(&mut parents, &pair[0]), root(&mut parents, &pair[1]));
         parents[b] = a;
     }
-    let mut clusters: BTreeMap<usize, Vec<Part>> = BTreeMap::new();
+    let mut clusters: BTreeMap<usize, Vec<SetWithoutHub>> = BTreeMap::new();
     for part in parts {
         clusters.entry(root(&mut parents, &part.slots[0])).or_default().push(part);
     }
@@ -117,7 +119,7 @@ fn members(mut mask: Mask) -> impl Iterator<Item = usize> {
 }
 
 /// Finds the lightest way to cut one cluster into pieces.
-struct Cutter<'a> {
+struct PieceSearch<'a> {
     scales: &'a Scales,
     /// The slots of each set, and the slots that may not join them.
     sets: Vec<(Mask, Mask)>,
@@ -126,9 +128,14 @@ struct Cutter<'a> {
     known: HashMap<Mask, Weights>,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> PieceSearch<'a> {
     /// `None` if the cluster is too big or too tangled.
-    fn least_weight(problem: &Problem, scales: &'a Scales, cluster: &[Part], effort: &mut Effort) -> Option<Weights> {
+    fn least_weight(
+        problem: &Problem,
+        scales: &'a Scales,
+        cluster: &[SetWithoutHub],
+        effort: &mut Effort,
+    ) -> Option<Weights> {
         let slots = union(cluster.iter().map(|part| part.slots.as_slice()));
         if slots.len().max(cluster.len()) >= Mask::BITS as usize {
             return None;
@@ -136,16 +143,20 @@ impl<'a> Cutter<'a> {
         let mask = |of: &mut dyn Iterator<Item = &SlotId>| {
             of.filter_map(|slot| slots.binary_search(slot).ok()).fold(0, |mask: Mask, bit| mask | 1 << bit)
         };
-        let with_rivals = |Part { slots: set, needs_hub }: &Part| {
+        let with_conflicts = |SetWithoutHub { slots: set, needs_hub }: &SetWithoutHub| {
             (
                 mask(&mut set.iter()) | if *needs_hub { HUB } else { 0 },
-                mask(&mut set.iter().flat_map(|slot| &problem.slots[*slot].rivals)),
+                mask(&mut set.iter().flat_map(|slot| &problem.slots[*slot].conflicts)),
             )
         };
         let double = mask(&mut slots.iter().filter(|slot| problem.slots[**slot].cost > 1));
-        let mut cutter =
-            Cutter { scales, sets: cluster.iter().map(with_rivals).collect(), double, known: HashMap::default() };
-        cutter.weigh((1 << cluster.len()) - 1, effort)
+        let mut search = PieceSearch {
+            scales,
+            sets: cluster.iter().map(with_conflicts).collect(),
+            double,
+            known: HashMap::default(),
+        };
+        search.weigh((1 << cluster.len()) - 1, effort)
     }
 
     /// `None` if the piece fits no bin.
@@ -184,9 +195,9 @@ impl<'a> Cutter<'a> {
             let mut rest = 0;
             for set in members(sets).filter(|set| self.sets[*set].0 & !piece != 0) {
                 rest |= 1 << set;
-                let (slots, rivals) = self.sets[set];
+                let (slots, conflicts) = self.sets[set];
                 let grown = piece | slots;
-                let allowed = slots & piece & !HUB != 0 && rivals & piece == 0 && self.weights(grown).is_some();
+                let allowed = slots & piece & !HUB != 0 && conflicts & piece == 0 && self.weights(grown).is_some();
                 if allowed && !pieces.contains(&grown) {
                     pieces.push(grown);
                 }

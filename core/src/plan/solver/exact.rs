@@ -1,6 +1,6 @@
 //! Exhaustive search. It settles small problems, where the bounds and the local searches may leave a gap.
 
-use super::Wish;
+use super::SoftSet;
 use super::effort::Effort;
 use super::problem::{Bin, Problem, SlotId, union};
 
@@ -13,17 +13,17 @@ pub(crate) enum Outcome {
     GaveUp,
 }
 
-/// Looks for `bins` bins that hold every required set and break wishes of at most `allowance` weight.
+/// Looks for `bins` bins that hold every required set and break soft sets of at most `allowance` weight.
 pub(crate) fn search(
     problem: &Problem,
     required: &[&[SlotId]],
-    wishes: &[Wish],
+    soft_sets: &[SoftSet],
     bins: usize,
     allowance: u64,
     effort: &mut Effort,
 ) -> Outcome {
-    let open: Vec<Wish> =
-        required.iter().map(|set| Wish { set, weight: u64::MAX }).chain(wishes.iter().copied()).collect();
+    let open: Vec<SoftSet> =
+        required.iter().map(|set| SoftSet { set, weight: u64::MAX }).chain(soft_sets.iter().copied()).collect();
     if open.len() > MAX_SETS {
         return Outcome::GaveUp;
     }
@@ -47,7 +47,7 @@ impl Search<'_> {
         })
     }
 
-    fn place(&mut self, open: &[Wish], mut allowance: u64, effort: &mut Effort) -> Outcome {
+    fn place(&mut self, open: &[SoftSet], mut allowance: u64, effort: &mut Effort) -> Outcome {
         if !effort.spend((self.needed.len() + 3 * open.len()) * self.bins.len() + 50) {
             return Outcome::GaveUp;
         }
@@ -56,34 +56,34 @@ impl Search<'_> {
         }
         // Empty bins are alike, so only the first is tried.
         let usable = (self.bins.iter().filter(|bin| !bin.slots().is_empty()).count() + 1).min(self.bins.len());
-        let mut undecided: Vec<(Wish, Vec<(u32, usize)>)> = Vec::new();
-        for wish in open {
-            let priced = (0..usable).filter_map(|bin| Some((self.bins[bin].price(self.problem, wish.set)?, bin)));
+        let mut undecided: Vec<(SoftSet, Vec<(u32, usize)>)> = Vec::new();
+        for soft in open {
+            let priced = (0..usable).filter_map(|bin| Some((self.bins[bin].price(self.problem, soft.set)?, bin)));
             let options: Vec<(u32, usize)> = priced.collect();
             if options.is_empty() {
-                let Some(left) = allowance.checked_sub(wish.weight) else { return Outcome::Impossible };
+                let Some(left) = allowance.checked_sub(soft.weight) else { return Outcome::Impossible };
                 allowance = left;
             } else if options.iter().all(|(price, _)| *price > 0) {
-                undecided.push((*wish, options));
+                undecided.push((*soft, options));
             }
         }
-        let choices = |(wish, options): &(Wish, Vec<_>)| {
-            (wish.set.len() == 1, options.len() + usize::from(wish.weight <= allowance))
+        let choices = |(soft, options): &(SoftSet, Vec<_>)| {
+            (soft.set.len() == 1, options.len() + usize::from(soft.weight <= allowance))
         };
         let Some(tightest) = (0..undecided.len()).min_by_key(|index| choices(&undecided[*index])) else {
             return Outcome::Found(self.bins.clone());
         };
-        let (wish, mut options) = undecided.remove(tightest);
-        let rest: Vec<Wish> = undecided.into_iter().map(|(wish, _)| wish).collect();
+        let (soft, mut options) = undecided.remove(tightest);
+        let rest: Vec<SoftSet> = undecided.into_iter().map(|(soft, _)| soft).collect();
         options.sort_unstable();
         for (_, bin) in options {
             let before = self.bins[bin].clone();
-            self.bins[bin].add(self.problem, wish.set);
+            self.bins[bin].add(self.problem, soft.set);
             match self.place(&rest, allowance, effort) {
                 Outcome::Impossible => self.bins[bin] = before,
                 settled => return settled,
             }
         }
-        allowance.checked_sub(wish.weight).map_or(Outcome::Impossible, |left| self.place(&rest, left, effort))
+        allowance.checked_sub(soft.weight).map_or(Outcome::Impossible, |left| self.place(&rest, left, effort))
     }
 }

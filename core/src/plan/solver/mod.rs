@@ -21,7 +21,7 @@ pub(crate) use spread::gather;
 
 /// Says that no packing has fewer than `bins` bins.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Bound {
+pub struct BinBound {
     pub bins: usize,
     /// The block that needs that many on its own, if one does.
     pub block: Option<usize>,
@@ -31,19 +31,19 @@ pub struct Bound {
 #[derive(Clone, Debug)]
 pub struct Packing {
     pub bins: Vec<Bin>,
-    pub bound: Bound,
+    pub bound: BinBound,
 }
 
-/// A wish is a set that should be whole, with what it costs if it is not.
+/// A soft set is a set that should be whole, with what it costs if it is not.
 #[derive(Clone, Copy, Debug)]
-pub struct Wish<'a> {
+pub struct SoftSet<'a> {
     pub set: &'a [SlotId],
     pub weight: u64,
 }
 
-/// Adds up the weights of the wishes that no bin holds whole.
-fn lost_weight(wishes: &[Wish], bins: &[Bin]) -> u64 {
-    wishes.iter().filter(|wish| !bins.iter().any(|bin| bin.holds(wish.set))).map(|wish| wish.weight).sum()
+/// Adds up the weights of the soft sets that no bin holds whole.
+fn lost_weight(soft_sets: &[SoftSet], bins: &[Bin]) -> u64 {
+    soft_sets.iter().filter(|soft| !bins.iter().any(|bin| bin.holds(soft.set))).map(|soft| soft.weight).sum()
 }
 
 /// A block that may need more bins than the bound says.
@@ -55,7 +55,7 @@ struct TightBlock<'a> {
     enough: usize,
 }
 
-impl Bound {
+impl BinBound {
     /// Rises to what each block needs on its own, as far as that shows without a search.
     fn weigh_blocks<'a>(
         &mut self,
@@ -92,7 +92,7 @@ impl Bound {
 
 /// Returns the fewest bins that hold every set. Each set must fit a bin, and `sets` come from [`Problem::maximal`].
 pub fn fewest_bins(problem: &Problem, sets: &[&[SlotId]], effort: &mut Effort) -> Packing {
-    let mut packing = Packing { bins: greedy::pack(problem, sets), bound: Bound::default() };
+    let mut packing = Packing { bins: greedy::pack(problem, sets), bound: BinBound::default() };
     let all = union(sets.iter().copied());
     let needs = problem
         .by_block(&all)
@@ -153,22 +153,22 @@ impl Packing {
     }
 }
 
-/// Rearranges `start`, which holds every required set, to break the least weight of wishes in as many bins.
+/// Rearranges `start`, which holds every required set, to break the least weight of soft sets in as many bins.
 /// No arrangement is known to lose less than `floor`. Also says whether the result is proven the best.
-pub fn most_wishes(
+pub fn keep_most_whole(
     problem: &Problem,
     required: &[&[SlotId]],
-    wishes: &[Wish],
+    soft_sets: &[SoftSet],
     start: Vec<Bin>,
     floor: u64,
     effort: &mut Effort,
 ) -> (Vec<Bin>, bool) {
     let (mut bins, mut loss) =
-        effort.with_share(Share::GLANCE, |effort| search::grant(problem, required, wishes, start, floor, effort));
+        effort.with_share(Share::GLANCE, |effort| search::anneal(problem, required, soft_sets, start, floor, effort));
     let proven = effort.with_share(Share::SHORT_SEARCH, |effort| {
         while loss > floor {
-            match exact::search(problem, required, wishes, bins.len(), loss - 1, effort) {
-                Outcome::Found(better) => (loss, bins) = (lost_weight(wishes, &better), better),
+            match exact::search(problem, required, soft_sets, bins.len(), loss - 1, effort) {
+                Outcome::Found(better) => (loss, bins) = (lost_weight(soft_sets, &better), better),
                 Outcome::Impossible => break,
                 Outcome::GaveUp => return false,
             }
@@ -177,37 +177,39 @@ pub fn most_wishes(
     });
     if !proven {
         let focused = effort
-            .with_share(Share::ALTERNATIVE, |effort| grant_the_easy_first(problem, required, wishes, &bins, effort));
-        if let Some(better) = focused.filter(|focused| lost_weight(wishes, focused) < loss) {
+            .with_share(Share::ALTERNATIVE, |effort| anneal_the_hard_ones(problem, required, soft_sets, &bins, effort));
+        if let Some(better) = focused.filter(|focused| lost_weight(soft_sets, focused) < loss) {
             bins = better;
         }
-        (bins, loss) = effort
-            .with_share(Share::LAST_ANNEALING, |effort| search::grant(problem, required, wishes, bins, floor, effort));
+        (bins, loss) = effort.with_share(Share::LAST_ANNEALING, |effort| {
+            search::anneal(problem, required, soft_sets, bins, floor, effort)
+        });
     }
     (bins, proven || loss <= floor)
 }
 
-/// Holds fast every wish that crowds no block which is short of registers, and anneals only the others. Annealing
+/// Holds fast every soft set that crowds no block which is short of registers, and anneals only the others. Annealing
 /// all of them would keep breaking those of a block that only just fits.
-fn grant_the_easy_first(
+fn anneal_the_hard_ones(
     problem: &Problem,
     required: &[&[SlotId]],
-    wishes: &[Wish],
+    soft_sets: &[SoftSet],
     start: &[Bin],
     effort: &mut Effort,
 ) -> Option<Vec<Bin>> {
-    let sets = problem.maximal(required.iter().copied().chain(wishes.iter().map(|wish| wish.set)));
+    let sets = problem.maximal(required.iter().copied().chain(soft_sets.iter().map(|soft| soft.set)));
     let is_short = |(block, runs): (usize, Vec<&[SlotId]>)| {
         let packing =
             effort.with_share(Share::SHORT_SEARCH, |effort| fewest_bins(problem, &problem.maximal(runs), effort));
         if packing.bins.len() > start.len() { Some(block) } else { None }
     };
     let short: BTreeSet<usize> = runs_by_block(problem, &sets).into_iter().filter_map(is_short).collect();
-    let crowds = |wish: &&Wish| problem.by_block(wish.set).any(|(block, run)| run.len() > 1 && short.contains(&block));
-    let (hard, easy): (Vec<Wish>, Vec<Wish>) = wishes.iter().partition(crowds);
-    let held = problem.maximal(required.iter().copied().chain(easy.iter().map(|wish| wish.set)));
+    let crowds =
+        |soft: &&SoftSet| problem.by_block(soft.set).any(|(block, run)| run.len() > 1 && short.contains(&block));
+    let (hard, easy): (Vec<SoftSet>, Vec<SoftSet>) = soft_sets.iter().partition(crowds);
+    let held = problem.maximal(required.iter().copied().chain(easy.iter().map(|soft| soft.set)));
     let bins = effort.with_share(Share::STAGE, |effort| search::repair(problem, &held, start, effort))?;
-    Some(search::grant(problem, &held, &hard, bins, 0, effort).0)
+    Some(search::anneal(problem, &held, &hard, bins, 0, effort).0)
 }
 
 /// The part of each set that lies in each block.

@@ -13,7 +13,7 @@ pub struct Slot {
     pub block: usize,
     pub cost: u32,
     /// Slots that may not share a bin with this one. They are in the same block, and list it in turn.
-    pub rivals: Vec<SlotId>,
+    pub conflicts: Vec<SlotId>,
 }
 
 /// A problem has the slots, and how many registers of each block a bin holds. Slots are numbered block by block, so a
@@ -41,10 +41,10 @@ impl Problem {
         set.chunk_by(|a, b| self.slots[*a].block == self.slots[*b].block).map(|run| (self.slots[run[0]].block, run))
     }
 
-    /// Says whether an empty bin could hold `set`: no block is overfull, and no two slots are rivals.
+    /// Says whether an empty bin could hold `set`: no block is overfull, and no two slots are conflicts.
     pub fn fits(&self, set: &[SlotId]) -> bool {
         self.by_block(set).all(|(block, run)| self.cost(run) <= self.capacities[block])
-            && set.iter().all(|slot| self.slots[*slot].rivals.iter().all(|rival| set.binary_search(rival).is_err()))
+            && set.iter().all(|slot| self.slots[*slot].conflicts.iter().all(|other| set.binary_search(other).is_err()))
     }
 
     /// Returns `sets` without repeats and without any that another contains, largest first. The order depends on the
@@ -94,7 +94,7 @@ impl Index {
         Self(holders)
     }
 
-    /// Those of the indexed `bins` that hold all of `set`. Every bin holds an empty set.
+    /// Returns the indexed `bins` that hold all of `set`. Every bin holds an empty set.
     pub(crate) fn holders<'a>(&'a self, bins: &'a [Bin], set: &'a [SlotId]) -> impl Iterator<Item = usize> {
         let rarest = set.iter().map(|slot| self.0[*slot].as_slice()).min_by_key(|holders| holders.len());
         let every = if set.is_empty() { 0..bins.len() } else { 0..0 };
@@ -133,7 +133,7 @@ impl Bin {
             let mut load = self.loads[block];
             for slot in run.iter().filter(|slot| !self.has(**slot)).map(|slot| &problem.slots[*slot]) {
                 load += slot.cost;
-                if load > problem.capacities[block] || slot.rivals.iter().any(|rival| self.has(*rival)) {
+                if load > problem.capacities[block] || slot.conflicts.iter().any(|other| self.has(*other)) {
                     return None;
                 }
             }

@@ -51,14 +51,14 @@ fn superadditive(capacity: u32) -> Vec<Weights> {
         scaled if scaled % capacity == 0 => size * k,
         scaled => scaled / capacity * capacity,
     };
-    let without_crumbs = |size: u32, crumb: u32| match crumb.min(capacity / 2) {
-        crumb if size < crumb => 0,
-        crumb if size > capacity - crumb => capacity,
+    let without_small = |size: u32, smallest: u32| match smallest.min(capacity / 2) {
+        smallest if size < smallest => 0,
+        smallest if size > capacity - smallest => capacity,
         _ => size,
     };
     let weights = |size: u32| {
         let [halves, thirds, quarters, fifths] = [1, 2, 3, 4].map(|k| rounded(size, k));
-        let [over_1, over_2, over_3] = [2, 3, 4].map(|crumb| without_crumbs(size, crumb));
+        let [over_1, over_2, over_3] = [2, 3, 4].map(|smallest| without_small(size, smallest));
         let pure = [size, halves, thirds, quarters, fifths, over_1, over_2, over_3];
         let mixed = [
             size + halves,
