@@ -188,7 +188,7 @@ fn no_definition_of_the_users_is_dropped_silently() {
     plan("gfx942", "block: SQ, event: 5")
         .succeeds()
         .tells("a definition of SQ_WAVES is ignored, since it differs from the SDK's own");
-    plan("gfx90a", "block: SQ, event: 5").succeeds().tells("mine.yaml defines no counter for gfx942");
+    plan("gfx90a", "block: SQ, event: 5").succeeds().tells("mine.yaml: it defines no counter for gfx942");
     plan("gfx942", "expresion: '1'").exits(2).tells("SQ_WAVES needs an `expression`, or a `block` and an `event`");
     plan("gfx90a", "block: SQ, event: x").exits(2).tells("mine.yaml:7:");
 }
