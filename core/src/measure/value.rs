@@ -1,9 +1,9 @@
-//! The outcome of every measurement: a number with its caveats, or the reason for none.
+//! The outcome of every measurement: a number with what is doubtful about it, or the reason for none.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// A value is the outcome of a measurement: a number with its caveats, or the reason for none.
+/// A value is the outcome of a measurement: a number with what is doubtful about it, or the reason for none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value {
     pub number: Result<f64, Gap>,
@@ -28,14 +28,14 @@ pub enum Cause {
     /// The formula is faulty, or asks for something that cannot be had.
     Unsupported,
     UnknownFact,
-    /// The formula divides by zero, or gives nothing for these counts.
+    /// It divides by zero, or its formula gives nothing for these counts.
     Undefined,
     /// No pass has one of its counters.
     NotCollected,
     NoDuration,
-    /// A counter read zero, which cannot be true.
+    /// One of its counters read zero, which cannot be true.
     NotCounting,
-    /// The value would have to combine passes whose dispatches do not pair up.
+    /// It would have to combine passes whose dispatches do not pair up.
     RunsDiffer,
     /// Its pass had no turn.
     NotScheduled,
@@ -57,11 +57,11 @@ pub enum Flag {
     KnownDefect,
     /// Only some of the dispatches went into it.
     Partial,
-    /// The value is estimated from a part of the time, or of the dispatches.
+    /// It is estimated from a part of the time, or of the dispatches.
     Scaled,
     /// The GPU counted more cycles than the dispatches can have lasted, and they were cut to that.
     CyclesCapped,
-    /// The value rests on such cycles as they were counted.
+    /// It rests on such cycles as they were counted.
     ExcessCycles,
     /// Some terms of a sum were not collected.
     LowerBound,
