@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+/// Says whether `text` has only ASCII characters that print. The fold has no branch, so it takes many bytes at a time.
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'))
+}
+
 /// `text` with control characters spelled out, so that it cannot drive a terminal or break a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |character: char| {
@@ -9,7 +14,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
             || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     // Nearly all text is plain ASCII, which is much faster to tell.
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unsafe) {
+    if is_plain(text) || !text.contains(is_unsafe) {
         return text.into();
     }
     let spelled =
@@ -60,14 +65,39 @@ pub fn quantity(number: f64, unit: &str) -> String {
 
 /// Four digits or more, with an SI prefix from a million up.
 pub fn number(value: f64) -> String {
+    let mut text = String::with_capacity(8);
+    add_number(value, &mut text);
+    text
+}
+
+/// Adds [`number`] to `text`. The digits come from an integer, since `format!` rounds floats many times slower.
+pub(crate) fn add_number(value: f64, text: &mut String) {
+    const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+    if value == 0.0 {
+        return text.push('0');
+    } else if !(1e-4..1e19).contains(&value.abs()) {
+        return text.push_str(&format!("{value:.2e}"));
+    } else if value < 0.0 {
+        text.push('-');
+    }
     let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M")];
     let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value.abs() >= *scale).unwrap_or((1.0, ""));
-    if value != 0.0 && !(1e-4..1e19).contains(&value.abs()) {
-        return format!("{value:.2e}");
+    let size = value.abs() / scale;
+    let mut decimals = POWERS.iter().position(|power| size * power >= 1e3).unwrap_or(POWERS.len() - 1);
+    let mut digits = (size * POWERS[decimals]).round_ties_even() as u64;
+    while decimals > 0 && digits.is_multiple_of(10) {
+        (digits, decimals) = (digits / 10, decimals - 1);
     }
-    let decimals = (3.0 - (value / scale).abs().log10().floor()).clamp(0.0, 7.0) as usize;
-    let digits = format!("{:.decimals$}", value / scale);
-    format!("{}{prefix}", if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits })
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(digits);
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+    text.push_str(if whole.is_empty() { "0" } else { whole });
+    if decimals > 0 {
+        text.push('.');
+        text.extend(std::iter::repeat_n('0', decimals - fraction.len()));
+        text.push_str(fraction);
+    }
+    text.push_str(prefix);
 }
 
 pub fn time(seconds: f64) -> String {

@@ -1,9 +1,7 @@
 //! A number before and after, and which metrics moved most.
 
-use std::collections::BTreeSet;
-
 use indexmap::IndexMap;
-use rocpmc_core::measure::Flag;
+use rocpmc_core::measure::Flags;
 use serde::{Serialize, Serializer};
 use serde_with::skip_serializing_none;
 
@@ -41,9 +39,9 @@ pub struct MetricChange {
     /// The changes of a percentage are told in points.
     pub is_percentage: bool,
     #[serde(serialize_with = "flag_names")]
-    pub base_flags: BTreeSet<Flag>,
+    pub base_flags: Flags,
     #[serde(serialize_with = "flag_names")]
-    pub new_flags: BTreeSet<Flag>,
+    pub new_flags: Flags,
     pub error: Option<f64>,
 }
 
@@ -147,7 +145,7 @@ pub(super) fn of_metrics<'a>(base: Vec<Sided<'a>>, new: Vec<Sided<'a>>) -> Vec<M
         let values = sides.map(|side| Some(&side?.value));
         let (change, is_percentage) = (Change::between(values[0], values[1]), is_percent(unit));
         let movement = movement(change, is_percentage, sides[0].and_then(|base| base.peak));
-        let [base_flags, new_flags] = values.map(|side| side.map(|side| side.value.flags.clone()).unwrap_or_default());
+        let [base_flags, new_flags] = values.map(|side| side.map(|side| side.value.flags).unwrap_or_default());
         let metric = MetricChange {
             id: id.into(),
             name: name.into(),

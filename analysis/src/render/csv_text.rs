@@ -16,6 +16,10 @@ pub fn csv<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item = R>)
 /// Returns `text` as one cell, quoted if need be. Text that a spreadsheet would take for a formula gets an apostrophe
 /// in front, and numbers stay numbers.
 pub(super) fn cell(text: &str) -> Cow<'_, str> {
+    let is_ordinary = |byte: u8| matches!(byte, b' ' | b'!' | b'#'..=b'+' | b'-'..=b'~');
+    if text.bytes().next().is_none_or(|first| first.is_ascii_alphanumeric()) && text.bytes().all(is_ordinary) {
+        return text.into();
+    }
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
     let text = if is_formula { format!("'{}", printable(text)).into() } else { printable(text) };
     if text.contains([',', '"']) { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text }

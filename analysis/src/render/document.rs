@@ -1,12 +1,10 @@
 //! Headings, text and tables, for a terminal or as Markdown. Whatever is put in stays plain text in both.
 
-use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
-
-use crate::text::{joined, printable};
+use super::grid::{COLUMN_GAP, Grid, add_wrapped};
+use crate::text::printable;
 
 /// The width that side-by-side lists keep to when no terminal says otherwise.
 const DEFAULT_WIDTH: usize = 120;
-const COLUMN_GAP: usize = 2;
 
 enum Part {
     Heading(String),
@@ -18,8 +16,7 @@ enum Part {
     },
     /// Lines to copy.
     Code(Vec<String>),
-    /// The first row is the header. Only the last column may wrap.
-    Table(Vec<Vec<String>>),
+    Table(Grid),
     /// Lists side by side, each starting with its header.
     Lists(Vec<Vec<String>>),
 }
@@ -45,8 +42,16 @@ impl Document {
     }
 
     pub fn table<R: IntoIterator<Item = String>>(&mut self, header: &[&str], rows: impl IntoIterator<Item = R>) {
-        let header = header.iter().map(|label| label.to_string()).collect();
-        self.0.push(Part::Table(std::iter::once(header).chain(rows.into_iter().map(Vec::from_iter)).collect()));
+        let mut grid = Grid::new(header, 0);
+        for row in rows {
+            let cells = row.into_iter().chain(std::iter::repeat(String::new()));
+            cells.take(header.len()).for_each(|cell| grid.add(&cell));
+        }
+        self.grid(grid);
+    }
+
+    pub(super) fn grid(&mut self, grid: Grid) {
+        self.0.push(Part::Table(grid));
     }
 
     pub fn lists(&mut self, lists: Vec<Vec<String>>) {
@@ -60,37 +65,39 @@ impl Document {
     }
 
     pub fn to_text(&self, width: Option<u16>) -> String {
-        self.join(
-            |part| match part {
-                Part::Heading(text) | Part::Text(text) => printable(text).into(),
-                Part::Paragraph { indent, text } => wrapped(text, *indent, width.map_or(DEFAULT_WIDTH, Into::into)),
-                Part::Code(lines) => joined(lines.iter().map(|line| format!("    {}", printable(line))), "\n"),
-                Part::Table(rows) => text_table(rows, width),
-                Part::Lists(lists) => joined(
-                    folded(lists, width.map_or(DEFAULT_WIDTH, Into::into))
-                        .map(|lists| text_table(&rows_of(lists), None)),
-                    "\n\n",
-                ),
-            },
-            false,
-        )
+        let line_width = width.map_or(DEFAULT_WIDTH, Into::into);
+        let add = |part: &Part, output: &mut String| match part {
+            Part::Heading(text) | Part::Text(text) => output.extend([&printable(text), "\n"]),
+            Part::Paragraph { indent, text } => {
+                output.extend(std::iter::repeat_n(' ', *indent));
+                add_wrapped(&printable(text), *indent, indent + COLUMN_GAP, line_width, output);
+                output.push('\n');
+            }
+            Part::Code(lines) => add_code(lines, output),
+            Part::Table(grid) => grid.write(width, output),
+            Part::Lists(lists) => {
+                for (position, lists) in folded(lists, line_width).enumerate() {
+                    output.push_str(if position > 0 { "\n" } else { "" });
+                    grid_of(lists).write(None, output);
+                }
+            }
+        };
+        self.join(add, false)
     }
 
     pub fn to_markdown(&self) -> String {
-        self.join(
-            |part| match part {
-                Part::Heading(text) => format!("## {}", markdown(text)),
-                Part::Text(text) | Part::Paragraph { text, .. } => markdown(text),
-                Part::Code(lines) => joined(lines.iter().map(|line| format!("    {}", printable(line))), "\n"),
-                Part::Table(rows) => markdown_table(rows),
-                Part::Lists(lists) => markdown_table(&rows_of(lists)),
-            },
-            true,
-        )
+        let add = |part: &Part, output: &mut String| match part {
+            Part::Heading(text) => output.extend(["## ", &markdown(text), "\n"]),
+            Part::Text(text) | Part::Paragraph { text, .. } => output.extend([&markdown(text), "\n"]),
+            Part::Code(lines) => add_code(lines, output),
+            Part::Table(grid) => add_markdown_table(grid, output),
+            Part::Lists(lists) => add_markdown_table(&grid_of(lists), output),
+        };
+        self.join(add, true)
     }
 
     /// In a terminal, a heading and lines of text sit close to what follows them.
-    fn join(&self, render: impl Fn(&Part) -> String, always_apart: bool) -> String {
+    fn join(&self, add: impl Fn(&Part, &mut String), always_apart: bool) -> String {
         let mut text = String::new();
         for (position, part) in self.0.iter().enumerate() {
             let is_close = matches!(
@@ -104,8 +111,7 @@ impl Document {
             if position > 0 && (always_apart || !is_close) {
                 text.push('\n');
             }
-            text += &render(part);
-            text.push('\n');
+            add(part, &mut text);
         }
         text
     }
@@ -116,24 +122,15 @@ pub fn terminal_width() -> Option<u16> {
     rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| size.ws_col).filter(|columns| *columns > 0)
 }
 
-fn wrapped(text: &str, indent: usize, width: usize) -> String {
-    let mut lines = vec![" ".repeat(indent)];
-    for (position, word) in printable(text).split(' ').enumerate() {
-        let line = lines.last_mut().expect("there is a first line");
-        if position == 0 {
-            *line += word;
-        } else if line.chars().count() + 1 + word.chars().count() <= width {
-            *line += &format!(" {word}");
-        } else {
-            lines.push(format!("{}{word}", " ".repeat(indent + COLUMN_GAP)));
-        }
-    }
-    lines.join("\n")
+fn add_code(lines: &[String], output: &mut String) {
+    lines.iter().for_each(|line| output.extend(["    ", &printable(line), "\n"]));
 }
 
-fn rows_of(lists: &[Vec<String>]) -> Vec<Vec<String>> {
-    let row = |position| lists.iter().map(|list| list.get(position).cloned().unwrap_or_default()).collect();
-    (0..lists.iter().map(Vec::len).max().unwrap_or(0)).map(row).collect()
+fn grid_of(lists: &[Vec<String>]) -> Grid {
+    let row = |position| Vec::from_iter(lists.iter().map(|list| list.get(position).map_or("", String::as_str)));
+    let mut grid = Grid::new(&row(0), 0);
+    (1..lists.iter().map(Vec::len).max().unwrap_or(0)).flat_map(row).for_each(|cell| grid.add(cell));
+    grid
 }
 
 /// `lists` in runs that each fit `width`.
@@ -149,31 +146,14 @@ fn folded(lists: &[Vec<String>], width: usize) -> impl Iterator<Item = &[Vec<Str
     })
 }
 
-fn text_table(rows: &[Vec<String>], width: Option<u16>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
-    for column in table.column_iter_mut() {
-        column.set_padding((COLUMN_GAP as u16, 0));
+fn add_markdown_table(grid: &Grid, output: &mut String) {
+    for (position, row) in grid.rows().enumerate() {
+        let cells: Vec<String> = row.map(markdown).collect();
+        output.extend(["| ", &cells.join(" | "), " |\n"]);
+        if position == 0 {
+            output.extend(["|", &"---|".repeat(cells.len()), "\n"]);
+        }
     }
-    let widths = table.column_max_content_widths();
-    let fixed = &widths[..widths.len().saturating_sub(1)];
-    // With no room left for the last column, long lines read better than a word per line.
-    if let Some(width) = width.filter(|width| {
-        fixed.iter().map(|fixed| usize::from(*fixed) + COLUMN_GAP).sum::<usize>() + 30 <= usize::from(*width)
-    }) {
-        table
-            .set_content_arrangement(ContentArrangement::Dynamic)
-            .set_width(width)
-            .set_constraints(fixed.iter().map(|_| ColumnConstraint::ContentWidth));
-    }
-    table.trim_fmt()
-}
-
-fn markdown_table(rows: &[Vec<String>]) -> String {
-    let mut lines: Vec<String> =
-        rows.iter().map(|row| format!("| {} |", joined(row.iter().map(|cell| markdown(cell)), " | "))).collect();
-    lines.insert(1, format!("|{}", "---|".repeat(rows[0].len())));
-    lines.join("\n")
 }
 
 fn markdown(text: &str) -> String {
@@ -202,6 +182,14 @@ mod tests {
         document.table(&["Name"], [["a|b <i>_c_ SQ_WAVES\n\u{1b}[2J".to_owned()]]);
         assert_eq!(document.to_markdown(), "| Name |\n|---|\n| a\\|b \\<i\\>\\_c\\_ SQ_WAVES\\\\n\\\\u{1b}\\[2J |\n");
         assert_eq!(document.to_text(None), "  Name\n  a|b <i>_c_ SQ_WAVES\\n\\u{1b}[2J\n");
+    }
+
+    #[test]
+    fn columns_line_up_after_wide_characters_and_only_the_last_wraps() {
+        let mut document = Document::default();
+        document.table(&["Name", "Text"], [["核心".to_owned(), "several words that fill more than one line".into()]]);
+        let expected = "  Name  Text\n  核心  several words that fill more\n        than one line\n";
+        assert_eq!(document.to_text(Some(40)), expected);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod csv_text;
 pub mod diff;
 mod document;
+mod grid;
 mod json;
 pub mod report;
 mod stream;

@@ -1,8 +1,6 @@
 //! What the rules say about one entry. The types serialise as the messages of `report.proto`.
 
-use std::collections::BTreeSet;
-
-use rocpmc_core::measure::Flag;
+use rocpmc_core::measure::Flags;
 use rocpmc_core::metrics::Bound;
 use serde::{Serialize, Serializer};
 use serde_with::skip_serializing_none;
@@ -62,7 +60,7 @@ pub struct Figure {
     /// The missing fact, or the terms that a lower bound leaves out.
     pub detail: String,
     #[serde(serialize_with = "flag_names")]
-    pub flags: BTreeSet<Flag>,
+    pub flags: Flags,
 }
 
 /// A location says which process ran a kernel, and on which GPU and host.

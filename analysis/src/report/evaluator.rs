@@ -1,16 +1,18 @@
 //! One kernel's runs, indexed so that any metric finds the columns that it reads.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::cycles;
+use super::layout::Layout;
 use super::passes::Work;
-use super::rows::{Context, Row, Rows, Source};
+use super::rows::{Context, ReadPlan, Row, Rows, Source};
 use super::turns::{Scaling, Turns};
 use crate::recording::{Kernel, Run};
 use rocpmc_core::catalog::{Fact, Gpu};
-use rocpmc_core::measure::{Gap, common_passes};
+use rocpmc_core::measure::{Gap, Measure, common_passes};
 
 /// The dispatches that metrics are worked out for, with what is known about them.
 #[derive(Clone, Copy)]
@@ -35,8 +37,10 @@ pub(crate) struct Evaluator<'a> {
     pub works: Vec<Work>,
     /// By run: the ways in which it can stand for all the dispatches of its pass. None if it saw them all.
     pub scalings: Vec<Vec<Scaling<'a>>>,
-    /// By recorded name: its column in each run that has it, in order.
-    columns: Vec<Vec<Column<'a>>>,
+    layout: Arc<Layout>,
+    has_usual_layout: bool,
+    /// The columns of all runs, one run after another.
+    columns: Vec<Column<'a>>,
     pub dispatches: usize,
 }
 
@@ -60,21 +64,56 @@ impl<'a> Evaluator<'a> {
             runs.iter().map(|run| runs.iter().position(|other| other.matches(run)).unwrap_or(0)).collect();
         let works = runs.iter().map(|run| Work::of(subject.turns.whole_of(run))).collect();
         let scalings: Vec<Vec<Scaling>> = runs.iter().map(|run| subject.turns.scalings(run)).collect();
-        let mut columns = vec![Vec::new(); rows.recorded.len()];
+        let new_layout = || Arc::new(Layout::new(&runs, &rows.recorded));
+        let usual = rows.usual_layout.get_or_init(new_layout);
+        let has_usual_layout = usual.describes(&runs);
+        let layout = if has_usual_layout { usual.clone() } else { new_layout() };
+        let mut columns = Vec::with_capacity(runs.iter().map(|run| run.counters.len()).sum());
         for (position, run) in runs.iter().enumerate() {
             for (name, values) in run.columns() {
                 let is_silent = subject.silent.is_some_and(|silent| silent.contains(name));
                 let misfits = scalings[position].iter().map(|scaling| scaling.misfit(values)).collect();
-                let column =
-                    Column { run: position, values, total: run.total(values.iter().copied()), is_silent, misfits };
-                columns[rows.recorded.get_index_of(name).expect("all names are listed")].push(column);
+                columns.push(Column {
+                    run: position,
+                    values,
+                    total: run.total(values.iter().copied()),
+                    is_silent,
+                    misfits,
+                });
             }
         }
-        Self { context, subject, runs, first_alike, works, scalings, columns, dispatches: subject.kernel.dispatches() }
+        Self {
+            context,
+            subject,
+            runs,
+            first_alike,
+            works,
+            scalings,
+            layout,
+            has_usual_layout,
+            columns,
+            dispatches: subject.kernel.dispatches(),
+        }
+    }
+
+    /// Says how `row`, whose measure is given, is read from these runs.
+    pub(crate) fn plan<'r>(&self, row: &'r Row, measure: &Measure) -> Cow<'r, ReadPlan> {
+        let new_plan = || {
+            let holders = self.holders(row);
+            let reading = row.reading(measure, &holders, self.context);
+            let runs = if holders.iter().all(Vec::is_empty) { Vec::new() } else { reading.passes() };
+            let passes = BTreeSet::from_iter(runs.iter().map(|run| self.runs[*run].pass));
+            let passes = passes.into_iter().map(|pass| row.pass_names[pass].clone()).collect();
+            let lacking = row.lacking_terms(|input| !holders[input].is_empty());
+            let inputs = lacking.iter().flat_map(|term| &row.terms[*term].inputs).copied();
+            let omitted = inputs.filter(|input| holders[*input].is_empty()).collect();
+            ReadPlan { reading, runs, passes, omitted, lacking }
+        };
+        if self.has_usual_layout { Cow::Borrowed(row.usual_plan.get_or_init(new_plan)) } else { Cow::Owned(new_plan()) }
     }
 
     /// For each input of `row`, the runs that give it. If a run that was planned for it is as good as any, only that.
-    pub(crate) fn holders(&self, row: &Row) -> Vec<Vec<usize>> {
+    fn holders(&self, row: &Row) -> Vec<Vec<usize>> {
         let has_all =
             |source: &Source, run| !source.is_empty() && source.iter().all(|names| self.column(names, run).is_some());
         let holders_of = |source| (0..self.runs.len()).filter(|run| has_all(source, *run)).collect();
@@ -100,7 +139,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(crate) fn column(&self, names: &[usize], run: usize) -> Option<&Column<'a>> {
-        names.iter().flat_map(|name| &self.columns[*name]).find(|column| column.run == run)
+        self.layout.column(names, run).map(|position| &self.columns[position])
     }
 
     pub(crate) fn fact(&self, fact: &Fact) -> Option<f64> {

@@ -1,11 +1,12 @@
 //! The values of one metric for one entry. Their texts are borrowed, since a report may have millions of values.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
-use rocpmc_core::measure::{Cause, Flag, Value};
+use rocpmc_core::measure::{Cause, Flag, Flags, Value};
 use serde::{Serialize, Serializer};
 use serde_with::skip_serializing_none;
+use strum::VariantArray;
 
 use super::spread::Spread;
 
@@ -19,7 +20,7 @@ pub struct MetricReport<'a> {
     pub name: &'a str,
     pub table: &'a str,
     pub unit: &'a str,
-    pub passes: Vec<&'a str>,
+    pub passes: Cow<'a, [Arc<str>]>,
     pub values: Vec<FieldValue<'a>>,
     /// A counter's unit with what it counts, such as `cycles per kernel`. Any other metric has an empty text.
     pub counter_unit: &'a str,
@@ -124,7 +125,7 @@ impl Serialize for FieldValue<'_> {
             status: Status,
             detail: &'a str,
             #[serde(serialize_with = "flag_names")]
-            flags: &'a BTreeSet<Flag>,
+            flags: &'a Flags,
             is_total: bool,
             least: Option<f64>,
             most: Option<f64>,
@@ -159,6 +160,8 @@ pub(super) fn enum_name(prefix: &str, name: &str) -> String {
     name
 }
 
-pub(crate) fn flag_names<S: Serializer>(flags: &BTreeSet<Flag>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(flags.iter().map(|flag| enum_name("FIELD_FLAG", flag.into())))
+pub(crate) fn flag_names<S: Serializer>(flags: &Flags, serializer: S) -> Result<S::Ok, S::Error> {
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| Flag::VARIANTS.iter().map(|flag| enum_name("FIELD_FLAG", flag.into())).collect());
+    serializer.collect_seq(flags.iter().map(|flag| &NAMES[flag as usize]))
 }

@@ -11,6 +11,7 @@ mod evaluator;
 mod findings;
 mod gpus;
 pub(crate) mod launches;
+mod layout;
 mod metric;
 pub mod names;
 mod passes;

@@ -1,11 +1,13 @@
 //! The counts that one row reads of a kernel, scaled to all its dispatches, and how far they can be trusted.
 
+use std::iter;
+
 use super::cycles;
 use super::evaluator::Evaluator;
 use super::rows::Row;
 use super::turns::Scaling;
 use rocpmc_core::catalog::Fact;
-use rocpmc_core::expr::Numbers;
+use rocpmc_core::expr::{Numbers, Series};
 use rocpmc_core::measure::{Cause, Counted, Counts, Flag, Form, Gap, Measure, Reading, Scope, Variance};
 use rocpmc_core::metrics::DispatchField;
 
@@ -19,7 +21,7 @@ pub(crate) struct RowCounts<'a> {
     pub row: &'a Row,
     pub measure: &'a Measure,
     /// The inputs that are taken as zero, which makes the value a lower bound.
-    pub omitted: Vec<usize>,
+    pub omitted: &'a [usize],
     /// Groups that took turns are paired round by round, and the last round may have been cut short.
     pub rounds: usize,
     /// For each run that it reads and that missed dispatches, the scaling that fits its counters best.
@@ -176,27 +178,26 @@ impl Counts for RowCounts<'_> {
         let stretch = if self.stretched == Some(run) { 1.0 + STRETCH } else { 1.0 };
         let (scale, scale_of_each) = (self.scale_of_totals(run), self.scale_of_dispatches(run) * stretch);
         let run = self.kernel.runs[run];
-        let dispatches = self.kernel.subject.turns.whole_of(run).stands_for();
-        let owned = |numbers: Vec<f64>| Numbers { numbers: numbers.into(), ..Numbers::MISSING };
+        let owned = |numbers: Series<'static>| Numbers { numbers, ..Numbers::MISSING };
         let numbers = match (field, form) {
             // Sums of timestamps would be too large to tell apart.
             (DispatchField::Start, Form::Totals) => Numbers::one(0.0),
             (DispatchField::End, Form::Totals) => Numbers::one(run.total(run.nanoseconds()) * scale * stretch),
-            (DispatchField::Unit, Form::Totals) => Numbers::one(dispatches),
+            (DispatchField::Unit, Form::Totals) => Numbers::one(self.kernel.subject.turns.whole_of(run).stands_for()),
             (DispatchField::Launch(field), Form::Totals) => {
                 let whole = self.kernel.subject.turns.whole_of(run);
                 Numbers::one(whole.total(whole.launch_field(field)))
             }
             // Durations that are not as counted start at zero, where a float keeps all their digits.
             (DispatchField::Start, Form::Dispatches) if !self.are_as_counted => {
-                owned(vec![0.0; run.len().min(self.rounds)])
+                owned(iter::repeat_n(0.0, run.len().min(self.rounds)).collect())
             }
             (DispatchField::End, Form::Dispatches) if !self.are_as_counted => {
                 owned(run.nanoseconds().map(|time| time * scale_of_each).take(self.rounds).collect())
             }
             (DispatchField::Start, Form::Dispatches) => Numbers::column(self.paired(&run.starts)),
             (DispatchField::End, Form::Dispatches) => Numbers::column(self.paired(&run.ends)),
-            (DispatchField::Unit, Form::Dispatches) => owned(vec![1.0; run.len().min(self.rounds)]),
+            (DispatchField::Unit, Form::Dispatches) => owned(iter::repeat_n(1.0, run.len().min(self.rounds)).collect()),
             (DispatchField::Launch(field), Form::Dispatches) => {
                 owned(run.launch_field(field).take(self.rounds).collect())
             }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexSet;
 
+use super::layout::Layout;
 use super::{choice, units};
 use crate::recording::Recording;
 use crate::recording::manifest::pass_folder;
@@ -41,16 +42,31 @@ pub(crate) struct Row {
     /// The passes that it is meant to be read from.
     pub planned: Vec<usize>,
     /// The names of all the recording's passes.
-    pub pass_names: Arc<[String]>,
+    pub pass_names: Arc<[Arc<str>]>,
     pub known_defect: Option<String>,
     /// Read from a table into which several passes were merged, it mixes them.
     pub mixes_when_merged: bool,
     /// The inputs that count the GPU's cycles.
     pub cycle_inputs: Vec<usize>,
     /// Terms of a sum that its value only grows with. Without some of them, it is a lower bound.
-    terms: Vec<Term>,
+    pub terms: Vec<Term>,
     /// How the first kernel was read, with the runs that held each input. Nearly all kernels are read alike.
     first_reading: OnceLock<(Vec<Vec<usize>>, Reading)>,
+    /// The plan for kernels that have [`Rows::usual_layout`].
+    pub usual_plan: OnceLock<ReadPlan>,
+}
+
+/// A plan says how a row is read from kernels of one layout.
+#[derive(Clone)]
+pub(crate) struct ReadPlan {
+    pub reading: Reading,
+    /// The positions of the runs that are read, and the names of their passes.
+    pub runs: Vec<usize>,
+    pub passes: Vec<Arc<str>>,
+    /// The inputs that are taken as zero, which makes the value a lower bound.
+    pub omitted: Vec<usize>,
+    /// The terms that are left out, as positions in [`Row::terms`].
+    pub lacking: Vec<usize>,
 }
 
 pub(crate) struct Field {
@@ -72,6 +88,8 @@ pub(crate) type Source = Vec<Vec<usize>>;
 pub(crate) struct Rows {
     pub rows: Vec<Row>,
     pub recorded: IndexSet<Arc<str>>,
+    /// The layout of the first kernel that was worked out.
+    pub usual_layout: OnceLock<Arc<Layout>>,
 }
 
 pub(crate) struct Context<'a> {
@@ -97,7 +115,7 @@ struct Index<'a> {
     by_meaning: HashMap<(Meaning<'a>, Option<u32>), Vec<usize>>,
     /// The names that are in a merged table.
     merged: HashSet<&'a str>,
-    pass_names: Arc<[String]>,
+    pass_names: Arc<[Arc<str>]>,
 }
 
 impl Rows {
@@ -122,7 +140,7 @@ impl Rows {
         }
         find_terms(&mut rows, FLOP_RATE);
         find_terms(&mut rows, FLOP_PEAK_SHARE);
-        Self { rows, recorded }
+        Self { rows, recorded, usual_layout: OnceLock::new() }
     }
 }
 
@@ -161,24 +179,24 @@ fn positions(inputs: &[Input], measure: &Measure) -> Option<Vec<usize>> {
 
 impl Row {
     /// How to read `measure`, which is its own, from the runs that hold each input.
-    pub(crate) fn reading(&self, measure: &Measure, holders: &[Vec<usize>], context: &Context) -> Cow<'_, Reading> {
+    pub(crate) fn reading(&self, measure: &Measure, holders: &[Vec<usize>], context: &Context) -> Reading {
         let choose = || measure.choose(holders, &|inputs| context.fits(measure, inputs));
         let (first_holders, first) = self.first_reading.get_or_init(|| (holders.to_vec(), choose()));
-        if first_holders == holders { Cow::Borrowed(first) } else { Cow::Owned(choose()) }
+        if first_holders == holders { first.clone() } else { choose() }
     }
 
     /// Whether the recording has all that it reads, or enough for a lower bound.
     pub(crate) fn is_recorded(&self) -> bool {
         let has = |input: usize| !self.sources[input].is_empty();
         let lacking = self.lacking_terms(has);
-        let is_omitted = |input| lacking.iter().any(|term| term.inputs.contains(&input));
+        let is_omitted = |input| lacking.iter().any(|term| self.terms[*term].inputs.contains(&input));
         self.measure.is_ok() && (0..self.sources.len()).all(|input| has(input) || is_omitted(input))
     }
 
-    /// The terms that are left out for want of an input. None is if all would be.
-    pub(crate) fn lacking_terms(&self, has: impl Fn(usize) -> bool) -> Vec<&Term> {
-        let lacking: Vec<&Term> =
-            self.terms.iter().filter(|term| !term.inputs.iter().all(|input| has(*input))).collect();
+    /// Returns the positions of the terms whose inputs are missing, or none if that is all of them.
+    pub(crate) fn lacking_terms(&self, has: impl Fn(usize) -> bool) -> Vec<usize> {
+        let is_lacking = |term: &usize| !self.terms[*term].inputs.iter().all(|input| has(*input));
+        let lacking: Vec<usize> = (0..self.terms.len()).filter(is_lacking).collect();
         if lacking.len() == self.terms.len() { Vec::new() } else { lacking }
     }
 }
@@ -188,7 +206,7 @@ impl<'a> Index<'a> {
         let recording = context.recording;
         let merged = recording.counters(|pass| recording.passes[pass].merged_from.is_some());
         let merged = merged.into_iter().map(|name| &**name).collect();
-        let pass_names = recording.passes.iter().map(|pass| pass.name.clone()).collect();
+        let pass_names = recording.passes.iter().map(|pass| pass.name.as_str().into()).collect();
         let mut index = Self { context, recorded, by_meaning: HashMap::new(), merged, pass_names };
         for (position, name) in recorded.iter().enumerate() {
             let (counter, channel) = split_channel(name);
@@ -204,8 +222,10 @@ impl<'a> Index<'a> {
         let is_recorded = |input: &Input| !self.source(input).is_empty();
         let mut metrics = Cow::Borrowed(metrics);
         for (id, counter) in STAND_INS {
-            let is_sound = catalog.id(counter).is_some_and(|counter| self.defect(counter).is_none());
-            if !self.recorded.contains(counter) || !is_sound || units::of_derived(counter, catalog) != units::KIBIBYTES
+            let is_correct = catalog.id(counter).is_some_and(|counter| self.defect(counter).is_none());
+            if !self.recorded.contains(counter)
+                || !is_correct
+                || units::of_derived(counter, catalog) != units::KIBIBYTES
             {
                 continue;
             }
@@ -286,6 +306,7 @@ impl<'a> Index<'a> {
             pass_names: self.pass_names.clone(),
             terms: Vec::new(),
             first_reading: OnceLock::new(),
+            usual_plan: OnceLock::new(),
             sources,
             measure,
         }

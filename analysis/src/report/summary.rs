@@ -261,7 +261,7 @@ impl<'a> Reporter<'a> {
             silent.extend(self.silent.of(member.id).into_iter().flatten().map(|name| &***name));
         }
         let mut withheld = BTreeSet::new();
-        for Rows { rows, recorded } in self.kinds.values().map(|kind| &kind.rows) {
+        for Rows { rows, recorded, .. } in self.kinds.values().map(|kind| &kind.rows) {
             for row in rows {
                 if let Some(defect) = &row.known_defect {
                     found.push(Warning::KnownDefect(defect.clone()));

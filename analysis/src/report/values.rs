@@ -1,6 +1,6 @@
 //! The values of a metric's fields for one kernel, with their flags and errors.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use indexmap::IndexSet;
 use rocpmc_core::measure::{Cause, Flag, Gap, Measure};
@@ -8,7 +8,7 @@ use rocpmc_core::measure::{Cause, Flag, Gap, Measure};
 use super::evaluator::Evaluator;
 use super::metric::{FieldValue, MetricReport, PER_DISPATCH, is_percent};
 use super::row_counts::RowCounts;
-use super::rows::{Field, Row};
+use super::rows::{Field, ReadPlan, Row};
 use super::spread::Spread;
 
 /// Rounding alone must not put a value out of range.
@@ -16,53 +16,48 @@ const TOLERANCE: f64 = 1.0 + 1e-9;
 
 impl Evaluator<'_> {
     pub(crate) fn metric<'r>(&self, row: &'r Row) -> MetricReport<'r> {
-        let mut passes = BTreeSet::new();
-        let mut values = match &row.measure {
-            Ok(measure) => self.values(row, measure, &mut passes),
+        let (mut values, passes) = match &row.measure {
+            Ok(measure) => match self.plan(row, measure) {
+                Cow::Borrowed(plan) => (self.values(row, measure, plan), Cow::Borrowed(&plan.passes[..])),
+                Cow::Owned(plan) => (self.values(row, measure, &plan), plan.passes.into()),
+            },
             Err(fault) => {
                 let absent =
                     |field: &'r Field| FieldValue::new(&field.label, Gap::new(Cause::Unsupported, fault).into());
-                row.fields.iter().map(absent).collect()
+                (row.fields.iter().map(absent).collect(), Cow::default())
             }
         };
         flag_out_of_range(&mut values, &row.unit);
-        let passes = passes.into_iter().map(|pass| &*row.pass_names[pass]).collect();
         let Row { id, name, table, unit, counter_unit, .. } = row;
         MetricReport { id, name, table, unit, passes, values, counter_unit }
     }
 
-    /// Adds to `passes` those that it reads.
-    fn values<'r>(&self, row: &'r Row, measure: &Measure, passes: &mut BTreeSet<usize>) -> Vec<FieldValue<'r>> {
-        let holders = self.holders(row);
-        let reading = row.reading(measure, &holders, self.context);
-        let runs = if holders.iter().all(Vec::is_empty) { Vec::new() } else { reading.passes() };
-        passes.extend(runs.iter().map(|run| self.runs[*run].pass));
-        let lacking = row.lacking_terms(|input| !holders[input].is_empty());
-        let omitted = lacking.iter().flat_map(|term| &term.inputs).copied().filter(|input| holders[*input].is_empty());
+    fn values<'r>(&self, row: &'r Row, measure: &Measure, plan: &ReadPlan) -> Vec<FieldValue<'r>> {
+        let ReadPlan { reading, runs, omitted, lacking, .. } = plan;
         let mut rounds = usize::MAX;
         if runs.iter().all(|run| self.runs[*run].pass == self.runs[runs[0]].pass) {
             rounds = runs.iter().map(|run| self.runs[*run].len()).min().unwrap_or(rounds);
         }
         let scalings = runs.iter().filter_map(|run| Some((*run, self.best_scaling(row, *run)?))).collect();
-        let omitted = omitted.collect();
         let mut counts =
             RowCounts { kernel: self, row, measure, omitted, rounds, scalings, are_as_counted: false, stretched: None };
-        let flags = counts.flags(&reading, &runs);
+        let flags = counts.flags(reading, runs);
         let is_scaled = !counts.scalings.is_empty();
 
-        let mut values = Vec::new();
+        let mut values = Vec::with_capacity(row.fields.len() + 1);
         for Field { position: field, label, is_total } in &row.fields {
             counts.are_as_counted = !is_scaled || measure.ranks_dispatches(*field);
-            let mut found = FieldValue::new(label, measure.evaluate(*field, &reading, &counts, &flags));
+            let mut found = FieldValue::new(label, measure.evaluate(*field, reading, &counts, &flags));
             if !counts.are_as_counted && found.value.coverage < 1.0 {
-                found.value.error = found.value.number().and_then(|value| counts.error(*field, &reading, value));
+                found.value.error = found.value.number().and_then(|value| counts.error(*field, reading, value));
             }
             found.is_total = *is_total;
-            if found.is_total && is_scaled && found.value.flags.remove(&Flag::Partial) {
+            if found.is_total && is_scaled && found.value.flags.contains(&Flag::Partial) {
+                found.value.flags.remove(Flag::Partial);
                 found.value.flags.insert(Flag::Scaled);
             }
             if found.value.flags.contains(&Flag::LowerBound) {
-                found.lacking = lacking.iter().map(|term| &*term.name).collect();
+                found.lacking = lacking.iter().map(|term| &*row.terms[*term].name).collect();
             }
             values.push(found);
         }
@@ -83,10 +78,11 @@ pub(crate) fn over_ranks<'r>(row: &'r Row, ranks: &[Evaluator]) -> MetricReport<
         return only.metric(row);
     }
     let mut of_ranks: Vec<MetricReport> = ranks.iter().map(|rank| rank.metric(row)).collect();
-    let passes: IndexSet<&str> = of_ranks.iter().flat_map(|metric| &metric.passes).copied().collect();
+    let passes: IndexSet<_> = of_ranks.iter().flat_map(|metric| &*metric.passes).collect();
+    let passes = passes.into_iter().cloned().collect();
     let fields = 0..of_ranks[0].values.len();
     let values = fields.map(|field| median(of_ranks.iter().map(|metric| &metric.values[field]).collect())).collect();
-    MetricReport { passes: passes.into_iter().collect(), values, ..of_ranks.swap_remove(0) }
+    MetricReport { passes, values, ..of_ranks.swap_remove(0) }
 }
 
 /// The median has every flag that the value of any rank has.
@@ -101,7 +97,7 @@ fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
         median.value.flags.insert(Flag::Partial);
     }
     for FieldValue { value, lacking, .. } in measured {
-        median.value.flags.extend(&value.flags);
+        median.value.flags = median.value.flags.union(value.flags);
         median.value.coverage = median.value.coverage.min(value.coverage);
         median.value.error = median.value.error.into_iter().chain(value.error).reduce(f64::max);
         if lacking.len() > median.lacking.len() {
@@ -113,8 +109,9 @@ fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
 
 fn flag_out_of_range(values: &mut [FieldValue], unit: &str) {
     let peak = values.iter().find(|found| found.field == "Peak").and_then(|peak| peak.value.number());
+    let has_percent_unit = is_percent(unit);
     for (position, FieldValue { field, value, .. }) in values.iter_mut().enumerate() {
-        let is_share = is_percent(unit) || is_percent(field);
+        let is_share = has_percent_unit || is_percent(field);
         let limit = match peak {
             Some(peak) if position == 0 => peak,
             _ if is_share => 100.0,

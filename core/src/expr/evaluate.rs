@@ -4,26 +4,28 @@
 use std::borrow::Cow;
 
 use super::weighted::Weighted;
-use super::{Dimension, Expr, Function, Operator, Reduction, quantile};
+use super::{Dimension, Expr, Function, Operator, Reduction, Series, quantile};
 
 /// Holds one number, or one per dispatch, or one per instance of a counter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Numbers<'a> {
-    pub numbers: Cow<'a, [f64]>,
+    pub numbers: Series<'a>,
     /// Of a counter's instances, outermost first; empty otherwise.
     pub shape: Cow<'a, [Dimension]>,
 }
 
 impl<'a> Numbers<'a> {
-    pub const MISSING: Self = Self::column(&[f64::NAN]);
+    pub const MISSING: Self = Self::one(f64::NAN);
 
     /// Holds a single number, which has no dimensions.
-    pub fn one(number: f64) -> Self {
-        Self { numbers: vec![number].into(), shape: Cow::Borrowed(&[]) }
+    #[inline]
+    pub const fn one(number: f64) -> Self {
+        Self { numbers: Series::One(number), shape: Cow::Borrowed(&[]) }
     }
 
+    #[inline]
     pub const fn column(numbers: &'a [f64]) -> Self {
-        Self { numbers: Cow::Borrowed(numbers), shape: Cow::Borrowed(&[]) }
+        Self { numbers: Series::Borrowed(numbers), shape: Cow::Borrowed(&[]) }
     }
 
     /// Returns the mean of the numbers that are not missing.
@@ -38,15 +40,18 @@ impl<'a> Numbers<'a> {
     }
 
     /// Applies `function` to each number: in place if they are owned, and otherwise without copying them first.
+    #[inline]
     pub fn map(mut self, function: impl Fn(f64) -> f64) -> Self {
         match &mut self.numbers {
-            Cow::Owned(numbers) => numbers.iter_mut().for_each(|number| *number = function(*number)),
-            Cow::Borrowed(numbers) => self.numbers = numbers.iter().map(|number| function(*number)).collect(),
+            Series::One(number) => *number = function(*number),
+            Series::Owned(numbers) => numbers.iter_mut().for_each(|number| *number = function(*number)),
+            Series::Borrowed(numbers) => self.numbers = numbers.iter().map(|number| function(*number)).collect(),
         }
         self
     }
 
     /// Pairs by position; a single number pairs with all.
+    #[inline]
     pub(crate) fn zip(mut self, other: Self, function: impl Fn(f64, f64) -> f64) -> Self {
         match (&*self.numbers, &*other.numbers) {
             (_, &[right]) => return self.map(|left| function(left, right)),
@@ -56,8 +61,8 @@ impl<'a> Numbers<'a> {
         }
         let right = other.numbers.iter();
         match &mut self.numbers {
-            Cow::Owned(left) => left.iter_mut().zip(right).for_each(|(left, right)| *left = function(*left, *right)),
-            Cow::Borrowed(left) => self.numbers = left.iter().zip(right).map(|(a, b)| function(*a, *b)).collect(),
+            Series::Owned(left) => left.iter_mut().zip(right).for_each(|(left, right)| *left = function(*left, *right)),
+            left => *left = left.iter().zip(right).map(|(a, b)| function(*a, *b)).collect(),
         }
         self
     }
@@ -122,7 +127,12 @@ pub(crate) fn evaluate_weighted<'a, Leaf>(
     leaf: &impl Fn(&Leaf) -> Numbers<'a>,
     weights: &[f64],
 ) -> Numbers<'a> {
-    let value = |operand: &Expr<Leaf>| evaluate_weighted(operand, leaf, weights);
+    // Most operands are numbers and leaves, which are not worth a call.
+    let value = |operand: &Expr<Leaf>| match operand {
+        Expr::Number(number) => Numbers::one(*number),
+        Expr::Leaf(found) => leaf(found),
+        _ => evaluate_weighted(operand, leaf, weights),
+    };
     match formula {
         Expr::Number(number) => Numbers::one(*number),
         Expr::Missing | Expr::Text(_) => Numbers::MISSING,

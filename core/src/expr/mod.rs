@@ -5,6 +5,7 @@ mod algebra;
 mod evaluate;
 mod parse;
 mod quantiles;
+mod series;
 mod weighted;
 
 pub use evaluate::Numbers;
@@ -13,6 +14,7 @@ pub(crate) use parse::MAX_NAME_LENGTH;
 pub use parse::{MAX_NESTING, ParseError, parse};
 pub use quantiles::{quantile, weighted_quantile};
 use serde::{Deserialize, Serialize};
+pub use series::Series;
 
 /// A dimension is an axis along which a counter has several values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

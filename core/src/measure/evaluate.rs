@@ -1,11 +1,10 @@
 //! The value of a metric, from the counts of the passes that it is read from.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
 
 use super::bind::is_linear;
 use super::growth::power_of_sums;
-use super::{Basis, Cause, Flag, Gap, Leaf, Measure, Placement, Reading, Value};
+use super::{Basis, Cause, Flag, Flags, Gap, Leaf, Measure, Placement, Reading, Value};
 use crate::catalog::Fact;
 use crate::expr::{self, Expr, Function, Numbers};
 use crate::metrics::DispatchField;
@@ -78,9 +77,9 @@ impl Measure {
             return Gap::from(if lacks_durations { Cause::NoDuration } else { Cause::Undefined }).into();
         }
         // Adding zero turns -0 into 0.
-        let mut value = Value { number: Ok(number + 0.0), flags: BTreeSet::new(), coverage: 1.0, error: None };
+        let mut value = Value { number: Ok(number + 0.0), flags: Flags::default(), coverage: 1.0, error: None };
         if is_measured {
-            value.flags.extend(flags);
+            value.flags = flags.iter().copied().collect();
             value.coverage = reading.parts.iter().map(|part| counts.coverage(part.pass)).fold(1.0, f64::min);
         }
         if is_measured && reading.mixes_passes() {
@@ -138,7 +137,7 @@ impl<'a> Evaluation<'a> {
         let main_pass = reading.main_pass();
         let are_paired =
             reading.parts.iter().all(|part| part.pass == main_pass || counts.pair_up(main_pass, part.pass));
-        let can_restate = reading.parts.iter().all(|part| counts.can_restate(main_pass, part.pass));
+        let can_restate = || reading.parts.iter().all(|part| counts.can_restate(main_pass, part.pass));
         Self {
             measure,
             reading,
@@ -146,7 +145,7 @@ impl<'a> Evaluation<'a> {
             form: if takes_totals { Form::Totals } else { Form::Dispatches },
             main_pass,
             are_paired,
-            can_combine: are_paired || (is_in_parts && takes_totals && can_restate),
+            can_combine: are_paired || (is_in_parts && takes_totals && can_restate()),
             factors: if reading.parts.len() > 1 { vec![OnceCell::new(); reading.parts.len()] } else { Vec::new() },
             gap: OnceCell::new(),
             is_measured: Cell::new(false),

@@ -24,7 +24,7 @@ pub use ruling::{BoundRule, Judgement};
 pub use split::{Basis, Fits, Part, Placement, Reading};
 pub use statement::{Known, Statement, Truth};
 pub use statistics::{RatioEstimator, Sizes, Slope, Variance};
-pub use value::{Cause, Flag, Gap, Value};
+pub use value::{Cause, Flag, Flags, Gap, Value};
 
 use crate::catalog::{BlockId, Catalog, CounterId, Fact, KnownDefect, Register};
 use crate::expr::Expr;

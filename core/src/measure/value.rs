@@ -1,13 +1,14 @@
-//! The outcome of every measurement: a number with what is doubtful about it, or the reason for none.
+//! The outcome of every measurement: a number with its flags, or the reason for none.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// A value is the outcome of a measurement: a number with what is doubtful about it, or the reason for none.
+use strum::VariantArray;
+
+/// A value is the outcome of a measurement: a number with its flags, or the reason for none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value {
     pub number: Result<f64, Gap>,
-    pub flags: BTreeSet<Flag>,
+    pub flags: Flags,
     /// The share of the time, or of the dispatches, in which its scarcest counter was counted.
     pub coverage: f64,
     /// Half the width of a 95% interval around an estimate, in the value's unit.
@@ -46,7 +47,7 @@ pub enum Cause {
 }
 
 /// A flag marks a number that is to be read with care.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Flag {
     MixedPasses,
@@ -67,6 +68,49 @@ pub enum Flag {
     LowerBound,
 }
 
+/// A set of flags, which takes no allocation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags(u16);
+
+impl Flags {
+    /// Says whether the set has `flag`.
+    pub fn contains(self, flag: &Flag) -> bool {
+        self.0 & 1 << *flag as u16 != 0
+    }
+
+    /// Says whether the set has no flag.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Adds `flag`.
+    pub fn insert(&mut self, flag: Flag) {
+        self.0 |= 1 << flag as u16;
+    }
+
+    /// Takes `flag` out.
+    pub fn remove(&mut self, flag: Flag) {
+        self.0 &= !(1 << flag as u16);
+    }
+
+    /// Returns the flags that either set has.
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Goes through the flags in the order of their declaration.
+    pub fn iter(self) -> impl Iterator<Item = Flag> {
+        let candidates = &Flag::VARIANTS[..(u16::BITS - self.0.leading_zeros()) as usize];
+        candidates.iter().copied().filter(move |flag| self.contains(flag))
+    }
+}
+
+impl FromIterator<Flag> for Flags {
+    fn from_iter<I: IntoIterator<Item = Flag>>(flags: I) -> Self {
+        Self(flags.into_iter().fold(0, |bits, flag| bits | 1 << flag as u16))
+    }
+}
+
 impl Gap {
     /// Takes the cause, with the counter or fact that is lacking, or a sentence, as its `detail`.
     pub fn new(cause: Cause, detail: impl ToString) -> Self {
@@ -82,7 +126,7 @@ impl From<Cause> for Gap {
 
 impl From<Gap> for Value {
     fn from(gap: Gap) -> Self {
-        Self { number: Err(gap), flags: BTreeSet::new(), coverage: 0.0, error: None }
+        Self { number: Err(gap), flags: Flags::default(), coverage: 0.0, error: None }
     }
 }
 

@@ -32,13 +32,12 @@ pub(super) fn add_entry(report: &Report, kernel: &KernelReport, output: &mut Vec
         for value in &metric.values {
             add_cells(&[&name, &id, &metric_name, &cell(value.field)], output);
             add_number(value.number(), output);
-            let marks = value.marks().collect::<Vec<_>>().join(" ");
-            let status = if marks.is_empty() { "ok" } else { &marks };
+            let mut marks = value.marks();
+            output.extend(marks.next().unwrap_or("ok").as_bytes());
+            marks.for_each(|mark| output.extend([b" ", mark.as_bytes()].into_iter().flatten()));
+            output.push(b',');
             let is_total = if value.is_total { "true" } else { "false" };
-            add_cells(
-                &[status, &unit, &cell(&value.detail()), &passes, &gpu_to_share, is_total, &rank_to_ranks],
-                output,
-            );
+            add_cells(&[&unit, &cell(&value.detail()), &passes, &gpu_to_share, is_total, &rank_to_ranks], output);
             add_number(value.over_ranks.map(|spread| spread.least), output);
             add_number(value.over_ranks.map(|spread| spread.most), output);
             add_number(value.value.error, output);
@@ -56,7 +55,14 @@ fn add_cells(cells: &[&str], output: &mut Vec<u8>) {
 
 fn add_number(number: Option<f64>, output: &mut Vec<u8>) {
     if let Some(number) = number {
-        write!(output, "{number}").expect("memory can be written");
+        // The first two give what `Display` does, and take a fraction of its time.
+        if number == number as i32 as f64 {
+            output.extend(itoa::Buffer::new().format(number as i32).as_bytes());
+        } else if number.fract() != 0.0 && number.abs() >= 1e-4 {
+            output.extend(zmij::Buffer::new().format(number).as_bytes());
+        } else {
+            write!(output, "{number}").expect("memory can be written");
+        }
     }
     output.push(b',');
 }

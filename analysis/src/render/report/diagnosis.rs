@@ -76,7 +76,7 @@ pub(crate) fn stake(finding: &Finding) -> String {
         ));
     }
     if let Some(gain) = finding.most_gain {
-        clauses.push(format!("mending it saves at most {} of the time", percent(gain)));
+        clauses.push(format!("fixing it saves at most {} of the time", percent(gain)));
     }
     clauses.join("; ")
 }
@@ -106,7 +106,7 @@ pub(crate) fn amount(value: f64, unit: &str) -> String {
 pub(crate) fn open_rules(report: &Report) -> Option<String> {
     let open = report.open_rules();
     open.first()?;
-    Some(format!("Not judged, for want of counters: {}.", joined(&open, ", ")))
+    Some(format!("Not judged, as counters are missing: {}.", joined(&open, ", ")))
 }
 
 /// Returns a sentence on what one more pass would settle, and the command that records the pass.

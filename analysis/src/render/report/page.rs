@@ -1,6 +1,6 @@
 //! A report as one web page, which has no script and loads nothing.
 
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 use rocpmc_core::export::shell_command;
 
 use super::diagnosis::{self, FLOP_SHARE, MEMORY_SHARE};
@@ -10,7 +10,7 @@ use super::section::{self, PEAK, Row, Section};
 use super::traffic;
 use super::wording::{ShortNames, left_out, place, remarks, title};
 use crate::report::{KernelReport, Report};
-use crate::text::{count, joined, or_dash, percent, printable, time};
+use crate::text::{count, is_plain, joined, or_dash, percent, printable, time};
 
 pub(super) fn start(report: &Report, names: &ShortNames) -> String {
     let start = html! {
@@ -134,16 +134,38 @@ fn metric_table(section: &Section) -> Markup {
                 @for row in &section.rows {
                     @let metric = row.metric;
                     tr {
-                        td title=(printable(&format!("{}, from {}", metric.id, metric.passes.join(", ")))) { (printable(metric.name)) }
-                        @for label in &section.fields { td.number { (row.cell(label)) } }
-                        td.quiet { (printable(metric.shown_unit())) }
+                        td title={
+                            (Text(metric.id)) ", from "
+                            @for (position, pass) in metric.passes.iter().enumerate() { @if position > 0 { ", " } (Text(pass)) }
+                        } { (Text(metric.name)) }
+                        @for label in &section.fields { td.number { (Cell(row, label)) } }
+                        td.quiet { (Text(metric.shown_unit())) }
                         @if has_bars { td.tight { (bar(share_of_peak(row))) } }
-                        td.note { (printable(&row.notes)) }
+                        td.note { (Text(&row.notes)) }
                     }
                 }
             } }
         }
-        @for endnote in &section.endnotes { p.endnote { (printable(endnote)) } }
+        @for endnote in &section.endnotes { p.endnote { (Text(endnote)) } }
+    }
+}
+
+/// A user's text. Nearly all of it needs no escaping, and is copied whole.
+struct Text<'a>(&'a str);
+
+impl Render for Text<'_> {
+    fn render_to(&self, page: &mut String) {
+        let has_markup = self.0.bytes().fold(false, |found, byte| found | matches!(byte, b'&' | b'<' | b'>' | b'"'));
+        if has_markup || !is_plain(self.0) { printable(self.0).render_to(page) } else { page.push_str(self.0) }
+    }
+}
+
+/// The number in one column of a row, which has nothing to escape.
+struct Cell<'a>(&'a Row<'a>, &'a str);
+
+impl Render for Cell<'_> {
+    fn render_to(&self, page: &mut String) {
+        self.0.add_cell(self.1, page);
     }
 }
 

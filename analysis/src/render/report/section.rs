@@ -1,11 +1,13 @@
 //! A kernel's metrics as people read them: in tables, with the empty rows folded and each common note said once.
 
-use indexmap::{IndexMap, IndexSet};
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
 use rocpmc_core::measure::Flag;
 
 use super::diagnosis::labelled;
 use crate::report::{FieldValue, KernelReport, MetricReport, Status, is_percent};
-use crate::text::{joined, number, or_dash};
+use crate::text::{add_number, joined, number};
 
 /// The columns that a section has for the spread of each metric's first field over ranks.
 const LEAST: &str = "Least rank";
@@ -21,7 +23,7 @@ const FOOTNOTE_SIGNS: [&str; 4] = ["*", "+", "^", "~"];
 pub(super) struct Section<'a> {
     pub title: String,
     /// Those that any of its rows has.
-    pub fields: IndexSet<&'a str>,
+    pub fields: Vec<&'a str>,
     pub rows: Vec<Row<'a>>,
     /// Sentences for below the table: the footnotes, and the rows that were folded.
     pub endnotes: Vec<String>,
@@ -37,17 +39,21 @@ pub(super) fn of<'a>(kernel: &'a KernelReport) -> impl Iterator<Item = Section<'
 }
 
 fn table_id<'a>(metric: &MetricReport<'a>) -> Option<&'a str> {
-    metric.id.rsplit_once('.').map(|(table, _)| table)
+    // Ids are short, so a plain scan beats the searcher of `rsplit_once`.
+    metric.id.bytes().rposition(|byte| byte == b'.').map(|dot| &metric.id[..dot])
 }
 
 impl<'a> Section<'a> {
     fn new(metrics: &'a [MetricReport]) -> Self {
-        let mut shown = Vec::new();
-        let mut folded: IndexMap<&str, Vec<&str>> = IndexMap::new();
+        let mut shown = Vec::with_capacity(metrics.len());
+        let mut folded: Vec<(&str, String)> = Vec::new();
         for metric in metrics {
             let label = if table_id(metric).is_some() { metric.name } else { metric.id };
             match reason_to_fold(metric) {
-                Some(reason) => folded.entry(reason).or_default().push(label),
+                Some(reason) => match folded.iter_mut().find(|(own, _)| *own == reason) {
+                    Some((_, sentence)) => sentence.extend([", ", label]),
+                    None => folded.push((reason, format!("{reason}: {label}"))),
+                },
                 None => shown.push(metric),
             }
         }
@@ -60,7 +66,7 @@ impl<'a> Section<'a> {
         if has_launch_sentence {
             endnotes.push(format!("Launch: {}.", launch.join(", ")));
         }
-        endnotes.extend(folded.into_iter().map(|(reason, labels)| format!("{reason}: {}.", labels.join(", "))));
+        endnotes.extend(folded.into_iter().map(|(_, sentence)| sentence + "."));
         let title = joined(table_id(&metrics[0]).into_iter().chain([metrics[0].table]), " ");
         Self { title, fields: labels(&shown), rows, endnotes }
     }
@@ -79,7 +85,7 @@ fn as_part_of_launch(metric: &MetricReport) -> Option<String> {
 fn reason_to_fold(metric: &MetricReport) -> Option<&'static str> {
     let values = || metric.values.iter().filter(|value| value.field != PEAK);
     // With one of these flags, a zero may stand for something else.
-    let may_hide_counts = |flag: &Flag| matches!(flag, Flag::KnownDefect | Flag::LowerBound | Flag::Clamped);
+    let may_hide_counts = |flag| matches!(flag, Flag::KnownDefect | Flag::LowerBound | Flag::Clamped);
     let is_zero = |value: &FieldValue| {
         value.number() == Some(0.0)
             && value.over_ranks.is_none_or(|spread| spread.most == 0.0)
@@ -96,63 +102,82 @@ fn reason_to_fold(metric: &MetricReport) -> Option<&'static str> {
     }
 }
 
-/// The rows, and the footnotes that their notes refer to.
+/// Returns the rows, and the footnotes that their notes refer to.
 fn with_notes<'a>(metrics: &[&'a MetricReport<'a>]) -> (Vec<Row<'a>>, Vec<String>) {
-    let all_notes: Vec<IndexSet<String>> = metrics.iter().map(|metric| notes(metric)).collect();
-    let mut rows_with: IndexMap<&str, usize> = IndexMap::new();
+    let all_notes: Vec<Vec<Note>> = metrics.iter().map(|metric| notes(metric)).collect();
+    let mut rows_with: IndexMap<&Note, usize> = IndexMap::new();
     for note in all_notes.iter().flatten() {
         *rows_with.entry(note).or_default() += 1;
     }
     let mut footnotes = Vec::new();
-    let mut sign_of: IndexMap<&str, &str> = IndexMap::new();
+    let mut sign_of: Vec<(&Note, &str)> = Vec::new();
     let mut signs = FOOTNOTE_SIGNS.into_iter();
     for (note, rows) in rows_with {
         if rows == metrics.len() && rows > 1 {
-            sign_of.insert(note, "");
-            footnotes.push(format!("All rows: {note}."));
+            sign_of.push((note, ""));
+            footnotes.push(format!("All rows: {}.", note.in_words()));
         } else if rows >= ROWS_FOR_FOOTNOTE
             && let Some(sign) = signs.next()
         {
-            sign_of.insert(note, sign);
-            footnotes.push(format!("{sign} {note}"));
+            sign_of.push((note, sign));
+            footnotes.push(format!("{sign} {}", note.in_words()));
         }
     }
-    let mut rows = Vec::new();
+    let sign = |note: &Note| sign_of.iter().find(|(own, _)| *own == note).map(|(_, sign)| *sign);
+    let mut rows = Vec::with_capacity(metrics.len());
     for (metric, notes) in metrics.iter().zip(&all_notes) {
-        let signs: String = notes.iter().filter_map(|note| sign_of.get(&**note).copied()).collect();
-        let own = joined(notes.iter().filter(|note| !sign_of.contains_key(&***note)), "; ");
-        rows.push(Row { metric, notes: format!("{signs} {own}").trim().into() });
+        let mut text: String = notes.iter().filter_map(sign).collect();
+        let mut separator = if text.is_empty() { "" } else { " " };
+        for note in notes.iter().filter(|note| sign(note).is_none()) {
+            text.extend([std::mem::replace(&mut separator, "; "), &note.in_words()]);
+        }
+        rows.push(Row { metric, notes: text });
     }
     (rows, footnotes)
 }
 
-fn explained(mark: &str) -> String {
-    match mark {
-        // Every ratio of `run --once` has it, and the bare word reads like a fault.
-        "partial" => "partial (from some of the dispatches or ranks)".into(),
-        _ => mark.replace('_', " "),
+/// A status or a flag, with any detail.
+#[derive(PartialEq, Eq, Hash)]
+struct Note<'a> {
+    mark: &'static str,
+    detail: Cow<'a, str>,
+}
+
+impl Note<'_> {
+    fn in_words(&self) -> String {
+        let words = match self.mark {
+            // Every ratio of `run --once` has this flag, and the bare word reads like a fault.
+            "partial" => "partial (from some of the dispatches or ranks)".into(),
+            mark => mark.replace('_', " "),
+        };
+        if self.detail.is_empty() { words } else { format!("{words}: {}", self.detail) }
     }
 }
 
-/// All that is to be said about a metric's values, in words.
-fn notes(metric: &MetricReport) -> IndexSet<String> {
-    let in_words = |value: &FieldValue| {
-        let mut marks: Vec<String> = value.marks().map(explained).collect();
-        // The detail is about the status, or about the last flag.
-        if let Some(last) = marks.last_mut()
-            && !value.detail().is_empty()
-        {
-            *last += &format!(": {}", value.detail());
+/// Returns all that is to be said about a metric's values, with no repeats.
+fn notes<'a>(metric: &'a MetricReport) -> Vec<Note<'a>> {
+    let mut notes = Vec::new();
+    for value in &metric.values {
+        let mut marks = value.marks().peekable();
+        while let Some(mark) = marks.next() {
+            // The detail is about the status, or about the last flag.
+            let note = Note { mark, detail: if marks.peek().is_none() { value.detail() } else { "".into() } };
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
         }
-        marks
-    };
-    metric.values.iter().flat_map(in_words).collect()
+    }
+    notes
 }
 
-fn labels<'a>(metrics: &[&'a MetricReport<'a>]) -> IndexSet<&'a str> {
-    let mut labels = IndexSet::new();
+fn labels<'a>(metrics: &[&'a MetricReport<'a>]) -> Vec<&'a str> {
+    let mut labels = Vec::new();
     for metric in metrics {
-        labels.extend(metric.values.iter().filter(|value| !goes_without_saying(metric, value)).map(label_of));
+        for value in metric.values.iter().filter(|value| !goes_without_saying(metric, value)) {
+            if !labels.contains(&label_of(value)) {
+                labels.push(label_of(value));
+            }
+        }
     }
     if metrics.iter().flat_map(|metric| &metric.values).any(|value| value.over_ranks.is_some()) {
         labels.extend([LEAST, MOST]);
@@ -173,24 +198,30 @@ impl Row<'_> {
         self.metric.values.iter().find(|value| label_of(value) == label)
     }
 
-    /// Blank if the metric has no such field, and a dash if that has no value.
-    pub(super) fn cell(&self, label: &str) -> String {
-        match (label, self.metric.values.first(), self.field(label)) {
-            (LEAST, Some(first), _) => or_dash(first.over_ranks.map(|spread| spread.least), number),
-            (MOST, Some(first), _) => or_dash(first.over_ranks.map(|spread| spread.most), number),
-            (.., Some(value)) if !goes_without_saying(self.metric, value) => with_error(value, self.metric.unit),
-            _ => String::new(),
+    /// Appends the cell of a column: nothing if the metric has no such field, and a dash if the field has no value.
+    pub(super) fn add_cell(&self, label: &str, text: &mut String) {
+        let over_ranks = self.metric.values.first().and_then(|first| first.over_ranks);
+        let number = match (label, self.field(label)) {
+            (LEAST, _) => over_ranks.map(|spread| spread.least),
+            (MOST, _) => over_ranks.map(|spread| spread.most),
+            (_, Some(value)) if !goes_without_saying(self.metric, value) => match value.number().zip(value.value.error)
+            {
+                // An error that is too small for the digits shown is only rounding.
+                Some((shown, error)) if error > 1e-4 * shown.abs() => {
+                    return text.push_str(&with_error(shown, error, value, self.metric.unit));
+                }
+                _ => value.number(),
+            },
+            _ => return,
+        };
+        match number {
+            Some(number) => add_number(number, text),
+            None => text.push('-'),
         }
     }
 }
 
-fn with_error(value: &FieldValue, unit: &str) -> String {
-    // An error that is too small for the digits shown is only rounding.
-    let Some((shown, error)) =
-        value.number().zip(value.value.error).filter(|(shown, error)| *error > 1e-4 * shown.abs())
-    else {
-        return or_dash(value.number(), number);
-    };
+fn with_error(shown: f64, error: f64, value: &FieldValue, unit: &str) -> String {
     let limit = if is_percent(unit) || is_percent(value.field) { 100.0 } else { f64::INFINITY };
     let (least, most) = (shown - error, shown + error);
     let is_possible = !value.value.flags.contains(&Flag::OutOfRange);

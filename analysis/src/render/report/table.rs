@@ -1,9 +1,10 @@
 //! A report for a terminal.
 
 use super::diagnosis;
-use super::section::{self, Row, Section};
+use super::section::{self, Section};
 use super::wording::{ShortNames, left_out, place, remarks, title};
 use crate::render::Document;
+use crate::render::grid::Grid;
 use crate::report::{KernelReport, Report};
 use crate::text::{joined, or_dash, percent, time};
 
@@ -91,19 +92,22 @@ fn add_section(document: &mut Document, section: &Section) {
     if has_notes {
         header.push("Notes");
     }
-    let line = |row: &Row| {
-        let metric = row.metric;
-        let mut cells =
-            if has_ids { vec![metric.id.to_owned(), metric.name.to_owned()] } else { vec![metric.name.to_owned()] };
-        cells.extend(section.fields.iter().map(|label| row.cell(label)));
-        cells.push(metric.shown_unit().into());
-        if has_notes {
-            cells.push(row.notes.clone());
+    let mut grid = Grid::new(&header, section.rows.len());
+    for row in &section.rows {
+        if has_ids {
+            grid.add(row.metric.id);
         }
-        cells
-    };
+        grid.add(row.metric.name);
+        for label in &section.fields {
+            grid.add_with(|text| row.add_cell(label, text));
+        }
+        grid.add(row.metric.shown_unit());
+        if has_notes {
+            grid.add(&row.notes);
+        }
+    }
     if !section.rows.is_empty() {
-        document.table(&header, section.rows.iter().map(line));
+        document.grid(grid);
     }
     for endnote in &section.endnotes {
         document.paragraph(INDENT, endnote);

@@ -81,7 +81,7 @@ impl<'a> Case<'a> {
             unit: row.unit.clone(),
             value: value.number(),
             detail: value.detail().into(),
-            flags: value.value.flags.clone(),
+            flags: value.value.flags,
         }
     }
 }
