@@ -50,7 +50,7 @@ fn a_kernel_opens_with_its_verdict_and_the_three_findings_with_most_at_stake() {
     let opening = "#1 k
   1 ms a dispatch. Of the FLOP peak: not counted. Of the memory's peak: not counted.
   Bound by LDS. The LDS is busy: LDS utilisation 70.0%, LDS bank conflicts 50.0%.
-  1. LDS bank conflicts (lds_bank_conflicts): mending it saves at most 43.8% of the time.
+  1. LDS bank conflicts (lds_bank_conflicts): fixing it saves at most 43.8% of the time.
 ";
     assert!(table.contains(opening), "{table}");
     sandbox.run("report out --format csv").prints(",lds,lds_bank_conflicts grid_too_small divergence scratch_spills\n");
