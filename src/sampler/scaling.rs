@@ -76,7 +76,8 @@ impl Scaling<'_> {
     fn presumed_variance_of_ratio(&self) -> f64 {
         let basis = self.basis(0);
         let all = self.all(basis);
-        self.recent(basis).unfamiliarity().powi(2) * self.seen(basis).leverage(all) / all.sum.powi(2)
+        Variance::presumed(1.0, self.recent(basis).sizes().effective_count()).value * self.seen(basis).leverage(all)
+            / all.sum.powi(2)
     }
 
     fn recent(&self, basis: Basis) -> &RatioEstimator {

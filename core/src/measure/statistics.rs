@@ -192,11 +192,6 @@ impl RatioEstimator {
         Variance { value: seen + Variance::presumed(rate, count).value, degrees: degrees.max(CONVINCING_DEGREES) }
     }
 
-    /// Returns the share of itself by which a rate is presumed to vary: all of it after one unit, and none after a few.
-    pub fn unfamiliarity(&self) -> f64 {
-        Variance::presumed(1.0, self.sizes.effective_count()).value.sqrt()
-    }
-
     /// Returns the variance of the estimated total over `all` units, the seen ones among them.
     pub fn variance(&self, weights: &[f64], all: Sizes) -> Variance {
         self.scatter(weights).times(self.sizes.leverage(all))
