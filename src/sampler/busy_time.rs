@@ -12,6 +12,8 @@ use std::time::Duration;
 
 /// Sleep divides the clock by more than ten, while the power limit takes no more than a third off it.
 const WAKING_FACTOR: f64 = 1.5;
+/// The share by which two readings of one steady clock may differ.
+pub const STEADY_CLOCK: f64 = 0.01;
 /// A sleeping GPU's clock is at least this share of the top one. An MI300X's is 6%.
 const SLEEPING_CLOCK: f64 = 0.04;
 /// Probes differ in length, or a periodic load could show every one of them its mean clock.
@@ -77,10 +79,14 @@ impl BusyTimer {
         let is_probed = self.probed_at.is_some_and(|ended| end < ended + 2 * PROBE_EVERY);
         let has_slept = has_jumped || (is_probed && self.probes_differed.contains(&true));
         let seconds = if has_slept { with_sleep } else { at_one_clock };
-        let error = match change {
+        let below = match change {
             Some(change) if is_probed && !has_slept => difference * (1.0 - 1.0 / change),
             _ => difference,
         };
+        // A clock that follows the load is lower in the busy cycles than in the idle ones, which makes them last longer.
+        let longest = (window - (cycles.all - cycles.busy)).min(WAKING_FACTOR * at_one_clock);
+        let is_steady = change.is_some_and(|change| change < 1.0 + STEADY_CLOCK);
+        let error = if is_steady { below } else { below.max(longest - at_one_clock) };
         let busy_factor = if cycles.busy > 0.0 { seconds / cycles.busy } else { 1.0 };
         BusyTime { seconds, error, busy_factor, all_factor: 1.0 / clock }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rocpmc_core::catalog::{Catalog, CounterId};
 
-use super::busy_time::{BusyTimer, Cycles};
+use super::busy_time::{BusyTimer, Cycles, STEADY_CLOCK};
 use super::dropped_windows::DroppedWindows;
 use super::restarts::Backoff;
 use super::window::{ValidWindow, position_in_pass};
@@ -27,8 +27,6 @@ const SLOWEST_IDLE_CLOCK: f64 = 0.005;
 const TYPICAL_TOP_HERTZ: f64 = 2e9;
 /// The time by which even quick calls may lengthen a window.
 const CALL_SECONDS: f64 = 0.0005;
-/// The share by which two readings of one steady clock may differ.
-const STEADY_CLOCK: f64 = 0.01;
 
 /// After an impossible window a profiler is suspected, until possible windows have covered this much time.
 const SUSPECTED_FOR: Duration = Duration::from_secs(5);
