@@ -13,6 +13,7 @@ mod health;
 mod lock_files;
 mod recipe;
 mod recipient;
+mod repeats;
 mod restarts;
 mod rotation;
 mod running_total;

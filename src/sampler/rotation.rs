@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use rocpmc_core::catalog::{Catalog, Register};
 use rocpmc_core::plan::{self, Options, Rules, verify};
 use rocpmc_core::request::{Demand, Group, Item, JobSettings, Origin};
 
 use super::recipe::Groups;
-use super::window_check;
+use super::{repeats, window_check};
 use crate::device::PassRegisters;
 
 /// Changing passes is reported to take 0.55 ms, which is then about 5% of a window.
@@ -25,9 +26,6 @@ const MAX_ROTATION: Duration = Duration::from_millis(100);
 const MAX_WINDOW_AT_32_BITS: Duration = Duration::from_millis(20);
 /// The sampler waits for the plan, so it gets about ten milliseconds.
 const PLANNING_STEPS: u64 = 2_000_000;
-
-/// Looking for room takes time too, so only this many of the most wanted groups are repeated.
-const MAX_REPEATED_GROUPS: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -68,40 +66,22 @@ pub fn plan(catalog: &Catalog, groups: &Groups) -> Plan {
         &AtomicBool::new(false),
     );
     let planned = plan.expect("only a budget or a cancellation fails a plan").passes;
-    let mut passes: Vec<Vec<Item>> = planned.into_iter().map(|pass| pass.items).collect();
-    let without_repeats = registers_of(catalog, &passes);
-    fill(&mut passes, &rows[..rows.len().min(MAX_REPEATED_GROUPS)], |items| {
-        verify::faults(catalog, &rules, items).is_empty()
-    });
-    Plan { passes: registers_of(catalog, &passes), without_repeats }
-}
+    let without_repeats = planned.iter().map(|pass| registers_of(catalog, &pass.items)).collect();
 
-/// Repeats `groups` in the passes that have room. Each gets a second pass before any gets a third, since the second
-/// removes the most error.
-fn fill(passes: &mut [Vec<Item>], groups: &[Vec<Item>], fits: impl Fn(&[Item]) -> bool) {
-    // A pass only grows, so each group need try it only once.
-    let mut untried = vec![0..passes.len(); groups.len()];
-    while untried.iter().any(|positions| !positions.is_empty()) {
-        for (group, positions) in groups.iter().zip(&mut untried) {
-            for position in positions {
-                let pass = &mut passes[position];
-                let missing = group.iter().filter(|item| !pass.contains(item));
-                let filled: Vec<Item> = pass.iter().chain(missing).copied().collect();
-                if filled.len() > pass.len() && fits(&filled) {
-                    *pass = filled;
-                    break;
-                }
-            }
-        }
-    }
-}
-
-fn registers_of(catalog: &Catalog, passes: &[Vec<Item>]) -> Vec<PassRegisters> {
-    let of_pass = |items: &Vec<Item>| {
-        let registers = items.iter().flat_map(|item| catalog.counters[item.counter].uses()).copied();
-        BTreeSet::<Register>::from_iter(registers).into_iter().collect()
+    let items_of = |groups: &[usize]| {
+        Vec::from_iter(groups.iter().flat_map(|group| &rows[*group]).copied().collect::<IndexSet<Item>>())
     };
-    passes.iter().map(of_pass).collect()
+    let groups_in = |pass: &plan::Pass| {
+        (0..rows.len()).filter(|group| rows[*group].iter().all(|item| pass.items.contains(item))).collect()
+    };
+    let mut passes: Vec<Vec<usize>> = planned.iter().map(groups_in).collect();
+    repeats::fill(&mut passes, rows.len(), &|groups| verify::faults(catalog, &rules, &items_of(groups)).is_empty());
+    Plan { passes: passes.iter().map(|groups| registers_of(catalog, &items_of(groups))).collect(), without_repeats }
+}
+
+fn registers_of(catalog: &Catalog, items: &[Item]) -> PassRegisters {
+    let registers = items.iter().flat_map(|item| catalog.counters[item.counter].uses()).copied();
+    BTreeSet::<Register>::from_iter(registers).into_iter().collect()
 }
 
 fn min_window(gpus: usize) -> Duration {

@@ -315,3 +315,22 @@ fn metrics_that_multiply_or_deepen_at_every_level_are_refused() {
         );
     }
 }
+
+#[test]
+fn free_registers_repeat_what_most_values_read_and_add_no_pass() {
+    let mut simulation = Simulation::new("mi300x", Workload(vec![phase(1000, 0.8)]));
+    // The L2 counters take two passes. Each pass has room for all of SQ's, and one has room for one more of L2's.
+    let of_l2 = ["TCC_HIT", "TCC_MISS", "TCC_READ", "TCC_WRITE", "TCC_ATOMIC", "TCC_BUSY", "TCC_REQ"];
+    let repeated = |simulation: &mut Simulation, more: &[&str]| {
+        let (id, received) =
+            simulation.subscribe(&wanted(&[&of_l2[..], &["SQ_WAVES"], more].concat(), &[]), SECOND).unwrap();
+        simulation.run_for(3 * SECOND);
+        assert_eq!(simulation.engine.health().gpus[0].passes, 2);
+        simulation.engine.unsubscribe(id, false);
+        let (_, sample) = received.lock().unwrap().pop().unwrap();
+        let in_both = sample.values.iter().filter(|value| value.outcome.coverage > 0.9);
+        Vec::from_iter(in_both.map(|value| value.label.name.clone()))
+    };
+    assert_eq!(repeated(&mut simulation, &[]), ["TCC_HIT", "SQ_WAVES"]);
+    assert_eq!(repeated(&mut simulation, &["TCC_READ_sum"]), ["TCC_READ", "SQ_WAVES", "TCC_READ_sum"]);
+}
