@@ -14,7 +14,7 @@ use rocpmc_sys::Version;
 use super::live_session::LiveSession;
 use super::topology_view::{self, is_readable};
 use super::worker::{Confirm, Failure, GetVersion, Gpu, IdleWorker, ListGpus, Survey, Surveyed, Worker};
-use super::{Backend, Error, GpuToCount, Session, system};
+use super::{Backend, Error, GpuToCount, Session, is_same_gpu, queues, system};
 
 /// The real SDK's slowest listing call takes half a second.
 pub const DEFAULT_SDK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -37,15 +37,22 @@ pub struct Live {
     /// Held while a worker checks passes, so that requests cannot start them without limit.
     checking: Mutex<()>,
     idle_worker: IdleWorker,
-    /// The GPUs as the SDK last listed them.
-    gpus: Mutex<Vec<Gpu>>,
+    /// The last listing that succeeded. The sampler reads this, since it must not wait for one that is under way.
+    listed: Mutex<Arc<ListedGpus>>,
     /// The SDK's version, as a worker last reported it.
     version: Mutex<Option<Version>>,
     /// When a worker was last started only to learn the version.
     version_asked_at: Mutex<Option<Instant>>,
 }
 
+#[derive(Default)]
+struct ListedGpus {
+    gpus: Vec<Gpu>,
+    agents: Arc<[Agent]>,
+}
+
 struct Listing {
+    driver_ids: Vec<u64>,
     agents: Result<Arc<[Agent]>, Error>,
     /// When to ask again, if something was wrong that an operator may fix.
     stale_at: Option<Instant>,
@@ -68,7 +75,7 @@ impl Live {
             verdicts: Mutex::default(),
             checking: Mutex::default(),
             idle_worker: IdleWorker::default(),
-            gpus: Mutex::default(),
+            listed: Mutex::default(),
             version: Mutex::default(),
             version_asked_at: Mutex::default(),
         }
@@ -164,8 +171,10 @@ impl Live {
             });
         }
         self.idle_worker.keep(worker);
-        *self.gpus.lock().unwrap_or_else(PoisonError::into_inner) = gpus;
-        Ok(agents.into())
+        let agents: Arc<[Agent]> = agents.into();
+        let listed = ListedGpus { gpus, agents: agents.clone() };
+        *self.listed.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(listed);
+        Ok(agents)
     }
 
     fn catalog(
@@ -226,8 +235,10 @@ impl Backend for Live {
 
     fn agents(&self) -> Result<Arc<[Agent]>, Error> {
         let mut listing = self.listing.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(fresh) =
-            listing.as_ref().filter(|listing| listing.stale_at.is_none_or(|time| Instant::now() < time))
+        let driver_ids = queues::gpu_ids();
+        if let Some(fresh) = listing.as_ref()
+            && fresh.driver_ids == driver_ids
+            && fresh.stale_at.is_none_or(|time| Instant::now() < time)
         {
             return fresh.agents.clone();
         }
@@ -236,14 +247,18 @@ impl Backend for Live {
         let settled = agents.as_ref().is_ok_and(|agents| agents.iter().all(is_readable));
         // Waiting in proportion keeps a hanging SDK from holding up most requests.
         let stale_at = (!settled).then(|| Instant::now() + 4 * started.elapsed());
-        listing.insert(Listing { agents, stale_at }).agents.clone()
+        listing.insert(Listing { driver_ids, agents, stale_at }).agents.clone()
     }
 
     fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error> {
-        let agents = self.agents()?;
-        let view = topology_view::without_unreadable(&self.gpus.lock().unwrap_or_else(PoisonError::into_inner))
-            .map_err(|error| Failure::Spawn(error.to_string()))?;
-        Ok(Box::new(LiveSession::open(&agents, gpus, view, |environment| self.worker(environment))?))
+        let listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let is_listed = |gpu: &GpuToCount| listed.agents.iter().any(|agent| is_same_gpu(agent, gpu.agent));
+        if !gpus.iter().all(is_listed) {
+            return Err(Failure::GpusChanged.into());
+        }
+        let view =
+            topology_view::without_unreadable(&listed.gpus).map_err(|error| Failure::Spawn(error.to_string()))?;
+        Ok(Box::new(LiveSession::open(&listed.agents, gpus, view, |environment| self.worker(environment))?))
     }
 
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error> {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::queues::{self, Queue, Queues};
 use super::topology_view::{self, is_readable};
-use super::worker::{ExtraCounter, Failure, GetUsage, GpuToOpen, Interrupter, NextPass, Open, Read, TakeTurns, Worker};
+use super::worker::{ExtraCounter, Failure, GpuToOpen, NextPass, Open, Read, TakeTurns, Worker};
 use super::{
     Error, GpuProblem, GpuToCount, PassRegisters, RegisterCounts, Session, Turn, TurnResult, Usage, Window, system,
 };
@@ -31,8 +31,7 @@ pub struct LiveSession {
     /// The queues that other processes had when the locks were taken. A card's lock makes those of just one partition
     /// count, and all that are made later.
     older_queues: Vec<Queue>,
-    /// The request that `begin` sends to the worker.
-    to_open: Option<Open>,
+    usage: Option<Usage>,
     /// The passes of each GPU, by the id that the worker knows them by, with their counters' shapes once the worker has
     /// sent them.
     passes: IndexMap<(u32, PassRegisters), Vec<Arc<[Dimension]>>>,
@@ -93,14 +92,15 @@ impl LiveSession {
         if let Some(folder) = topology.as_ref().and_then(|folder| folder.path().to_str()) {
             environment.push((topology_view::VARIABLE, folder));
         }
-        let worker = spawn_worker(&environment)?;
+        let mut worker = spawn_worker(&environment)?;
         let to_open = |GpuToCount { agent, .. }: &GpuToCount| GpuToOpen {
             index: agent.index,
             render_minor: agent.render_minor,
             pci_address: agent.pci_address.clone(),
+            topology: agent.topology,
         };
         let gpus = counted.iter().map(to_open).collect();
-        let to_open = Some(Open { gpus, extras: extras.into_iter().collect() });
+        worker.send(Open { gpus, extras: extras.into_iter().collect() });
         let agents = counted.iter().map(|gpu| (gpu.agent.index, gpu.agent.clone())).collect();
         Ok(Self {
             worker,
@@ -110,7 +110,7 @@ impl LiveSession {
             defined,
             has_capability: system::has_capability(),
             older_queues: Vec::new(),
-            to_open,
+            usage: None,
             passes: IndexMap::new(),
         })
     }
@@ -156,30 +156,28 @@ impl LiveSession {
 }
 
 impl Session for LiveSession {
-    fn set_interrupter(&mut self, interrupter: Interrupter) {
-        self.worker.set_interrupter(interrupter);
+    fn begin(&mut self) -> Result<bool, Failure> {
+        let Some(handles) = self.worker.answer::<Open>(Duration::ZERO)? else { return Ok(false) };
+        self.handles.extend(handles);
+        self.worker.shorten_timeout(TURN_TIMEOUT);
+        let mut queues = Queues::default();
+        let others = queues::processes().into_iter().filter(|pid| Some(pid.unsigned_abs()) != self.worker.pid());
+        self.older_queues = others.flat_map(|pid| queues.of(pid)).collect();
+        Ok(true)
     }
 
-    fn begin(&mut self) -> Result<(), Failure> {
-        if let Some(open) = self.to_open.take() {
-            self.handles.extend(self.worker.ask(open)?);
-            self.worker.shorten_timeout(TURN_TIMEOUT);
-            let mut queues = Queues::default();
-            let others = queues::processes().into_iter().filter(|pid| Some(pid.unsigned_abs()) != self.worker.pid());
-            self.older_queues = others.flat_map(|pid| queues.of(pid)).collect();
+    fn turn(&mut self, turns: &[Turn], patience: Duration) -> Result<Option<Vec<TurnResult>>, Failure> {
+        if !self.worker.owes_answer() {
+            let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, self.next_pass(turn))).collect());
+            self.worker.send(question);
         }
-        Ok(())
-    }
-
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
-        let question = TakeTurns(turns.iter().map(|turn| (turn.gpu, self.next_pass(turn))).collect());
-        let answers = self.worker.ask(question)?.into_iter();
-        Ok(answers
-            .map(|TurnResult { ended, refused }| TurnResult {
-                ended: ended.map(|read| read.map(|read| self.window(read))),
-                refused,
-            })
-            .collect())
+        let Some((results, usage)) = self.worker.answer::<TakeTurns>(patience)? else { return Ok(None) };
+        self.usage = Some(usage);
+        let with_window = |TurnResult { ended, refused }: TurnResult<Read>| TurnResult {
+            ended: ended.map(|read| read.map(|read| self.window(read))),
+            refused,
+        };
+        Ok(Some(results.into_iter().map(with_window).collect()))
     }
 
     fn can_count(&self, gpu: u32, used: Register) -> bool {
@@ -204,8 +202,8 @@ impl Session for LiveSession {
         problems
     }
 
-    fn usage(&mut self) -> Result<Option<Usage>, Failure> {
-        self.worker.ask(GetUsage).map(Some)
+    fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     fn end(&mut self) -> bool {

@@ -1,8 +1,8 @@
 //! Simulated agents: products, architectures, or those of a snapshot.
 
+use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rocpmc_core::catalog::{
@@ -25,7 +25,7 @@ pub struct Mock {
     load: Option<Arc<MockLoad>>,
     /// When the load began, which is when a GPU was first wanted.
     origin: OnceLock<Duration>,
-    has_had_session: AtomicBool,
+    opened_cards: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -133,7 +133,7 @@ impl Mock {
             clock: Arc::new(monotonic_now),
             load: None,
             origin: OnceLock::new(),
-            has_had_session: AtomicBool::new(false),
+            opened_cards: Mutex::default(),
         }
     }
 
@@ -163,8 +163,9 @@ impl Backend for Mock {
             Some((agent.index, MockGpu { catalog: agent.catalog.clone().ok()?, load, open: None }))
         };
         let origin = self.origin();
-        // The first session is there for a crash in the very first phase.
-        let is_first = !self.has_had_session.swap(true, Ordering::Relaxed);
+        // A card's first session is there for a crash in the very first phase.
+        let mut opened = self.opened_cards.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_first = gpus.first().is_some_and(|gpu| opened.insert(gpu.agent.card().into()));
         let alive_until = if is_first { Duration::ZERO } else { (self.clock)() - origin };
         let gpus = gpus.iter().filter_map(gpu).collect();
         Ok(Box::new(MockSession { clock: self.clock.clone(), origin, alive_until, gpus }))

@@ -59,11 +59,11 @@ impl MockSession {
 }
 
 impl Session for MockSession {
-    fn begin(&mut self) -> Result<(), Failure> {
-        Ok(())
+    fn begin(&mut self) -> Result<bool, Failure> {
+        Ok(true)
     }
 
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
+    fn turn(&mut self, turns: &[Turn], _: Duration) -> Result<Option<Vec<TurnResult>>, Failure> {
         self.check_alive()?;
         let take = |turn: &Turn| {
             let gpu = self
@@ -78,7 +78,7 @@ impl Session for MockSession {
             gpu.open = turn.next.clone().map(|program| (program, (self.clock)()));
             Ok(TurnResult { ended, refused: None })
         };
-        turns.iter().map(take).collect()
+        turns.iter().map(take).collect::<Result<_, _>>().map(Some)
     }
 
     fn can_count(&self, gpu: u32, _: Register) -> bool {
@@ -89,8 +89,8 @@ impl Session for MockSession {
         Vec::new()
     }
 
-    fn usage(&mut self) -> Result<Option<Usage>, Failure> {
-        Ok(None)
+    fn usage(&self) -> Option<Usage> {
+        None
     }
 
     fn end(&mut self) -> bool {

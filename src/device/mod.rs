@@ -28,15 +28,20 @@ pub use workload::{Phase, Workload};
 use rocpmc_core::catalog::Agent;
 use rocpmc_sys::Version;
 
+/// Whether two listings mean the same GPU or partition by one index.
+pub fn is_same_gpu(one: &Agent, other: &Agent) -> bool {
+    one.index == other.index && one.pci_address == other.pci_address && one.topology == other.topology
+}
+
 /// Calls block, and so belong on a thread that may.
 pub trait Backend: Send + Sync {
-    /// The agents by index, including any that cannot count.
+    /// The agents by index, including any that cannot count. They are listed anew when the driver's differ.
     fn agents(&self) -> Result<Arc<[Agent]>, Error>;
 
     /// Whether the SDK accepts each pass of names that it knows. `None` if there is no SDK to ask.
     fn confirm(&self, agent: &Agent, passes: &[Vec<String>]) -> Result<Option<Vec<bool>>, Error>;
 
-    /// Touches no GPU yet. The session dies with the thread that opens it.
+    /// Returns at once. The GPUs are all of one card. The session dies with the thread that opens it.
     fn open(&self, gpus: &[GpuToCount]) -> Result<Box<dyn Session>, Error>;
 
     /// `None` if there is no SDK, or it cannot be loaded. The answer comes soon even if the SDK hangs.

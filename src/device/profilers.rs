@@ -28,6 +28,11 @@ fn shows_initial_pid_namespace() -> bool {
     fs::read(system::path("proc/2/stat")).is_ok_and(|stat| stat.starts_with(b"2 (kthreadd) "))
 }
 
+fn is_in_initial_pid_namespace() -> bool {
+    let own = fs::read_link(system::path("proc/self"));
+    shows_initial_pid_namespace() && own.is_ok_and(|pid| pid.as_os_str() == std::process::id().to_string().as_str())
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profiler {
     pub pid: i32,
@@ -42,6 +47,7 @@ pub struct Profiler {
 pub struct Scanner {
     queues: Queues,
     known: BTreeMap<i32, ScannedProcess>,
+    shares_drivers_pids: Option<bool>,
 }
 
 /// What earlier scans have learnt of a process.
@@ -56,9 +62,14 @@ struct ScannedProcess {
 }
 
 impl Scanner {
-    /// Looks at every process that uses the driver. Returns the cards of those that it could not judge in time.
-    pub fn scan(&mut self) -> BTreeSet<String> {
-        let pids = queues::processes();
+    /// Looks at every process that uses the driver, but for the workers. Returns the cards of those that it could not
+    /// judge in time.
+    pub fn scan(&mut self, workers: &[u32]) -> BTreeSet<String> {
+        let mut pids = queues::processes();
+        // In another PID namespace a worker's pid may be anyone's in the driver's list.
+        if *self.shares_drivers_pids.get_or_insert_with(is_in_initial_pid_namespace) {
+            pids.retain(|pid| !workers.contains(&pid.unsigned_abs()));
+        }
         self.known.retain(|pid, _| pids.contains(pid));
         let deadline = Instant::now() + MAPS_TIMEOUT;
         let mut unchecked = BTreeSet::new();

@@ -18,6 +18,12 @@ pub fn processes() -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The driver's id of each of its GPUs. Repartitioning changes them, since each is a hash that includes the GPU's XCCs.
+pub fn gpu_ids() -> Vec<u64> {
+    let nodes = files::list(&system::path(NODES)).unwrap_or_default();
+    nodes.iter().filter_map(|node| number_in(&node.join("gpu_id"))).collect()
+}
+
 #[derive(Default)]
 pub struct Queues {
     /// The PCI address of each of the driver's ids for a GPU, as far as they have been looked up.

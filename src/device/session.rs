@@ -7,7 +7,7 @@ use std::time::Duration;
 use rocpmc_core::catalog::{Agent, Dimension, Register};
 use serde::{Deserialize, Serialize};
 
-use super::worker::{Failure, Interrupter};
+use super::worker::Failure;
 
 /// The time on a clock that never jumps. Tests put a simulated one in its place.
 pub type Clock = Arc<dyn Fn() -> Duration + Send + Sync>;
@@ -122,18 +122,22 @@ impl Usage {
         let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default();
         Self { pid: std::process::id(), cpu, resident_bytes: pages * rustix::param::page_size() as u64 }
     }
+
+    /// The cost of both processes, under this one's pid.
+    pub fn and(self, other: Self) -> Self {
+        Self { cpu: self.cpu + other.cpu, resident_bytes: self.resident_bytes + other.resident_bytes, ..self }
+    }
 }
 
-/// Counting on a fixed set of GPUs, whose device locks it has until it ends. After an error it can only be ended.
+/// Counting on some GPUs of one card, whose device lock it has until it ends. After an error it can only be ended.
+///
+/// No call waits, but for the time that it is given. A call that is not done says so, and is repeated until it is.
 pub trait Session: Send {
-    /// From now on a slow call fails with [`Failure::Interrupted`] while a hold is waiting for its GPUs.
-    fn set_interrupter(&mut self, _interrupter: Interrupter) {}
+    /// Takes the device lock, and starts no pass. False if it has not got that far yet.
+    fn begin(&mut self) -> Result<bool, Failure>;
 
-    /// Takes the device locks, and starts no pass.
-    fn begin(&mut self) -> Result<(), Failure>;
-
-    /// One answer for each turn, in order.
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure>;
+    /// One result for each turn, in order, or `None` if they take longer than `patience`.
+    fn turn(&mut self, turns: &[Turn], patience: Duration) -> Result<Option<Vec<TurnResult>>, Failure>;
 
     /// Whether `gpu` can be asked to count `used`, or a new session is needed.
     fn can_count(&self, gpu: u32, used: Register) -> bool;
@@ -141,9 +145,9 @@ pub trait Session: Send {
     /// The problems that `gpu` has now.
     fn problems(&self, gpu: u32) -> Vec<GpuProblem>;
 
-    /// The usage of the worker process, if there is one.
-    fn usage(&mut self) -> Result<Option<Usage>, Failure>;
+    /// The usage of the worker process at its last answer, if there is one.
+    fn usage(&self) -> Option<Usage>;
 
-    /// False if the locks are not free yet, because the worker is stuck in the driver. The call may be repeated.
+    /// Stops counting. False if the lock is not free yet.
     fn end(&mut self) -> bool;
 }

@@ -11,7 +11,10 @@ use crate::device::{GpuProblem, Usage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Health {
+    /// All workers together, under the pid of the first.
     pub worker: Option<Usage>,
+    /// One worker for each card that is being sampled.
+    pub workers: Vec<Usage>,
     /// The processor time of all workers so far.
     pub worker_cpu: Duration,
     pub starts: u64,

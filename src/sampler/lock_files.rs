@@ -53,8 +53,8 @@ impl LockFiles {
         self.refused.get(card).cloned()
     }
 
-    pub(super) fn keep_only(&mut self, cards: &BTreeSet<&str>) {
-        self.taken.retain(|card, _| cards.contains(card.as_str()));
+    pub(super) fn keep_only(&mut self, cards: &BTreeSet<String>) {
+        self.taken.retain(|card, _| cards.contains(card));
     }
 }
 

@@ -1,10 +1,10 @@
-//! How soon something that failed may be tried again, and how often the worker may start.
+//! How soon something that failed may be tried again, and how often a card's worker may start.
 
 use std::time::Duration;
 
 use super::Gap;
 
-/// Each start queues work on every sampled GPU and is reported to pause their queues, so there is a budget of starts.
+/// Each start queues work on the card and is reported to pause its queues, so there is a budget of starts.
 const BURST: u32 = 6;
 const SPACING: Duration = Duration::from_secs(5);
 

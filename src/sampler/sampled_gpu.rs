@@ -31,8 +31,6 @@ pub struct SampledGpu {
     pub is_served: bool,
     /// Keeps the whole GPU out of the worker for a while.
     pub backoff: Backoff,
-    /// The GPU may be why the worker cannot start, and is tried alone before it joins the others.
-    pub is_suspect: bool,
     pub gap: Option<Gap>,
     pub problems: Vec<GpuProblem>,
     pub window_check: WindowCheck,
@@ -90,7 +88,6 @@ impl SampledGpu {
             window: Duration::ZERO,
             next_turn: Duration::MAX,
             is_served: false,
-            is_suspect: false,
             backoff: Backoff::default(),
             gap: None,
             problems: Vec::new(),

@@ -10,7 +10,6 @@ use std::{io, thread};
 
 use super::{Engine, Health, Subscriber, TooShort, lock};
 use crate::device::monotonic_now;
-use crate::device::worker::Interrupter;
 
 /// How long a leaving subscriber waits for its last sample. A scheduler's epilog must not wait for a hanging SDK.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
@@ -40,13 +39,12 @@ pub enum Holder {
 /// The sampler's answer to a change of the held cards.
 pub struct PendingRelease {
     answer: Receiver<bool>,
-    interrupter: Interrupter,
 }
 
 impl PendingRelease {
-    /// Returns whether the cards' device locks are free. A worker that is slow to answer meanwhile is killed.
+    /// Returns whether the cards' device locks are free, which they are unless a worker is stuck in the driver.
     pub fn wait(self) -> bool {
-        self.interrupter.during(|| self.answer.recv()) == Ok(true)
+        self.answer.recv() == Ok(true)
     }
 }
 
@@ -54,7 +52,6 @@ pub struct Sampler {
     commands: Sender<Command>,
     health: Arc<Mutex<Health>>,
     last_id: AtomicU64,
-    interrupter: Interrupter,
 }
 
 /// Samples come until this is dropped.
@@ -82,7 +79,6 @@ impl Sampler {
     pub fn spawn(engine: Engine) -> io::Result<Self> {
         let (commands, received) = mpsc::channel();
         let health = Arc::<Mutex<Health>>::default();
-        let interrupter = engine.interrupter.clone();
         let published = health.clone();
         thread::Builder::new().name("sampler".into()).spawn(move || {
             // A daemon that answers but can no longer sample or yield a GPU is worse than one that is restarted.
@@ -90,7 +86,7 @@ impl Sampler {
                 std::process::abort();
             }
         })?;
-        Ok(Self { commands, health, last_id: AtomicU64::new(0), interrupter })
+        Ok(Self { commands, health, last_id: AtomicU64::new(0) })
     }
 
     pub fn subscribe(
@@ -107,7 +103,7 @@ impl Sampler {
     pub fn hold(&self, holder: Holder, cards: BTreeSet<String>) -> PendingRelease {
         let (reply, answer) = mpsc::channel();
         self.commands.send(Command::Hold(holder, cards, reply)).ok();
-        PendingRelease { answer, interrupter: self.interrupter.clone() }
+        PendingRelease { answer }
     }
 
     pub fn limit_memory(&self, bytes: u64) {
@@ -118,7 +114,7 @@ impl Sampler {
         lock(&self.health).clone()
     }
 
-    /// Ends the worker and every stream, for good.
+    /// Ends the workers and every stream, for good.
     pub fn stop(&self) {
         let (done, stopped) = mpsc::channel();
         self.commands.send(Command::Stop(done)).ok();
@@ -128,6 +124,7 @@ impl Sampler {
 
 fn run(mut engine: Engine, commands: &Receiver<Command>, health: &Mutex<Health>) {
     let mut starting: Vec<(u64, Duration, OnReady)> = Vec::new();
+    let mut releasing: Vec<(BTreeSet<String>, Sender<bool>)> = Vec::new();
     let mut due: Option<Duration> = None;
     let mut held = BTreeMap::new();
     loop {
@@ -144,11 +141,11 @@ fn run(mut engine: Engine, commands: &Receiver<Command>, health: &Mutex<Health>)
                 },
                 Command::Unsubscribe(id, done) => engine.unsubscribe(id, done.is_some()),
                 Command::Hold(holder, cards, reply) => {
-                    held.insert(holder, cards);
+                    held.insert(holder, cards.clone());
                     engine.hold(held.values().flatten().cloned().collect());
-                    reply.send(engine.has_released_held_cards()).ok();
+                    releasing.push((cards, reply));
                 }
-                Command::LimitMemory(bytes) => engine.max_worker_bytes = bytes,
+                Command::LimitMemory(bytes) => engine.max_worker_growth = bytes,
                 Command::Stop(_done) => return drop(engine),
             }
             // A flood of commands must not keep the passes from turning.
@@ -159,6 +156,7 @@ fn run(mut engine: Engine, commands: &Receiver<Command>, health: &Mutex<Health>)
         }
         due = engine.step();
         *lock(health) = engine.health();
+        releasing.retain(|(cards, reply)| engine.has_released(cards).map(|is_free| reply.send(is_free)).is_none());
         for (_, interval, on_ready) in starting.extract_if(.., |(id, ..)| engine.is_underway(*id)) {
             on_ready(Ok(interval));
         }

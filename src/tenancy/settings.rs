@@ -11,6 +11,7 @@ use crate::sampler::WatchSpec;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub library: Arc<Library>,
+    /// How much a worker may grow once it is open.
     pub max_worker_bytes: u64,
     pub monitor: Option<MonitorSettings>,
     /// What to sample for a job, and whether to unless it says otherwise.
@@ -26,8 +27,8 @@ impl Settings {
     pub fn new(library: Arc<Library>) -> Self {
         Self {
             library,
-            // The real SDK is reported to take 130 MB for one GPU.
-            max_worker_bytes: 1 << 30,
+            // The SDK keeps some memory for good for each pass that it has counted.
+            max_worker_bytes: 256 << 20,
             monitor: None,
             for_jobs: WatchSpec { with_parts: true, ..WatchSpec::default() },
             sample_jobs: false,

@@ -1,8 +1,8 @@
 //! The HSA runtime, through which the SDK reaches a GPU. It stays loaded and running until exit.
 
 use std::ffi::c_void;
-use std::mem;
 use std::path::Path;
+use std::{mem, ptr};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 
@@ -14,10 +14,14 @@ const DRIVER_UID: u32 = 0xA112;
 
 type Visitor = unsafe extern "C" fn(agent: u64, data: *mut c_void) -> u32;
 
+type Task = extern "C" fn(data: *mut c_void);
+
+#[derive(Debug)]
 pub(crate) struct Hsa {
     init: unsafe extern "C" fn() -> u32,
     iterate_agents: unsafe extern "C" fn(Visitor, *mut c_void) -> u32,
     agent_get_info: unsafe extern "C" fn(agent: u64, attribute: u32, value: *mut u32) -> u32,
+    async_function: Option<unsafe extern "C" fn(Task, data: *mut c_void) -> u32>,
 }
 
 /// # Safety
@@ -46,6 +50,7 @@ impl Hsa {
                 init: function(&library, path, "hsa_init")?,
                 iterate_agents: function(&library, path, "hsa_iterate_agents")?,
                 agent_get_info: function(&library, path, "hsa_agent_get_info")?,
+                async_function: function(&library, path, "hsa_amd_async_function").ok(),
             }
         };
         mem::forget(library);
@@ -67,6 +72,12 @@ impl Hsa {
         // SAFETY: the runtime listed the agent, and both attributes that are asked for fit the value.
         let status = unsafe { (self.agent_get_info)(agent, attribute, &mut value) };
         (status == 0).then_some(value)
+    }
+
+    /// Returns at once. The call fails only before the runtime has started, when there is no such thread.
+    pub(crate) fn run_on_handler_thread(&self, task: Task) {
+        // SAFETY: the task is a function, so it lives until exit, and it is safe to call with any data.
+        self.async_function.map(|run| unsafe { run(task, ptr::null_mut()) });
     }
 
     pub(crate) fn init(&self) -> Result<(), Error> {

@@ -15,6 +15,7 @@ mod counter;
 mod definition_search;
 mod definitions;
 mod error;
+mod handler_thread;
 mod hsa;
 mod install;
 mod lock;

@@ -11,7 +11,7 @@ use crate::raw::{
     rocprofiler_status_t, rocprofiler_user_data_t,
 };
 use crate::sdk::{exclusive, require};
-use crate::{AgentId, AgentInfo, Config, Error, Record, Sdk, Version, registration};
+use crate::{AgentId, AgentInfo, Config, Error, Record, Sdk, Version, handler_thread, registration};
 
 /// Never zero, for which the SDK does not say how many records it has.
 const FIRST_CAPACITY: usize = 1024;
@@ -31,6 +31,7 @@ thread_local! {
 #[derive(Debug)]
 pub struct Sampler<'sdk> {
     sdk: &'sdk Sdk,
+    hsa: Hsa,
     contexts: Vec<Context>,
     buffer: Vec<Record>,
 }
@@ -71,7 +72,7 @@ impl Sdk {
             check_pairing(&hsa, gpu, self.version())?;
         }
         let contexts = agents.into_iter().zip(ids).map(|(agent, id)| Context { agent, id, active: false }).collect();
-        Ok(Sampler { sdk: self, contexts, buffer: vec![Record::default(); FIRST_CAPACITY] })
+        Ok(Sampler { sdk: self, hsa, contexts, buffer: vec![Record::default(); FIRST_CAPACITY] })
     }
 }
 
@@ -136,7 +137,14 @@ impl Sampler<'_> {
         self.context(agent)?.stop(sdk)
     }
 
+    /// Puts the runtime's handler thread to sleep until the next call, since it would spin. Counting goes on.
+    pub fn rest(&mut self) {
+        handler_thread::park(&self.hsa);
+    }
+
+    /// Every call into the SDK begins here, and may need the handler thread.
     fn context(&mut self, agent: AgentId) -> Result<&mut Context, Error> {
+        handler_thread::resume();
         self.contexts.iter_mut().find(|context| context.agent == agent).ok_or(Error::NotSampled(agent))
     }
 }
@@ -144,6 +152,7 @@ impl Sampler<'_> {
 impl Drop for Sampler<'_> {
     /// The SDK's own clean-up at exit would leave the hardware counting.
     fn drop(&mut self) {
+        handler_thread::resume();
         for context in self.contexts.iter_mut().filter(|context| context.active) {
             let _ = context.stop(self.sdk);
         }

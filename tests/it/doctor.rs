@@ -70,7 +70,7 @@ fn each_fault_of_the_host_is_named_with_a_fix() {
 fn a_partitioned_host_passes_with_one_partition_of_each_gpu() {
     let sandbox = host(&mi300x(0).release(Release::Rocm714).partitioned_gpus(Gpu::mi300x(), 2));
     finds(&sandbox, "device lock", "OK", "on 2 GPUs");
-    assert_eq!(sandbox.workers(), [[0, 8]]);
+    assert_eq!(sandbox.workers(), [[0], [8]]);
     let _daemon = sandbox.serve("");
     sandbox.run("doctor --self-test").succeeds();
 }

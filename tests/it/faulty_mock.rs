@@ -16,6 +16,8 @@ pub enum Fault {
     ClearedRegisters,
     /// A session cannot be ended.
     StuckWorker,
+    /// The first card's worker does not answer.
+    Hang,
 }
 
 /// It has its fault while the flag is set.
@@ -46,16 +48,19 @@ impl Backend for Faulty<Mock> {
 }
 
 impl Session for Faulty<Box<dyn Session>> {
-    fn begin(&mut self) -> Result<(), Failure> {
+    fn begin(&mut self) -> Result<bool, Failure> {
         self.inner.begin()
     }
 
-    fn turn(&mut self, turns: &[Turn]) -> Result<Vec<TurnResult>, Failure> {
-        let mut answers = self.inner.turn(turns)?;
+    fn turn(&mut self, turns: &[Turn], patience: Duration) -> Result<Option<Vec<TurnResult>>, Failure> {
+        if self.has(Fault::Hang) && turns[0].gpu == 0 {
+            return Ok(None);
+        }
+        let mut answers = self.inner.turn(turns, patience)?;
         if !self.has(Fault::ClearedRegisters) {
             return Ok(answers);
         }
-        for window in answers.iter_mut().filter_map(|answer| answer.ended.as_mut()?.as_mut().ok()) {
+        for window in answers.iter_mut().flatten().filter_map(|answer| answer.ended.as_mut()?.as_mut().ok()) {
             let left = LAST_KERNEL.div_duration_f64(window.end - window.start);
             for counts in &mut window.counts {
                 let values = counts.values.iter().map(|value| (*value as f64 * left) as u64).collect();
@@ -73,7 +78,7 @@ impl Session for Faulty<Box<dyn Session>> {
         self.inner.problems(gpu)
     }
 
-    fn usage(&mut self) -> Result<Option<Usage>, Failure> {
+    fn usage(&self) -> Option<Usage> {
         self.inner.usage()
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::gpu_users::ROCPROFV3;
 use crate::sampling_support::mi300x;
-use crate::support::{Ran, Running, Sandbox};
+use crate::support::{Ran, Running, Sandbox, wait_until};
 
 /// The watcher fails on any value that the profiler has disturbed.
 #[test]
@@ -26,7 +26,7 @@ fn a_profiler_that_starts_100_times_at_random_moments_leads_to_no_wrong_value() 
                 thread::sleep(Duration::from_micros(random.u64(..100_000)));
                 sandbox.start_profiler(pid, 0);
                 watcher.until_status(0, "SQ_WAVES", "HELD", &format!("pid {pid}"));
-                assert!(sandbox.machine().lock_is_free(0).unwrap());
+                wait_until("the lock is free", || sandbox.machine().lock_is_free(0).unwrap());
                 sandbox.end_profiler(pid, 0);
             }
         }
@@ -61,7 +61,7 @@ fn only_a_tools_library_counts_and_only_on_the_card_with_its_queue() {
         json!([{"devices": devices, "uid": 1234, "pid": 77, "name": "gemm"}])
     );
     sandbox.run("status").prints("Profilers that took no hold").prints("gemm");
-    assert_eq!(sandbox.workers(), [vec![0, 1], vec![0]]);
+    assert_eq!(sandbox.workers(), [[0], [1]]);
 
     // The driver may list a process for a while after it has ended.
     std::fs::remove_dir_all(sandbox.path("host/proc/77")).unwrap();

@@ -10,7 +10,7 @@ use crate::sampling_support::mi300x;
 use crate::support::{ROCPMC, Ran, Running, Sandbox, definitions, wait_until};
 
 /// A hold whose command has started, and lasts until the result is dropped.
-fn hold(sandbox: &Sandbox, options: &str) -> Running {
+pub fn hold(sandbox: &Sandbox, options: &str) -> Running {
     started(sandbox, sandbox.command(&format!("hold {options} -- {LASTING}")))
 }
 
@@ -35,10 +35,9 @@ fn a_second_process_gets_the_lock_during_a_hold_under_both_lock_lifetimes() {
 
         let held = hold(&sandbox, "--device 0");
         let profiler = sandbox.machine().take_lock(0).unwrap().expect("the lock is free once the command starts");
-        watcher.until("GPU 1 reports its gap", |sample| sample["agent"] == 1 && sample["gap"] != "");
         watcher.until_right(1, "SQ_WAVES");
         watcher.until_status(0, "SQ_WAVES", "HELD", "held for a profiler");
-        assert_eq!(sandbox.workers(), [vec![0, 1], vec![1]]);
+        assert_eq!(sandbox.workers(), [[0], [1]]);
         let status = sandbox.json("status");
         assert_eq!((&status["holds"][0]["pid"], &status["holds"][0]["devices"]), (&json!(held.0.id()), &json!([0])));
 

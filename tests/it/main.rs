@@ -2,6 +2,7 @@
 
 mod access;
 mod as_written;
+mod cards;
 mod codes;
 mod containers;
 mod daemon;

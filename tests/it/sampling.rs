@@ -216,14 +216,14 @@ fn a_pass_that_keeps_crashing_is_set_aside_while_the_others_go_on() {
 }
 
 #[test]
-fn a_gpu_on_which_the_worker_cannot_start_is_set_aside() {
+fn a_card_whose_worker_cannot_start_restarts_no_other() {
     let call = "rocprofiler_configure_device_counting_service";
     let sandbox = Sandbox::sampling(&mi300x(3).fault_when(call, When::default().gpu(1), Fault::Abort));
     let watcher = sandbox.watch(BOTH);
     watcher.until_right(0, "SQ_WAVES");
     watcher.until_right(2, "SQ_WAVES");
     watcher.until_status(1, "SQ_WAVES", "FAILED", "injected abort");
-    assert!(sandbox.workers().contains(&vec![0, 2]));
+    assert_eq!(Vec::from_iter(sandbox.workers().into_iter().filter(|gpus| gpus != &[1])), [[0], [2]]);
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn one_partition_is_sampled_without_its_siblings() {
     let mut watcher = sandbox.watch("SQ_WAVES --device 3,9");
     watcher.rates = vec![("SQ_WAVES", 4.0 * DEFAULT_RATE)];
     watcher.until_right(9, "SQ_WAVES");
-    assert_eq!(sandbox.workers(), [[3, 9]]);
+    assert_eq!(sandbox.workers(), [[3], [9]]);
 }
 
 #[test]

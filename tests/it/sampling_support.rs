@@ -44,10 +44,12 @@ impl Sandbox {
         Machine::at(self.path("rocm"))
     }
 
-    /// The GPUs that each sampling worker so far could see.
+    /// The GPUs that each sampling worker so far could see, sorted.
     pub fn workers(&self) -> Vec<Vec<u32>> {
         let gpus = |call| if let Call::HsaInit { gpus, .. } = call { Some(gpus) } else { None };
-        self.machine().calls().unwrap().into_iter().filter_map(gpus).collect()
+        let mut workers: Vec<_> = self.machine().calls().unwrap().into_iter().filter_map(gpus).collect();
+        workers.sort();
+        workers
     }
 
     /// Runs `rocpmc watch` until the result is dropped.

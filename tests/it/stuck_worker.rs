@@ -20,7 +20,7 @@ fn its_gpu_is_neither_lent_nor_sampled_until_it_ends() {
     let (_, received) = simulation.subscribe(&wanted(&["GRBM_COUNT"], &[]), Duration::from_secs(1)).unwrap();
     let mut after = |is_held: bool| {
         simulation.engine.hold(is_held.then(|| "0000:05:00".to_owned()).into_iter().collect());
-        simulation.run_for(Duration::from_secs(3));
+        simulation.run_for(Duration::from_secs(7));
         let status = status_of(&received.lock().unwrap().pop().unwrap().1.values[0].outcome);
         (status, simulation.engine.has_released_held_cards(), simulation.engine.health().starts)
     };

@@ -65,11 +65,9 @@ fn answer<'sdk>(
             encode(Counting::open(sdk, library, &request).map(|opened| counting.insert(opened).handles()))
         }
         Request::TakeTurns(TakeTurns(turns)) => {
-            encode(counting.as_mut().ok_or(WorkerError::NotOpen).and_then(|counting| {
-                turns.into_iter().map(|(gpu, next)| counting.turn(gpu, next)).collect::<Result<Vec<_>, _>>()
-            }))
+            let results = counting.as_mut().ok_or(WorkerError::NotOpen).and_then(|counting| counting.take(turns));
+            encode(results.map(|results| (results, Usage::of_this_process())))
         }
-        Request::GetUsage(_) => encode(Ok::<_, WorkerError>(Usage::of_this_process())),
     }
 }
 

@@ -74,10 +74,11 @@ impl<'sdk> Counting<'sdk> {
         }
         let listed = sdk.gpus()?;
         let mut gpus = BTreeMap::new();
-        for GpuToOpen { index, render_minor, pci_address } in &request.gpus {
-            let found = listed
-                .iter()
-                .find(|gpu| gpu.drm_render_minor == *render_minor && survey::describe(gpu).pci_address == *pci_address);
+        for GpuToOpen { index, render_minor, pci_address, topology } in &request.gpus {
+            let found = listed.iter().find(|gpu| {
+                let gpu = survey::describe(gpu);
+                gpu.render_minor == *render_minor && gpu.pci_address == *pci_address && gpu.topology == *topology
+            });
             let agent = found.ok_or(WorkerError::NoSuchGpu(*index))?.id;
             let ids = sdk
                 .counters(agent)?
@@ -90,7 +91,8 @@ impl<'sdk> Counting<'sdk> {
             );
         }
         let runtime = rocpmc_sys::find_hsa_library(library).ok_or_else(|| WorkerError::NoRuntime(library.into()))?;
-        let sampler = sdk.sampler(&runtime, &gpus.values().map(|gpu| gpu.agent).collect::<Vec<_>>())?;
+        let mut sampler = sdk.sampler(&runtime, &gpus.values().map(|gpu| gpu.agent).collect::<Vec<_>>())?;
+        sampler.rest();
         Ok(Self { sampler, sdk, gpus })
     }
 
@@ -98,7 +100,13 @@ impl<'sdk> Counting<'sdk> {
         self.gpus.iter().map(|(index, gpu)| (gpu.agent.0, *index)).collect()
     }
 
-    pub fn turn(&mut self, index: u32, next: Option<NextPass>) -> Result<TurnResult<Read>, WorkerError> {
+    pub fn take(&mut self, turns: Vec<(u32, Option<NextPass>)>) -> Result<Vec<TurnResult<Read>>, WorkerError> {
+        let results = turns.into_iter().map(|(gpu, next)| self.turn(gpu, next)).collect();
+        self.sampler.rest();
+        results
+    }
+
+    fn turn(&mut self, index: u32, next: Option<NextPass>) -> Result<TurnResult<Read>, WorkerError> {
         let Self { sampler, sdk, gpus } = self;
         let gpu = gpus.get_mut(&index).ok_or(WorkerError::NoSuchGpu(index))?;
         let mut turned = TurnResult { ended: None, refused: None };

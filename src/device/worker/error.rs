@@ -6,7 +6,7 @@ use std::path::PathBuf;
 pub enum WorkerError {
     #[error("{0}")]
     Sdk(#[from] rocpmc_sys::Error),
-    #[error("GPU {0} has gone or changed; restart rocpmc after changing partitions")]
+    #[error("GPU {0} has gone or has been repartitioned; run the command again")]
     NoSuchGpu(u32),
     #[error("rocprofiler-sdk does not know {0}; restart rocpmc after upgrading ROCm")]
     NoSuchCounter(String),

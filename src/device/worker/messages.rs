@@ -41,8 +41,7 @@ questions! {
     Confirm -> Vec<bool>, "checking a pass";
     GetVersion -> [u32; 3], "loading";
     Open -> Vec<(u64, u32)>, "setting up counting";
-    TakeTurns -> Vec<TurnResult<Read>>, "counting";
-    GetUsage -> Usage, "counting";
+    TakeTurns -> (Vec<TurnResult<Read>>, Usage), "counting";
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,9 +63,6 @@ pub struct Confirm {
 #[derive(Serialize, Deserialize)]
 pub struct GetVersion;
 
-#[derive(Serialize, Deserialize)]
-pub struct GetUsage;
-
 /// Sets up counting. The answer is the SDK's handle for each GPU, with its index.
 #[derive(Serialize, Deserialize)]
 pub struct Open {
@@ -74,12 +70,13 @@ pub struct Open {
     pub extras: Vec<ExtraCounter>,
 }
 
-/// Found by its render node and PCI address, which must still agree, since the worker may not see every GPU.
+/// The worker may not see every GPU, so it finds this one by its render node. The rest must still agree.
 #[derive(Serialize, Deserialize)]
 pub struct GpuToOpen {
     pub index: u32,
     pub render_minor: u32,
     pub pci_address: String,
+    pub topology: Topology,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +88,7 @@ pub struct ExtraCounter {
     pub expression: Option<String>,
 }
 
-/// Each GPU, with its next pass.
+/// Each GPU, with its next pass. The answer also says what the worker has cost so far.
 #[derive(Serialize, Deserialize)]
 pub struct TakeTurns(pub Vec<(u32, Option<NextPass>)>);
 

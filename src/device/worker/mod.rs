@@ -16,7 +16,7 @@ mod parent;
 mod survey;
 
 pub use child::serve;
-pub use failure::{Failure, Interrupter};
+pub use failure::Failure;
 pub use idle_worker::IdleWorker;
 pub use messages::*;
-pub use parent::Worker;
+pub use parent::{DEATH_TIMEOUT, Worker};

@@ -13,14 +13,15 @@ use std::time::{Duration, Instant};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::failure::{Failure, INTERRUPT_AFTER, Interrupter};
+use super::failure::Failure;
 use super::log::Log;
-use super::{Question, Request, frame, unframe};
+use super::{Question, frame, unframe};
 
 /// How long a worker may take to stop its counters and leave, before it is killed.
-const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
 /// How long a killed worker may take to die. One that is stuck in the driver takes longer.
-const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
+pub const DEATH_TIMEOUT: Duration = Duration::from_secs(5);
+const DEATH_POLL: Duration = Duration::from_millis(1);
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -32,8 +33,12 @@ pub struct Worker {
     log: Log,
     timeout: Duration,
     received: Vec<u8>,
-    is_killed: bool,
-    interrupter: Interrupter,
+    /// When the question that is still unanswered was sent.
+    asked: Option<Instant>,
+    /// When the worker hung up, as it does by dying.
+    lost: Option<Instant>,
+    /// When the worker was told to end.
+    dismissed: Option<Instant>,
 }
 
 impl Worker {
@@ -65,8 +70,9 @@ impl Worker {
                 socket,
                 timeout,
                 received: Vec::new(),
-                is_killed: false,
-                interrupter: Interrupter::default(),
+                asked: None,
+                lost: None,
+                dismissed: None,
             };
             worker.log.pipe.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, true))?;
             Ok(worker)
@@ -78,10 +84,6 @@ impl Worker {
         self.child.as_ref().map(Child::id)
     }
 
-    pub fn set_interrupter(&mut self, interrupter: Interrupter) {
-        self.interrupter = interrupter;
-    }
-
     pub fn shorten_timeout(&mut self, timeout: Duration) {
         self.timeout = self.timeout.min(timeout);
     }
@@ -91,36 +93,64 @@ impl Worker {
         self.log.lock_warnings.iter().copied()
     }
 
+    /// Waits for the answer.
     pub fn ask<Q: Question>(&mut self, question: Q) -> Result<Q::Answer, Failure> {
-        match self.exchange::<Result<Q::Answer, String>>(&question.into()) {
-            Ok(answer) => answer.map_err(Failure::Refused),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-                self.kill();
-                Err(Failure::Hung { activity: Q::ACTIVITY, timeout: self.timeout })
-            }
-            Err(error) if error.kind() == ErrorKind::Interrupted => {
-                self.kill();
-                Err(Failure::Interrupted)
-            }
-            Err(_) => {
-                let status = self.kill().map_or_else(|| "it has not ended yet".into(), |status| status.to_string());
-                self.log.drain();
-                let mut crash_message = self.log.crash_message.text();
-                if !crash_message.is_empty() {
-                    crash_message.insert_str(0, "; it said: ");
-                }
-                Err(Failure::Crashed { activity: Q::ACTIVITY, status, crash_message })
+        self.send(question);
+        loop {
+            match self.answer::<Q>(self.timeout)? {
+                Some(answer) => return Ok(answer),
+                None => thread::sleep(DEATH_POLL),
             }
         }
     }
 
-    fn exchange<A: serde::de::DeserializeOwned>(&mut self, request: &Request) -> io::Result<A> {
-        let began = Instant::now();
-        let deadline = began + self.timeout;
-        self.socket.write_all(&frame(request)?)?;
+    pub fn owes_answer(&self) -> bool {
+        self.asked.is_some()
+    }
+
+    /// Asks without waiting. Any failure shows in [`Self::answer`].
+    pub fn send(&mut self, question: impl Question) {
+        self.asked = Some(Instant::now());
         self.received.clear();
+        if frame(&question.into()).and_then(|frame| self.socket.write_all(&frame)).is_err() {
+            self.lost = self.asked;
+        }
+    }
+
+    /// The answer to the question that was sent, or `None` if it does not come within `patience`.
+    pub fn answer<Q: Question>(&mut self, patience: Duration) -> Result<Option<Q::Answer>, Failure> {
+        let deadline = self.asked.unwrap_or_else(Instant::now) + self.timeout;
+        if self.lost.is_none() {
+            match self.receive::<Result<Q::Answer, String>>(deadline.min(Instant::now() + patience)) {
+                Ok(Some(answer)) => {
+                    self.asked = None;
+                    return answer.map(Some).map_err(Failure::Refused);
+                }
+                Ok(None) if Instant::now() < deadline => return Ok(None),
+                Ok(None) => {
+                    self.kill();
+                    return Err(Failure::Hung { activity: Q::ACTIVITY, timeout: self.timeout });
+                }
+                Err(_) => self.lost = Some(Instant::now()),
+            }
+        }
+        self.kill();
+        let status = match self.exit_status() {
+            Some(status) => status.to_string(),
+            None if self.lost.is_some_and(|lost| lost.elapsed() < DEATH_TIMEOUT) => return Ok(None),
+            None => "it has not ended yet".into(),
+        };
+        self.log.drain();
+        let mut crash_message = self.log.crash_message.text();
+        if !crash_message.is_empty() {
+            crash_message.insert_str(0, "; it said: ");
+        }
+        Err(Failure::Crashed { activity: Q::ACTIVITY, status, crash_message })
+    }
+
+    fn receive<A: serde::de::DeserializeOwned>(&mut self, until: Instant) -> io::Result<Option<A>> {
         loop {
-            let (has_answer, has_log) = self.wait(deadline)?;
+            let (has_answer, has_log) = self.wait(until)?;
             // What the SDK wrote before it answered is in the pipe by now, so no warning arrives late.
             if has_log || has_answer {
                 self.log.drain();
@@ -134,57 +164,58 @@ impl Worker {
                 }
             }
             if let Some(answer) = unframe(&self.received) {
-                return answer;
+                return answer.map(Some);
             }
-            if !has_answer && self.interrupter.is_overdue(began) {
-                return Err(ErrorKind::Interrupted.into());
+            if !has_answer && Instant::now() >= until {
+                return Ok(None);
             }
         }
     }
 
     /// Whether the socket and the log can be read.
-    fn wait(&self, deadline: Instant) -> io::Result<(bool, bool)> {
-        let left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
+    fn wait(&self, until: Instant) -> io::Result<(bool, bool)> {
         let sources = [self.socket.as_fd()].into_iter().chain(self.log.pipe.as_ref().map(AsFd::as_fd));
         let mut sources: Vec<PollFd> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
-        let timeout = left.min(INTERRUPT_AFTER).try_into().ok();
+        let timeout = until.saturating_duration_since(Instant::now()).try_into().ok();
         rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
         let is_ready = |position: usize| sources.get(position).is_some_and(|source| !source.revents().is_empty());
         Ok((is_ready(0), is_ready(1)))
     }
 
-    /// Lets the worker stop its counters, and sees it dead. False if it is stuck.
+    /// Tells the worker to stop its counters and leave, and kills it if it is slow to. The call never waits, and is
+    /// repeated until it finds the worker dead.
     pub fn end(&mut self) -> bool {
         self.socket.shutdown(Shutdown::Both).ok();
-        self.await_death(if self.is_killed { Duration::ZERO } else { EXIT_TIMEOUT }).or_else(|| self.kill()).is_some()
-    }
-
-    /// Kills the worker. Only the first call waits for its death.
-    fn kill(&mut self) -> Option<ExitStatus> {
-        self.child.as_mut()?.kill().ok();
-        let timeout = if std::mem::replace(&mut self.is_killed, true) { Duration::ZERO } else { DEATH_TIMEOUT };
-        self.await_death(timeout)
-    }
-
-    fn await_death(&mut self, timeout: Duration) -> Option<ExitStatus> {
-        let began = Instant::now();
-        loop {
-            // Only the wait for a clean exit can be cut short, since the locks are not free before the worker is dead.
-            let is_interrupted = !self.is_killed && self.interrupter.is_overdue(began);
-            match self.child.as_mut()?.try_wait().ok()? {
-                None if began.elapsed() < timeout && !is_interrupted => thread::sleep(Duration::from_millis(1)),
-                status => return status,
-            }
+        if self.dismissed.get_or_insert_with(Instant::now).elapsed() >= EXIT_TIMEOUT {
+            self.kill();
         }
+        self.exit_status().is_some()
+    }
+
+    fn kill(&mut self) {
+        if let Some(child) = &mut self.child {
+            child.kill().ok();
+        }
+    }
+
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.as_mut()?.try_wait().ok()?
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        if self.kill().is_none()
-            && let Some(mut stuck) = self.child.take()
-        {
-            thread::spawn(move || stuck.wait());
+        if self.dismissed.is_none() {
+            self.kill();
+        }
+        while !self.end() {
+            if self.dismissed.is_some_and(|dismissed| dismissed.elapsed() >= DEATH_TIMEOUT)
+                && let Some(mut stuck) = self.child.take()
+            {
+                thread::spawn(move || stuck.wait());
+                return;
+            }
+            thread::sleep(DEATH_POLL);
         }
     }
 }

@@ -16,40 +16,36 @@ const SCAN_EVERY: Duration = Duration::from_millis(60);
 const NOT_CHECKED: &str = "a process on this GPU could not be checked in time for being a profiler";
 
 impl Engine {
-    /// Replaces the held cards, and ends a worker that has any of them.
+    /// Replaces the held cards, and tells their workers to end.
     pub fn hold(&mut self, cards: BTreeSet<String>) {
+        self.end_workers_on(&cards);
         self.held = cards;
-        if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.held)) {
-            self.end_worker();
-        }
     }
 
     /// Leaves the mock GPUs that their script holds.
     pub(super) fn follow_script(&mut self) {
         self.scripted = if self.sampled_gpus.is_empty() { Default::default() } else { self.backend.scripted_holds() };
-        if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.scripted.cards)) {
-            self.end_worker();
-        }
+        self.end_workers_on(&self.scripted.cards.clone());
     }
 
     /// Leaves the cards whose windows no clock could give, until their pause is over.
     pub(super) fn leave_disturbed_cards(&mut self, now: Duration) {
         let paused = self.sampled_gpus.values().filter(|sampled| sampled.window_check.is_paused(now));
-        self.disturbed = paused.map(|sampled| sampled.agent.card().into()).collect();
-        if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.disturbed)) {
-            tracing::warn!(cards = ?self.disturbed, "sampling pauses: {DISTURBED}");
-            self.end_worker();
+        let disturbed: BTreeSet<String> = paused.map(|sampled| sampled.agent.card().into()).collect();
+        for card in disturbed.difference(&self.disturbed) {
+            tracing::warn!(card, "sampling pauses: {DISTURBED}");
         }
+        self.end_workers_on(&disturbed);
+        self.disturbed = disturbed;
     }
 
-    pub(super) fn scan_if_due(&mut self) {
-        // A worker is never started on the result of an old scan.
-        if self.worker.is_none() || self.next_scan.is_none_or(|due| (self.clock)() >= due) {
+    pub(super) fn scan_if_due(&mut self, now: Duration) {
+        if self.next_scan.is_none_or(|due| now >= due) {
             self.scan();
         }
     }
 
-    /// Drops the windows that a profiler may have disturbed, and ends a worker that is in its way.
+    /// Drops the windows that a profiler may have disturbed, and ends the workers that are in its way.
     pub(super) fn scan(&mut self) {
         if self.sampled_gpus.values().all(|sampled| sampled.agent.mock) {
             self.scanner = Scanner::default();
@@ -57,13 +53,12 @@ impl Engine {
             return;
         }
         self.next_scan = Some((self.clock)() + SCAN_EVERY);
-        let unchecked = self.scanner.scan();
+        let workers = self.cards.values().filter_map(|card| card.worker.as_ref()?.session.usage());
+        let unchecked = self.scanner.scan(&workers.map(|usage| usage.pid).collect::<Vec<_>>());
         for sampled in self.sampled_gpus.values_mut().filter(|sampled| unchecked.contains(sampled.agent.card())) {
             sampled.withdraw_window(Gap::new(Cause::NotScheduled, NOT_CHECKED));
         }
-        if self.worker.as_ref().is_some_and(|worker| worker.has_any(&self.scanner.cards())) {
-            self.end_worker();
-        }
+        self.end_workers_on(&self.scanner.cards());
     }
 
     /// Why a card is left to a profiler, if it is.

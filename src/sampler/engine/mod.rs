@@ -1,23 +1,28 @@
-//! The sampler's state machine: it keeps one session open on just the GPUs that are wanted, and turns their passes.
+//! The sampler's state machine: it keeps a worker on each card that is wanted, and turns the passes of its GPUs.
 //!
-//! The engine never sleeps and reads only the clock that it is given, so tests can run hours of it at once.
+//! The engine never sleeps and reads only the clock that it is given, so tests can run hours of it at once. It
+//! waits for a worker only briefly, so nothing that happens on one card costs another a window.
 
+mod card;
 mod give_way;
 mod supervise;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rocpmc_core::catalog::Agent;
+
+use self::card::{Card, Stage};
 use super::recipient::Recipient;
-use super::restarts::{Backoff, RestartBudget};
 use super::sampled_gpu::{PlanCache, SampledGpu};
 use super::stream::Stream;
 use super::window_check::WindowCheck;
 use super::{Cause, CompiledWatches, Gap, Health, LockFiles, Sink, rotation};
 use crate::device::profilers::Scanner;
-use crate::device::worker::{Failure, Interrupter};
-use crate::device::{Backend, Clock, GpuProblem, ScriptedHolds, Session, Turn};
+use crate::device::worker::Failure;
+use crate::device::{Backend, Clock, GpuProblem, ScriptedHolds, Usage, is_same_gpu};
 
 /// How often to look whether a GPU that cannot be sampled now can.
 const RETRY: Duration = Duration::from_millis(100);
@@ -46,12 +51,10 @@ pub struct TooShort {
 pub struct Engine {
     backend: Arc<dyn Backend>,
     clock: Clock,
-    /// The worker is restarted when it grows past this.
-    pub max_worker_bytes: u64,
+    /// A worker is restarted when it has grown by more bytes than this since it was open.
+    pub max_worker_growth: u64,
     /// The cards that holds and jobs keep from being sampled.
     held: BTreeSet<String>,
-    /// Lets another thread cut a worker's hang short.
-    pub(super) interrupter: Interrupter,
     scanner: Scanner,
     scripted: ScriptedHolds,
     /// The cards that are left alone for a while, because their windows show a profiler that no scan has found.
@@ -62,29 +65,15 @@ pub struct Engine {
     /// The checks of the GPUs that have had subscribers, and have none now.
     idle_checks: BTreeMap<u32, WindowCheck>,
     plan_cache: PlanCache,
-    worker: Option<Running>,
-    /// Workers that were told to end, and have not.
-    stuck: Vec<Running>,
+    /// GPUs that no longer exist, and whose subscribers are still there.
+    retired_gpus: Vec<SampledGpu>,
+    /// The cards that have or have had subscribers, by name.
+    cards: BTreeMap<String, Card>,
+    /// When a worker last finished opening.
+    last_opened: Duration,
     lock_files: LockFiles,
-    restart_budget: RestartBudget,
-    backoff: Backoff,
-    /// Until then each call goes to the worker alone, so that a crash has one pass to blame.
-    isolate_calls_until: Duration,
+    /// The workers' processor time in here is that of the workers that have ended.
     health: Health,
-}
-
-struct Running {
-    session: Box<dyn Session>,
-    /// The index and the card of each GPU.
-    gpus: BTreeMap<u32, String>,
-    opened: Duration,
-    next_check: Duration,
-}
-
-impl Running {
-    fn has_any(&self, cards: &BTreeSet<String>) -> bool {
-        self.gpus.values().any(|card| cards.contains(card))
-    }
 }
 
 impl Engine {
@@ -92,9 +81,8 @@ impl Engine {
         Self {
             backend,
             clock,
-            max_worker_bytes: u64::MAX,
+            max_worker_growth: u64::MAX,
             held: BTreeSet::new(),
-            interrupter: Interrupter::default(),
             scanner: Scanner::default(),
             scripted: ScriptedHolds::default(),
             disturbed: BTreeSet::new(),
@@ -102,12 +90,10 @@ impl Engine {
             sampled_gpus: BTreeMap::new(),
             idle_checks: BTreeMap::new(),
             plan_cache: PlanCache::default(),
-            worker: None,
+            retired_gpus: Vec::new(),
+            cards: BTreeMap::new(),
+            last_opened: Duration::ZERO,
             lock_files,
-            restart_budget: RestartBudget::default(),
-            backoff: Backoff::default(),
-            stuck: Vec::new(),
-            isolate_calls_until: Duration::ZERO,
             health: Health::default(),
         }
     }
@@ -116,6 +102,8 @@ impl Engine {
     pub fn subscribe(&mut self, id: u64, subscriber: Subscriber) -> Result<Duration, TooShort> {
         let mut plans = Vec::new();
         for (agent, watch) in &subscriber.gpus {
+            self.cards.entry(agent.card().into()).or_default();
+            self.retire_if_changed(agent);
             let sampled = self.sampled_gpus.entry(agent.index).or_insert_with(|| {
                 let window_check = self.idle_checks.remove(&agent.index).unwrap_or_default();
                 SampledGpu::new(agent.clone(), watch.catalog.clone(), window_check)
@@ -142,10 +130,21 @@ impl Engine {
         outcome
     }
 
+    /// Repartitioning gives an index to another GPU, whose counts the earlier subscribers must not get.
+    fn retire_if_changed(&mut self, agent: &Agent) {
+        let is_changed = |_: &u32, sampled: &mut SampledGpu| !is_same_gpu(&sampled.agent, agent);
+        let retired = self.sampled_gpus.extract_if(agent.index..=agent.index, is_changed).next();
+        if let Some((_, mut sampled)) = retired {
+            self.end_worker(sampled.agent.card(), (self.clock)());
+            sampled.unserve();
+            self.retired_gpus.push(sampled);
+        }
+    }
+
     /// With `flush`, the subscriber first gets a last sample, of the interval so far.
     pub fn unsubscribe(&mut self, id: u64, flush: bool) {
         let now = (self.clock)();
-        for sampled in self.sampled_gpus.values_mut() {
+        for sampled in self.sampled_gpus.values_mut().chain(&mut self.retired_gpus) {
             let Some(stream) = sampled.streams.iter_mut().find(|stream| stream.serves(id)) else { continue };
             stream.remove(id, flush, now);
             sampled.streams.retain(|stream| !stream.recipients.is_empty());
@@ -159,21 +158,10 @@ impl Engine {
         for (index, unwanted) in self.sampled_gpus.extract_if(.., |_, sampled| sampled.streams.is_empty()) {
             self.idle_checks.insert(index, unwanted.window_check);
         }
-        // The budget is for restarts. Commands that sample one after another each start afresh.
-        if self.sampled_gpus.is_empty() {
-            self.restart_budget = RestartBudget::default();
-        }
+        self.retired_gpus.retain(|retired| !retired.streams.is_empty());
+        self.match_workers();
         let (gpus, now) = (self.sampled_gpus.len(), (self.clock)());
-        for (index, sampled) in &mut self.sampled_gpus {
-            // A GPU that is wanted anew is served by a worker that still has it, unless that was refused its lock.
-            if let Some(Running { session, .. }) = &self.worker
-                && !session.problems(*index).contains(&GpuProblem::LockTaken)
-                && sampled.uses().into_iter().all(|used| session.can_count(*index, used))
-            {
-                sampled.is_served = true;
-            } else {
-                sampled.unserve();
-            }
+        for sampled in self.sampled_gpus.values_mut() {
             sampled.pace(gpus, now);
         }
     }
@@ -190,29 +178,34 @@ impl Engine {
         self.sampled_gpus.values().all(is_underway)
     }
 
-    /// Whether no worker has the device lock of a held card.
+    /// Whether no worker has the device lock of any of these cards, or `None` while one of theirs is still ending.
+    pub fn has_released(&self, cards: &BTreeSet<String>) -> Option<bool> {
+        let has_worker_at = |stage| cards.iter().any(|name| self.cards.get(name).and_then(Card::stage) == Some(stage));
+        (!has_worker_at(Stage::Ending)).then(|| !has_worker_at(Stage::Stuck))
+    }
+
     pub fn has_released_held_cards(&self) -> bool {
-        !self.worker.iter().chain(&self.stuck).any(|worker| worker.has_any(&self.held))
+        self.has_released(&self.held) == Some(true)
     }
 
     /// Does what is due, and returns when more will be; `None` if there is nothing to do.
     pub fn step(&mut self) -> Option<Duration> {
         self.follow_script();
-        self.leave_disturbed_cards((self.clock)());
-        self.supervise();
-        match self.turn().and_then(|()| self.check_worker()) {
-            Ok(()) => {}
-            Err(Failure::Interrupted) => self.end_worker(),
-            Err(failure) => self.fail(&failure),
-        }
         let now = (self.clock)();
         self.leave_disturbed_cards(now);
+        self.supervise(now);
+        let now = (self.clock)();
+        self.give_way(now);
+        self.turn(now);
+        let now = (self.clock)();
+        self.leave_disturbed_cards(now);
+
         let mut next = earliest(self.next_scan, self.scripted.until);
-        if let Some(worker) = &self.worker {
-            next = earliest(next, Some(worker.next_check));
+        for worker in self.cards.values().filter_map(|card| card.worker.as_ref()) {
+            next = earliest(next, worker.next_poll(now));
         }
-        if !self.stuck.is_empty() {
-            next = earliest(next, Some(now + RETRY));
+        for retired in &mut self.retired_gpus {
+            next = earliest(next, retired.pause(Gap::new(Cause::Failed, Failure::GpusChanged), now));
         }
         let mut sampled_gpus = std::mem::take(&mut self.sampled_gpus);
         for sampled in sampled_gpus.values_mut() {
@@ -222,10 +215,13 @@ impl Engine {
         next
     }
 
-    /// Returns when the GPU next needs a step.
+    /// Returns when the GPU next needs a step, unless it is waiting for its worker's answer.
     fn pause_unless_counting(&self, sampled: &mut SampledGpu, now: Duration) -> Option<Duration> {
         if !sampled.is_served {
             return earliest(sampled.pause(self.why_unserved(sampled, now), now), Some(now + RETRY));
+        }
+        if self.cards[sampled.agent.card()].worker.iter().any(|worker| !worker.calls.is_empty()) {
+            return None;
         }
         if sampled.open_since().is_none()
             && let Some(failure) = sampled.failure()
@@ -233,59 +229,6 @@ impl Engine {
             return earliest(sampled.pause(failure, now), Some(sampled.next_turn));
         }
         Some(sampled.next_turn)
-    }
-
-    fn turn(&mut self) -> Result<(), Failure> {
-        let now = (self.clock)();
-        self.give_way(now);
-        let mut isolates_calls = now < self.isolate_calls_until;
-        let mut turns = Vec::new();
-        for (gpu, sampled) in &mut self.sampled_gpus {
-            if sampled.is_served && sampled.next_turn <= now {
-                isolates_calls |= sampled.has_failures();
-                sampled.schedule_next_turn(now);
-                turns.push(Turn { gpu: *gpu, next: sampled.choose(now) });
-            }
-        }
-        if !isolates_calls {
-            return self.take(&turns);
-        }
-        for turn in turns {
-            self.take_alone(Turn { gpu: turn.gpu, next: None }, now)?;
-            self.take_alone(turn, now)?;
-        }
-        Ok(())
-    }
-
-    /// A crash is blamed on the pass that this turn starts or reads.
-    fn take_alone(&mut self, turn: Turn, now: Duration) -> Result<(), Failure> {
-        let outcome = self.take(std::slice::from_ref(&turn));
-        if let Err(failure) = &outcome
-            && let Some(sampled) = self.sampled_gpus.get_mut(&turn.gpu)
-        {
-            sampled.blame_crash(turn.next, &Gap::new(Cause::Failed, failure), now);
-        }
-        outcome
-    }
-
-    fn take(&mut self, turns: &[Turn]) -> Result<(), Failure> {
-        if turns.is_empty() {
-            return Ok(());
-        }
-        let Some(Running { session, .. }) = &mut self.worker else { return Ok(()) };
-        let before = (self.clock)();
-        let answers = session.turn(turns)?;
-        self.scan();
-        let Some(Running { session, .. }) = &self.worker else { return Ok(()) };
-        let now = (self.clock)();
-        for (turn, answer) in turns.iter().zip(answers) {
-            let Some(sampled) = self.sampled_gpus.get_mut(&turn.gpu) else { continue };
-            sampled.close(answer.ended, session.problems(turn.gpu), now);
-            if let Some(pass) = &turn.next {
-                sampled.opened(pass.clone(), answer.refused, before);
-            }
-        }
-        Ok(())
     }
 
     /// Starts nothing more on a GPU whose device lock another profiler has.
@@ -301,7 +244,11 @@ impl Engine {
 
     pub fn health(&self) -> Health {
         let profilers = self.scanner.profilers().filter(|profiler| !profiler.cards.is_subset(&self.held));
+        let workers: Vec<_> = self.cards.values().filter_map(|card| card.worker.as_ref()?.usage).collect();
         Health {
+            worker_cpu: self.health.worker_cpu + workers.iter().map(|usage| usage.cpu).sum::<Duration>(),
+            worker: workers.iter().copied().reduce(Usage::and),
+            workers,
             gpus: self.sampled_gpus.values().map(SampledGpu::health).collect(),
             profilers: profilers.cloned().collect(),
             ..self.health.clone()
@@ -317,7 +264,8 @@ fn earliest(one: Option<Duration>, other: Option<Duration>) -> Option<Duration> 
 }
 
 impl Drop for Engine {
+    /// The workers are all told first, so that they stop their counters at the same time.
     fn drop(&mut self) {
-        self.end_worker();
+        self.end_workers_on(&self.cards.keys().cloned().collect());
     }
 }

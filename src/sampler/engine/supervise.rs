@@ -1,223 +1,224 @@
-//! When the worker starts and ends. Ending it is the only way to free a device lock, and a new one is the only way
-//! to add a GPU.
+//! When each card's worker starts and ends. Ending it is the only way to free the device lock and to take its queues
+//! off the GPU, and a new one is the only way to add a partition.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Engine, Running};
-use crate::device::worker::Failure;
-use crate::device::{self, GpuToCount};
-use crate::sampler::restarts::Backoff;
+use super::Engine;
+use super::card::{Card, Stage, Worker};
+use crate::device::{GpuProblem, GpuToCount};
+use crate::sampler::restarts::RestartBudget;
 use crate::sampler::sampled_gpu::SampledGpu;
 use crate::sampler::{Cause, Gap};
 
-/// The wait after the worker fails: the first, and the longest.
+/// The wait after a worker fails: the first, and the longest.
 const WORKER_BACKOFF: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(60));
-/// The wait before trying again a GPU on which the worker cannot even start.
-const GPU_BACKOFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(600));
-/// Earlier failures are forgotten once a worker has lived this long.
-const PROVEN_AFTER: Duration = Duration::from_secs(3);
 const ISOLATE_CALLS_FOR: Duration = Duration::from_secs(10);
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// How long an open worker waits for those that were started with it. GPUs that begin together give samples of the
+/// same times, and share their scans for profilers.
+const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1);
 const RESTARTING: &str = "the worker is restarting, because the GPUs or counters to sample have changed";
 const STUCK: &str = "an earlier worker is stuck in the driver with this GPU's device lock; see `dmesg`";
 
 impl Engine {
-    pub(super) fn supervise(&mut self) {
-        let now = (self.clock)();
-        self.stuck.retain_mut(|stuck| !stuck.session.end());
-        self.scan_if_due();
-        let (suspects, wanted): (Vec<u32>, Vec<u32>) =
-            self.claim_wanted(now).into_iter().partition(|gpu| self.sampled_gpus[gpu].is_suspect);
-        if let Some(worker) = &self.worker {
-            let is_outdated = wanted.iter().any(|gpu| !self.sampled_gpus[gpu].is_served)
-                || worker.gpus.keys().any(|gpu| !self.sampled_gpus.contains_key(gpu));
-            // One start is kept in reserve, so that the other GPUs resume at once after the next hold or crash.
-            let may_replace = self.restart_budget.allows(2, now) && self.backoff.waiting(now).is_none();
-            if wanted.is_empty() || (is_outdated && may_replace) {
-                self.end_worker();
+    pub(super) fn supervise(&mut self, now: Duration) {
+        self.scan_if_due(now);
+        let mut to_start = Vec::new();
+        let mut locked = BTreeSet::new();
+        for name in self.card_names() {
+            self.card(&name).reap(now);
+            let wanted = self.claim_wanted(&name, now);
+            if self.is_outdated(&name, &wanted, now) {
+                self.end_worker(&name, now);
+            }
+            let card = self.card(&name);
+            let may_start = card.restart_budget.allows(1, now) && card.backoff.waiting(now).is_none();
+            if card.worker.is_none() && !wanted.is_empty() && may_start {
+                to_start.push((name.clone(), wanted.clone()));
+            }
+            if card.worker.is_some() || !wanted.is_empty() {
+                locked.insert(name);
             }
         }
-        if !suspects.is_empty() {
-            self.try_alone(&suspects);
-        } else if self.worker.is_none()
-            && !wanted.is_empty()
-            && self.restart_budget.allows(1, now)
-            && self.backoff.waiting(now).is_none()
-        {
-            self.start_worker(&wanted);
-            // A start takes long enough for a profiler to have come meanwhile.
-            self.scan_if_due();
+        self.lock_files.keep_only(&locked);
+        if !to_start.is_empty() {
+            // A worker is never started on the result of an old scan.
+            self.scan();
         }
-        let in_use = self.worker.iter().chain(&self.stuck).flat_map(|worker| worker.gpus.values().map(String::as_str));
-        let in_use: BTreeSet<&str> =
-            in_use.chain(wanted.iter().map(|gpu| self.sampled_gpus[gpu].agent.card())).collect();
-        self.lock_files.keep_only(&in_use);
+        for (name, wanted) in to_start {
+            if self.why_held(&name).is_none() {
+                self.start_worker(&name, wanted, now);
+            }
+        }
+        self.follow_starts(now);
     }
 
-    fn is_stuck(&self, card: &str) -> bool {
-        self.stuck.iter().flat_map(|stuck| stuck.gpus.values()).any(|locked| locked == card)
+    pub(super) fn card_names(&self) -> Vec<String> {
+        self.cards.keys().cloned().collect()
     }
 
-    /// The GPUs that nothing stands in the way of, with their lock files taken.
-    fn claim_wanted(&mut self, now: Duration) -> Vec<u32> {
-        let is_free = |sampled: &&SampledGpu| {
-            sampled.backoff.waiting(now).is_none()
-                && self.why_held(sampled.agent.card()).is_none()
-                && !self.is_stuck(sampled.agent.card())
-        };
-        let free: Vec<&SampledGpu> = self.sampled_gpus.values().filter(is_free).collect();
-        let claimed =
-            free.into_iter().filter(|sampled| sampled.agent.mock || self.lock_files.take(sampled.agent.card()));
-        claimed.map(|sampled| sampled.agent.index).collect()
+    pub(super) fn card(&mut self, name: &str) -> &mut Card {
+        self.cards.get_mut(name).expect("a card is kept from its first subscriber on")
+    }
+
+    pub(super) fn gpus_on<'a>(&'a mut self, card: &'a str) -> impl Iterator<Item = &'a mut SampledGpu> {
+        self.sampled_gpus.values_mut().filter(move |sampled| sampled.agent.card() == card)
+    }
+
+    /// The card's GPUs that nothing stands in the way of, with its lock file taken.
+    fn claim_wanted(&mut self, card: &str, now: Duration) -> BTreeSet<u32> {
+        let mut wanted = BTreeSet::new();
+        if self.why_held(card).is_some() {
+            return wanted;
+        }
+        for sampled in self.sampled_gpus.values().filter(|sampled| sampled.agent.card() == card) {
+            if sampled.backoff.waiting(now).is_none() && (sampled.agent.mock || self.lock_files.take(card)) {
+                wanted.insert(sampled.agent.index);
+            }
+        }
+        wanted
+    }
+
+    /// Whether the card's worker should end, because it is not needed or another would serve better.
+    fn is_outdated(&self, name: &str, wanted: &BTreeSet<u32>, now: Duration) -> bool {
+        let Card { worker: Some(worker), restart_budget, .. } = &self.cards[name] else { return false };
+        let differs = wanted.iter().any(|gpu| !self.sampled_gpus[gpu].is_served)
+            || worker.gpus.iter().any(|gpu| !self.sampled_gpus.contains_key(gpu));
+        // One start is kept in reserve, so that sampling resumes at once after the next hold or crash.
+        wanted.is_empty() || (worker.stage == Stage::Counting && differs && restart_budget.allows(2, now))
+    }
+
+    /// Notes which GPUs their card's worker can serve, after their passes or that worker have changed.
+    pub(super) fn match_workers(&mut self) {
+        for (index, sampled) in &mut self.sampled_gpus {
+            // A GPU that is wanted anew is served by a worker that still has it, unless that was refused its lock.
+            let worker = self.cards.get_mut(sampled.agent.card()).and_then(Card::counting);
+            if let Some(Worker { session, .. }) = worker
+                && !session.problems(*index).contains(&GpuProblem::LockTaken)
+                && sampled.uses().into_iter().all(|used| session.can_count(*index, used))
+            {
+                sampled.is_served = true;
+            } else {
+                sampled.unserve();
+            }
+        }
+        // The budget is for restarts. Commands that sample one after another each start afresh.
+        for (name, card) in &mut self.cards {
+            if self.sampled_gpus.values().all(|sampled| sampled.agent.card() != name) {
+                card.restart_budget = RestartBudget::default();
+            }
+        }
     }
 
     pub(super) fn why_unserved(&self, sampled: &SampledGpu, now: Duration) -> Gap {
-        let card = sampled.agent.card();
-        if let Some(gap) = self.why_held(card) {
+        let name = sampled.agent.card();
+        let card = &self.cards[name];
+        if let Some(gap) = self.why_held(name) {
             return gap;
         }
-        if self.is_stuck(card) {
+        if card.stage() == Some(Stage::Stuck) {
             return Gap::new(Cause::Failed, STUCK);
         }
-        if let Some(cause) = sampled.backoff.waiting(now) {
+        if let Some(cause) = sampled.backoff.waiting(now).or(card.backoff.waiting(now)) {
             return cause.clone();
         }
-        if let Some(cause) = self.lock_files.why_refused(card) {
+        if let Some(cause) = self.lock_files.why_refused(name) {
             return cause;
         }
-        let was_failing = sampled.gap.as_ref().is_none_or(|gap| gap.cause == Cause::Failed);
-        if let Some(failure) = &self.backoff.cause
-            && self.worker.is_none()
-            && (was_failing || self.backoff.waiting(now).is_some())
-        {
-            return failure.clone();
-        }
-        Gap::new(Cause::NotScheduled, RESTARTING)
+        // A gap keeps its cause while the worker that will end it is starting, and a failure until then too.
+        let is_starting = matches!(card.stage(), Some(Stage::Starting | Stage::Open));
+        let earlier = sampled.gap.clone().filter(|gap| is_starting || gap.cause == Cause::Failed);
+        earlier.unwrap_or_else(|| Gap::new(Cause::NotScheduled, RESTARTING))
     }
 
-    /// A session that fails to begin may have taken device locks already, so it is ended like any other.
-    fn open(&mut self, gpus: &[u32]) -> Result<Running, device::Error> {
+    fn start_worker(&mut self, name: &str, wanted: BTreeSet<u32>, now: Duration) {
+        // Between two workers nothing is counted, and the streams must not take that time for counting.
+        for sampled in self.gpus_on(name).filter(|sampled| sampled.gap.is_none()) {
+            sampled.pause(Gap::new(Cause::NotScheduled, RESTARTING), now);
+        }
+        self.card(name).restart_budget.spend(now);
         self.health.starts += 1;
-        let counted = gpus
+        let counted = wanted
             .iter()
             .map(|gpu| &self.sampled_gpus[gpu])
             .map(|sampled| GpuToCount { agent: &sampled.agent, uses: sampled.uses() });
-        let mut session = self.backend.open(&counted.collect::<Vec<_>>())?;
-        session.set_interrupter(self.interrupter.clone());
-        let begun = session.begin();
-        let gpus = gpus.iter().map(|gpu| (*gpu, self.sampled_gpus[gpu].agent.card().into())).collect();
-        let running = Running { session, gpus, opened: (self.clock)(), next_check: Duration::ZERO };
-        match begun {
-            Ok(()) => Ok(running),
-            Err(failure) => {
-                self.dismiss(running);
-                Err(failure.into())
-            }
+        match self.backend.open(&counted.collect::<Vec<_>>()) {
+            Ok(session) => self.card(name).worker = Some(Worker::new(session, wanted, now)),
+            Err(error) => self.fail(name, &error, now),
         }
     }
 
-    fn dismiss(&mut self, mut worker: Running) {
-        if !worker.session.end() {
-            tracing::error!(gpus = ?worker.gpus.keys(), "the worker is stuck in the driver and cannot be killed; see `dmesg`");
-            self.stuck.push(worker);
-        }
-    }
-
-    fn start_worker(&mut self, wanted: &[u32]) {
-        let now = (self.clock)();
-        // Between two workers nothing is counted, and the streams must not take that time for counting.
-        for sampled in self.sampled_gpus.values_mut().filter(|sampled| sampled.gap.is_none()) {
-            sampled.pause(Gap::new(Cause::NotScheduled, RESTARTING), now);
-        }
-        self.restart_budget.spend(now);
-        let opened = self.open(wanted);
-        match &opened {
-            Ok(_) => {}
-            Err(device::Error::Worker(Failure::Interrupted)) => return,
-            Err(error) => self.fail(error),
-        }
-        let several =
-            wanted.iter().any(|gpu| self.sampled_gpus[gpu].agent.card() != self.sampled_gpus[&wanted[0]].agent.card());
-        for (gpu, sampled) in self.sampled_gpus.iter_mut().filter(|(gpu, _)| wanted.contains(gpu)) {
-            match &opened {
-                Ok(worker) => {
-                    sampled.is_served = true;
-                    sampled.problems = worker.session.problems(*gpu);
+    /// Lets the workers that have opened begin to count.
+    fn follow_starts(&mut self, now: Duration) {
+        let mut still_starting = BTreeSet::new();
+        for name in self.cards_at(Stage::Starting) {
+            let Some(worker) = &mut self.card(&name).worker else { continue };
+            match worker.session.begin() {
+                Ok(true) => {
+                    worker.stage = Stage::Open;
+                    self.last_opened = now;
                 }
-                Err(_) => sampled.is_suspect = several && self.backoff.failures > 1,
+                Ok(false) => _ = still_starting.insert(worker.since),
+                Err(failure) => self.fail(&name, &failure, now),
             }
+        }
+        let mut open = self.cards_at(Stage::Open);
+        if now < self.last_opened + WAIT_FOR_OTHERS {
+            open.retain(|name| self.cards[name].worker.iter().all(|worker| !still_starting.contains(&worker.since)));
+        }
+        if !open.is_empty() {
+            // A start takes long enough for a profiler to have come meanwhile.
+            self.scan();
+        }
+        for name in open {
+            self.begin_counting(&name, now);
+        }
+    }
+
+    fn cards_at(&self, stage: Stage) -> Vec<String> {
+        self.cards.iter().filter(|(_, card)| card.stage() == Some(stage)).map(|(name, _)| name.clone()).collect()
+    }
+
+    fn begin_counting(&mut self, name: &str, now: Duration) {
+        let worker = self.cards.get_mut(name).and_then(|card| card.worker.as_mut());
+        let Some(worker) = worker.filter(|worker| !worker.is_dismissed()) else { return };
+        tracing::info!(gpus = ?worker.gpus, "sampling");
+        (worker.stage, worker.since) = (Stage::Counting, now);
+        for (gpu, sampled) in self.sampled_gpus.iter_mut().filter(|(gpu, _)| worker.gpus.contains(gpu)) {
+            sampled.is_served = sampled.uses().into_iter().all(|used| worker.session.can_count(*gpu, used));
+            sampled.problems = worker.session.problems(*gpu);
             for problem in &sampled.problems {
                 tracing::warn!(gpu, "values are withheld: {problem}");
             }
         }
-        if let Ok(worker) = opened {
-            tracing::info!(gpus = ?wanted, "sampling");
-            self.worker = Some(worker);
-        }
     }
 
-    /// Starts a worker on the first suspect's card alone, beside any that is at work, to see whether it can.
-    fn try_alone(&mut self, suspects: &[u32]) {
-        let card_of = |gpu: &u32| self.sampled_gpus[gpu].agent.card();
-        let gpus: Vec<u32> = suspects.iter().copied().filter(|gpu| card_of(gpu) == card_of(&suspects[0])).collect();
-        let failure = match self.open(&gpus) {
-            Ok(worker) => {
-                self.dismiss(worker);
-                None
-            }
-            Err(device::Error::Worker(Failure::Interrupted)) => return,
-            Err(error) => {
-                tracing::warn!(?gpus, "setting aside: {error}");
-                Some(error)
-            }
-        };
-        let now = (self.clock)();
-        for (_, sampled) in self.sampled_gpus.iter_mut().filter(|(gpu, _)| gpus.contains(gpu)) {
-            sampled.is_suspect = failure.is_some();
-            if let Some(error) = &failure {
-                sampled.backoff.fail(Gap::new(Cause::Failed, error), now, GPU_BACKOFF.0, GPU_BACKOFF.1);
+    pub(super) fn end_workers_on(&mut self, cards: &BTreeSet<String>) {
+        for name in cards {
+            if self.cards.contains_key(name) {
+                self.end_worker(name, (self.clock)());
             }
         }
     }
 
-    pub(super) fn end_worker(&mut self) {
-        self.sampled_gpus.values_mut().for_each(SampledGpu::unserve);
-        self.health.worker = None;
-        if let Some(worker) = self.worker.take() {
-            self.dismiss(worker);
-        }
+    pub(super) fn end_worker(&mut self, name: &str, now: Duration) {
+        self.gpus_on(name).for_each(SampledGpu::unserve);
+        let card = self.card(name);
+        let Some(worker) = card.worker.as_mut().filter(|worker| !worker.is_dismissed()) else { return };
+        (worker.stage, worker.since) = (Stage::Ending, now);
+        let cpu = worker.usage.take().unwrap_or_default().cpu;
+        card.reap(now);
+        self.health.worker_cpu += cpu;
     }
 
-    pub(super) fn fail(&mut self, failure: &impl ToString) {
+    pub(super) fn fail(&mut self, name: &str, failure: &impl ToString, now: Duration) {
         let cause = Gap::new(Cause::Failed, failure.to_string());
-        tracing::error!("sampling failed, and will resume: {}", cause.detail);
-        let now = (self.clock)();
+        tracing::error!(card = name, "sampling failed, and will resume: {}", cause.detail);
         self.health.failures += 1;
         self.health.last_failure = Some(cause.detail.clone());
-        self.isolate_calls_until =
-            self.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1) + ISOLATE_CALLS_FOR;
-        self.end_worker();
-    }
-
-    /// Notices growth, and the death of a worker that has nothing to do.
-    pub(super) fn check_worker(&mut self) -> Result<(), Failure> {
-        let now = (self.clock)();
-        let Some(worker) = self.worker.as_mut().filter(|worker| now >= worker.next_check) else { return Ok(()) };
-        worker.next_check = now + CHECK_EVERY;
-        let usage = worker.session.usage()?;
-        let cpu_before = std::mem::replace(&mut self.health.worker, usage).unwrap_or_default().cpu;
-        let usage = usage.unwrap_or_default();
-        self.health.worker_cpu += usage.cpu.saturating_sub(cpu_before);
-        if usage.resident_bytes > self.max_worker_bytes {
-            return Err(Failure::Refused(format!(
-                "rocprofiler-sdk grew to {} MiB, which is past max_worker_mib",
-                usage.resident_bytes >> 20
-            )));
-        }
-        if now >= worker.opened + PROVEN_AFTER {
-            self.backoff = Backoff::default();
-        }
-        Ok(())
+        let card = self.card(name);
+        card.isolate_calls_until =
+            card.backoff.fail(cause, now, WORKER_BACKOFF.0, WORKER_BACKOFF.1) + ISOLATE_CALLS_FOR;
+        self.end_worker(name, now);
     }
 }
