@@ -73,7 +73,7 @@ pub fn job_keys(job: &JobSettings) -> Result<Map<String, Value>, Error> {
     Ok(keys)
 }
 
-/// `text` as an ECMAScript pattern that matches just itself.
+/// Returns a kernel pattern that matches just `text`.
 fn literal(text: &str) -> String {
     let mut pattern = String::new();
     for character in text.chars() {

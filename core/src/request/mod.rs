@@ -13,7 +13,7 @@ mod jobs_file;
 mod metric_needs;
 mod misreading;
 pub mod name;
-mod pattern;
+pub mod pattern;
 mod problem;
 mod resolve;
 mod script;
