@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use rocpmc_core::catalog::Catalog;
 use rocpmc_core::export::shell_command;
 use rocpmc_core::plan::verify;
+use rocpmc_tool::Rank;
 
 use super::rulebook::{BoundRule, Rulebook};
 use crate::recording::manifest::Manifest;
@@ -63,8 +64,7 @@ fn counted_rows(book: &Rulebook, rule: &BoundRule) -> IndexSet<usize> {
 fn command_of(metrics: &[String], manifest: Option<&Manifest>, metric_files: &[PathBuf]) -> String {
     let mut words: Vec<String> = Vec::new();
     if let Some(Manifest { launcher: Some(launcher), ranks: Some(ranks), .. }) = manifest {
-        let options = if launcher == "torchrun" { "--no-python --nproc-per-node" } else { "-n" };
-        words.extend(format!("{launcher} {options} {ranks}").split(' ').map(Into::into));
+        words.extend(Rank::launch_words(launcher, *ranks));
     }
     words.extend(["rocpmc".into(), "run".into()]);
     for file in metric_files {
