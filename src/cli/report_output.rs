@@ -34,6 +34,9 @@ pub struct ReportArgs {
     /// Supply or correct a fact of the GPU, such as max_mclk=1500
     #[arg(long = "fact", value_name = "NAME=N", value_delimiter = ',', value_parser = fact)]
     facts: Vec<(Fact, f64)>,
+    /// Keep and show the program's arguments, which may hold secrets
+    #[arg(long)]
+    pub with_arguments: bool,
 }
 
 const SUFFIXES: &[(&[&str], Format)] =
@@ -92,7 +95,10 @@ impl ReportArgs {
             ..query
         };
         let (library, facts) = (source.library()?, Catalogs::new(source.install()?));
-        let recording = Recording::read(results, &query.filter)?;
+        let mut recording = Recording::read(results, &query.filter)?;
+        if self.with_arguments {
+            recording.reveal_arguments();
+        }
         let (reporter, report) = Reporter::new(&recording, &query, &library, &facts)?;
         output::warn(&report.warnings);
         let width = if path.is_none() { render::terminal_width() } else { None };

@@ -3,12 +3,12 @@
 /// Says how the program's runs ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// All is recorded, and this process writes the report.
+    /// The recording is over, and this process writes the report.
     Complete,
     /// This rank is done. The last to finish reports.
     LeftToOthers,
     /// All ranks that came have finished, and this is the last of them. Others may yet come.
     OthersAbsent { finished: u32 },
-    /// The program ended with this status, as a shell gives it.
-    Failed(u8),
+    /// The program failed, or was ended before anything was counted.
+    Failed,
 }

@@ -37,10 +37,17 @@ pub enum Error {
     #[error("{} is a pipe, which only the first pass could read; name a file", .0.display())]
     PipeAmongArguments(OsString),
     #[error(
-        "{file} changed while the passes ran, so they may not be of one program, and pass {pass} is not kept; run again, \
-         and leave it as it is until the end"
+        "{0} changed while the passes ran, so they may not be of one program; run again into a new folder, and leave it \
+         as it is until the end"
     )]
-    ChangedMeanwhile { file: String, pass: usize },
+    ChangedMeanwhile(String),
+    #[error("rocprofv3 cannot take `{pattern:.80}` for a regular expression: {fault}")]
+    KernelPattern { pattern: String, fault: &'static str },
+    #[error(
+        "the request file's jobs have different options, so it is not clear which are meant for the counters that are \
+         named outside it; put those in the file, or run them apart"
+    )]
+    JobsDiffer,
     #[error("cannot keep the program's input for the next pass: {0}")]
     Input(io::Error),
     #[error("the request file's {0} cannot be followed while the passes take turns")]
@@ -68,6 +75,8 @@ pub enum Obstacle {
     Finished,
     #[error("holds counts of a run that has not finished and cannot be resumed, which `rocpmc report` shows")]
     CutShort,
+    #[error("holds a run that was killed, whose program may still write there")]
+    Abandoned,
     #[error("holds an earlier run")]
     NotNamed,
     #[error("holds passes of another command")]
@@ -87,7 +96,7 @@ pub enum Obstacle {
 }
 
 impl Error {
-    /// Otherwise the request is at fault.
+    /// Whether the host is at fault, and not the request.
     pub fn is_of_environment(&self) -> bool {
         matches!(
             self,
@@ -97,7 +106,7 @@ impl Error {
                 | Self::NotStarted { .. }
                 | Self::Signals(_)
                 | Self::Input(_)
-                | Self::ChangedMeanwhile { .. }
+                | Self::ChangedMeanwhile(_)
                 | Self::EmptyPass(_)
                 | Self::EmptyRun
         )

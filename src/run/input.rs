@@ -1,86 +1,92 @@
-//! Gives every pass the same standard input. A file is wound back, and what comes through a pipe is kept.
+//! Gives every pass the same standard input. A file is rewound, and what a pass reads from a pipe is kept for the next.
+//!
+//! Bytes leave rocpmc's own input only once a pass has read them, so the rest stays for whoever reads it next.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, PipeWriter, Read, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread;
+use std::process::Command;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{SeekFrom, seek, tell};
+use rustix::io::{ioctl_fionread, retry_on_intr};
+use rustix::net::{RecvFlags, recv};
+use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, tee};
 
 const KEPT_FILE: &str = "stdin";
-/// It exists once the kept input is whole.
+/// This file exists once the kept input is whole.
 const END_MARK: &str = "stdin.ended";
-const CHUNK_BYTES: usize = 1 << 16;
+/// A pass's pipe holds one such chunk, so it can be written to only when the pass has read all of the last.
+const CHUNK_BYTES: usize = 4096;
 
 pub enum Input {
-    /// A terminal, or the input of a run's only pass.
+    /// A terminal, or the input of a program that runs only once.
     Inherited,
     File {
         start: u64,
     },
-    Pipe(Arc<Kept>),
+    Stream(Arc<Stream>),
 }
 
-/// The pipe is read no faster than a pass takes it, since it may never end.
-pub struct Kept {
+/// A pipe or a socket, with what has been read from it.
+pub struct Stream {
+    source: File,
+    is_socket: bool,
     folder: PathBuf,
-    file: File,
-    /// Held while the pipe is read.
-    reading: Mutex<()>,
-    failure: OnceLock<io::ErrorKind>,
+    kept: File,
+}
+
+/// The thread that feeds one pass.
+pub struct Feeder {
+    /// Closing this stops the thread.
+    stop: PipeWriter,
+    thread: JoinHandle<io::Result<()>>,
 }
 
 impl Input {
-    /// For several passes, keeping in `folder` what has to be kept. `None` if passes that have finished had another.
+    /// Keeps in `folder` what has to be kept. Returns `None` if the passes that have finished had another input.
     pub fn for_passes(folder: &Path, is_resumed: bool) -> io::Result<Option<Self>> {
         if !is_resumed {
             discard(folder);
         }
-        let start = tell(io::stdin());
-        if !repeats_what_was_kept(folder)? {
+        // The standard library's own handle would read ahead.
+        let source = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let (start, kind) = (tell(&source), source.metadata()?.file_type());
+        if !repeats_what_was_kept(&source, folder)? {
             return Ok(None);
         }
-        if io::stdin().is_terminal() {
-            return Ok(Some(Self::Inherited));
+        if !kind.is_fifo() && !kind.is_socket() {
+            return Ok(Some(start.map_or(Self::Inherited, |start| Self::File { start })));
         }
-        if let Ok(start) = start {
-            return Ok(Some(Self::File { start }));
-        }
-        let file = File::options().read(true).append(true).create(true).mode(0o600).open(folder.join(KEPT_FILE))?;
-        let kept = Kept { folder: folder.into(), file, reading: Mutex::new(()), failure: OnceLock::new() };
-        Ok(Some(Self::Pipe(Arc::new(kept))))
+        let kept = File::options().read(true).append(true).create(true).mode(0o600).open(folder.join(KEPT_FILE))?;
+        Ok(Some(Self::Stream(Arc::new(Stream { source, is_socket: kind.is_socket(), folder: folder.into(), kept }))))
     }
 
-    pub fn for_next_pass(&self) -> io::Result<Stdio> {
+    /// Gives `command` the input from its start.
+    pub fn connect(&self, command: &mut Command) -> io::Result<Option<Feeder>> {
         match self {
-            Self::Inherited => {}
-            Self::File { start } => {
-                seek(io::stdin(), SeekFrom::Start(*start))?;
-            }
-            Self::Pipe(kept) => {
-                let ((reader, mut writer), kept) = (io::pipe()?, kept.clone());
-                thread::Builder::new().spawn(move || {
-                    if let Err(error) = kept.feed(&mut writer) {
-                        kept.failure.get_or_init(|| error.kind());
-                    }
-                })?;
-                return Ok(reader.into());
+            Self::Inherited => Ok(None),
+            Self::File { start } => Ok(seek(io::stdin(), SeekFrom::Start(*start)).map(|_| None)?),
+            Self::Stream(stream) => {
+                let ((reader, writer), (stopped, stop), stream) = (io::pipe()?, io::pipe()?, stream.clone());
+                fcntl_setpipe_size(&writer, CHUNK_BYTES)?;
+                command.stdin(reader);
+                let thread = thread::Builder::new().spawn(move || stream.feed(writer, &stopped))?;
+                Ok(Some(Feeder { stop, thread }))
             }
         }
-        Ok(Stdio::inherit())
     }
+}
 
-    /// Fails if a pass did not get all of it.
-    pub fn check(&self) -> io::Result<()> {
-        if let Self::Pipe(kept) = self
-            && let Some(kind) = kept.failure.get()
-        {
-            return Err((*kind).into());
-        }
-        Ok(())
+impl Feeder {
+    /// Fails if the pass did not get all that it asked for, or if that was not kept.
+    pub fn finish(self) -> io::Result<()> {
+        drop(self.stop);
+        self.thread.join().expect("the feeder does not panic")
     }
 }
 
@@ -91,52 +97,61 @@ pub fn discard(folder: &Path) {
     }
 }
 
-/// Reads as much of the standard input as was kept.
-fn repeats_what_was_kept(folder: &Path) -> io::Result<bool> {
+/// Reads as much of `source` as was kept.
+fn repeats_what_was_kept(mut source: &File, folder: &Path) -> io::Result<bool> {
     let Ok(mut kept) = File::open(folder.join(KEPT_FILE)) else { return Ok(true) };
-    if io::stdin().is_terminal() {
+    if rustix::termios::isatty(source) {
         return Ok(kept.metadata()?.len() == 0);
     }
-    let (mut old, mut new) = (vec![0; CHUNK_BYTES], vec![0; CHUNK_BYTES]);
+    let (mut old, mut new) = ([0; CHUNK_BYTES], [0; CHUNK_BYTES]);
     loop {
         let length = kept.read(&mut old)?;
         if length == 0 {
-            return Ok(!folder.join(END_MARK).exists() || io::stdin().read(&mut new)? == 0);
+            return Ok(!folder.join(END_MARK).exists() || source.read(&mut new)? == 0);
         }
-        if io::stdin().read_exact(&mut new[..length]).is_err() || old[..length] != new[..length] {
+        if source.read_exact(&mut new[..length]).is_err() || old[..length] != new[..length] {
             return Ok(false);
         }
     }
 }
 
-impl Kept {
+/// Waits until `file` is ready. Returns false if the feeder is stopped first.
+fn wait_for(file: BorrowedFd, event: PollFlags, stopped: &PipeReader) -> io::Result<bool> {
+    let mut files = [PollFd::new(stopped, PollFlags::IN), PollFd::new(&file, event)];
+    retry_on_intr(|| poll(&mut files, None))?;
+    Ok(files[0].revents().is_empty())
+}
+
+impl Stream {
     /// Returns when the input ends, or the pass does.
-    fn feed(&self, pass: &mut PipeWriter) -> io::Result<()> {
-        let (mut chunk, mut offset) = (vec![0; CHUNK_BYTES], 0);
-        loop {
-            let length = self.file.read_at(&mut chunk, offset)?;
-            if length == 0 && !self.keep_more(offset, &mut chunk)? {
-                return Ok(());
-            }
-            if pass.write_all(&chunk[..length]).is_err() {
+    fn feed(&self, mut pass: PipeWriter, stopped: &PipeReader) -> io::Result<()> {
+        let (mut chunk, mut offset) = ([0; CHUNK_BYTES], 0);
+        while let length @ 1.. = self.kept.read_at(&mut chunk, offset)? {
+            pass.write_all(&chunk[..length])?;
+            if !wait_for(pass.as_fd(), PollFlags::OUT, stopped)? {
                 return Ok(());
             }
             offset += length as u64;
         }
+        while wait_for(self.source.as_fd(), PollFlags::IN, stopped)? {
+            let offered = self.copy_without_reading(&mut pass, &mut chunk)?;
+            if offered == 0 {
+                return File::create(self.folder.join(END_MARK)).map(drop);
+            }
+            wait_for(pass.as_fd(), PollFlags::OUT, stopped)?;
+            let taken = &mut chunk[..offered - ioctl_fionread(&pass)? as usize];
+            (&self.source).read_exact(taken)?;
+            (&self.kept).write_all(taken)?;
+        }
+        Ok(())
     }
 
-    /// Makes the file longer than `length`, unless the input has ended.
-    fn keep_more(&self, length: u64, chunk: &mut [u8]) -> io::Result<bool> {
-        // The thread of an earlier pass may still be waiting for input, and adds what it gets.
-        let _reading = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.file.metadata()?.len() > length {
-            return Ok(true);
+    fn copy_without_reading(&self, pass: &mut PipeWriter, chunk: &mut [u8]) -> io::Result<usize> {
+        if !self.is_socket {
+            return Ok(retry_on_intr(|| tee(&self.source, &*pass, CHUNK_BYTES, SpliceFlags::empty()))?);
         }
-        let count = io::stdin().read(chunk)?;
-        if count == 0 {
-            File::create(self.folder.join(END_MARK))?;
-        }
-        (&self.file).write_all(&chunk[..count])?;
-        Ok(count > 0)
+        let (length, _) = recv(&self.source, &mut *chunk, RecvFlags::PEEK)?;
+        pass.write_all(&chunk[..length])?;
+        Ok(length)
     }
 }

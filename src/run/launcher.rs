@@ -1,6 +1,5 @@
 //! Commands that have a launcher of parallel jobs. rocprofv3 belongs inside it, around each rank.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -8,13 +7,7 @@ use rocpmc_tool::Rank;
 
 use super::child;
 
-/// Those whose ranks [`Rank::in_shell`] can tell apart. `flux run` is one too.
-const LAUNCHERS: [&str; 6] = ["srun", "mpirun", "mpiexec", "orterun", "prterun", "oshrun"];
-const OTHER_LAUNCHERS: [&str; 8] =
-    ["aprun", "jsrun", "lrun", "ibrun", "mpirun_rsh", "torchrun", "deepspeed", "horovodrun"];
-/// MPI's launchers may be named for their maker, as in `mpirun.mpich`.
-const MAKERS: [&str; 7] = ["mpich", "mpich2", "hydra", "gforker", "openmpi", "mvapich", "mvapich2"];
-/// They run the rest of their arguments as a command, with the same files in reach.
+/// These programs run the rest of their arguments as a command, with the same files in reach.
 const WRAPPERS: [&str; 11] =
     ["env", "timeout", "time", "nice", "ionice", "nohup", "setsid", "stdbuf", "taskset", "numactl", "salloc"];
 /// The usual options that take no value. After any other, a word may be the option's value or the program.
@@ -34,10 +27,9 @@ const SWITCHES: [&str; 14] = [
     "--report-bindings",
     "-prepend-rank",
 ];
-/// Options that take two values.
-const PAIRS: [&str; 5] = ["--mca", "-mca", "--prtemca", "-genv", "-env"];
 
-pub struct Launcher {
+/// The place in a command where a launcher is called.
+pub struct LauncherCall {
     pub name: String,
     /// The position of the program that it starts.
     pub program: Result<usize, WhyOutside>,
@@ -52,8 +44,8 @@ pub enum WhyOutside {
     UnknownRanks,
 }
 
-impl Launcher {
-    pub fn of(command: &[OsString]) -> Option<Self> {
+impl LauncherCall {
+    pub fn find(command: &[OsString]) -> Option<Self> {
         let mut is_reached = true;
         for (position, word) in command.iter().enumerate() {
             // A word may be a shell's whole script.
@@ -68,7 +60,7 @@ impl Launcher {
             if let Some(name) = pieces.windows(3).find_map(|three| launcher_named(three[0], three[1], three[2])) {
                 let program = if !is_reached || !is_one_word {
                     Err(WhyOutside::InsideAnother)
-                } else if OTHER_LAUNCHERS.contains(&&*name) {
+                } else if !Rank::is_known_under(&name) {
                     Err(WhyOutside::UnknownRanks)
                 } else {
                     find_program(command, position + name.split(' ').count()).ok_or(WhyOutside::WhichWord)
@@ -81,11 +73,16 @@ impl Launcher {
         }
         None
     }
+}
 
-    /// Where the program is that a launcher in `command` starts, if there is one and that is clear.
-    pub fn position_of_program(command: &[OsString]) -> Option<usize> {
-        Self::of(command)?.program.ok()
+/// Returns the position of the user's own program, behind any wrappers and launcher. It is 0 if that is not clear.
+pub fn position_of_program(command: &[OsString]) -> usize {
+    let start = LauncherCall::find(command).and_then(|call| call.program.ok()).unwrap_or(0);
+    let is_wrapper = |word: &OsString| WRAPPERS.contains(&file_name(&word.to_string_lossy()));
+    if !is_wrapper(&command[start]) {
+        return start;
     }
+    (start..command.len()).find(|at| !is_wrapper(&command[*at]) && is_program(&command[*at])).unwrap_or(start)
 }
 
 fn is_program(word: &OsStr) -> bool {
@@ -107,38 +104,12 @@ fn launcher_named(word_before: &str, word: &str, next_word: &str) -> Option<Stri
     if name == "flux" && next_word == "run" {
         return Some("flux run".into());
     }
-    let is_of_mpi = matches!(name.split_once('.'), Some(("mpirun" | "mpiexec", maker)) if MAKERS.contains(&maker));
-    if is_of_mpi || LAUNCHERS.contains(&name) || OTHER_LAUNCHERS.contains(&name) { Some(name.into()) } else { None }
+    Rank::is_launcher(name).then(|| name.into())
 }
 
-/// The name of the launcher that started this process.
-pub fn of_this_process(rank: Rank) -> &'static str {
-    let is_count = |name| has_count(name, rank);
-    if env::var_os("TORCHELASTIC_RUN_ID").is_some() {
-        "torchrun"
-    } else if is_count("FLUX_JOB_SIZE") {
-        "flux run"
-    } else if is_count("SLURM_STEP_NUM_TASKS") && !is_count("OMPI_COMM_WORLD_SIZE") {
-        "srun"
-    } else {
-        "mpirun"
-    }
-}
-
-/// What is the same for all ranks of this launch, and for no other. Variables of an outer launcher will not do, since
-/// they may differ from host to host.
-pub fn id_of_this_launch(rank: Rank) -> Option<String> {
-    let read = |name| env::var(name).ok();
-    match of_this_process(rank) {
-        "srun" => Some(format!("{}.{}", read("SLURM_JOB_ID")?, read("SLURM_STEP_ID")?)),
-        "flux run" => read("FLUX_JOB_ID"),
-        "mpirun" if has_count("OMPI_COMM_WORLD_SIZE", rank) => read("PMIX_NAMESPACE"),
-        _ => None,
-    }
-}
-
-fn has_count(variable: &str, rank: Rank) -> bool {
-    env::var(variable).is_ok_and(|value| value == rank.count.to_string())
+/// Whether `option` takes a name and then a value. MPICH's `-genv` also takes both in one word.
+fn takes_two_values(option: &str, first_value: &OsStr) -> bool {
+    option.ends_with("mca") || (["-genv", "-env"].contains(&option) && !first_value.as_encoded_bytes().contains(&b'='))
 }
 
 /// The launcher's options start at `position`.
@@ -156,7 +127,7 @@ fn find_program(command: &[OsString], mut position: usize) -> Option<usize> {
         let next = command.get(position + 1)?;
         if has_its_value || SWITCHES.contains(&&*word) || next.as_encoded_bytes().starts_with(b"-") {
             position += 1;
-        } else if PAIRS.contains(&&*word) {
+        } else if takes_two_values(&word, next) {
             position += 3;
         } else if is_program(next) {
             return None;
@@ -177,6 +148,8 @@ mod tests {
             ("srun -n 4 -N2 --gpus-per-task=1 --exclusive sh -c true", Ok(6)),
             ("/usr/bin/mpirun.mpich -np 4 -genv A sh --bind-to core /bin/sh", Ok(8)),
             ("timeout 600 env A=1 mpirun -n 2 sh", Ok(7)),
+            ("mpiexec -genv A=4 sh /bin/sh", Ok(3)),
+            ("mpirun --gmca NAME false --pmixmca A true sh", Ok(7)),
             ("flux run -n 2 sh", Ok(4)),
             ("env MPIEXEC=/usr/bin/mpiexec time -p srun sh", Ok(5)),
             ("bash -lc A=1\tmpirun\tsh", Err(WhyOutside::InsideAnother)),
@@ -189,7 +162,7 @@ mod tests {
             ("aprun -n 2 sh", Err(WhyOutside::UnknownRanks)),
         ] {
             let words: Vec<OsString> = command.split(' ').map(Into::into).collect();
-            assert_eq!(Launcher::of(&words).unwrap().program, expected, "{command}");
+            assert_eq!(LauncherCall::find(&words).unwrap().program, expected, "{command}");
         }
     }
 
@@ -207,7 +180,7 @@ mod tests {
             "./mpirun.sh sh",
         ] {
             let words: Vec<OsString> = command.split(' ').map(Into::into).collect();
-            assert!(Launcher::of(&words).is_none(), "{command}");
+            assert!(LauncherCall::find(&words).is_none(), "{command}");
         }
     }
 }

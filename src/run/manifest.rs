@@ -3,19 +3,22 @@
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
-use rocpmc_analysis::recording::manifest::{Manifest, Pass, PlannedMetric, VERSION};
+use rocpmc_analysis::recording::manifest::{KERNEL_FILTER, Manifest, Pass, PlannedMetric, VERSION};
 use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::export::{NamedPass, NamedPlan, jobs};
 use rocpmc_core::request::name::Name;
+use rocpmc_core::request::{JobSettings, pattern};
 use rocpmc_tool::Rank;
 
 use super::error::Error;
+use super::secrets;
 use super::settings::Settings;
-use super::{launcher, stamps};
+use super::stamps::{self, EditWatch};
 use crate::api::v1;
 
 /// With these in a pass, its metrics can be given per wave and per cycle later, and its size is known.
 const SPARE: [&str; 2] = ["SQ_WAVES", "GRBM_GUI_ACTIVE"];
+const PATTERN_KEYS: [&str; 2] = [KERNEL_FILTER, "kernel_exclude_regex"];
 /// The keys of a job that a run decides itself.
 const OVERRULED: [&str; 4] = ["output_directory", "output_file", "output_format", "pmc_group_interval"];
 
@@ -36,40 +39,32 @@ pub fn of_plan(
     request: &v1::PlanRequest,
     plan: &v1::PlanResponse,
     agent: &v1::Agent,
-    Settings { command, every_pass, once, oldest_rocm, .. }: &Settings,
+    settings: &Settings,
     rank: Option<Rank>,
 ) -> Result<Manifest, Error> {
+    let Settings { command, once, oldest_rocm, .. } = settings;
     if plan.metric_definitions.len() != plan.metrics.len() {
         return Err(Error::OldDaemon);
     }
-    let mut passes = Vec::new();
-    for NamedPass { counters, job } in NamedPlan::from(plan).passes {
-        let mut pass = Pass { counters: jobs::on_gpus(&counters, &job.gpus)?, options: jobs::job_keys(&job)? };
-        pass.options.retain(|key, _| !OVERRULED.contains(&key.as_str()));
-        for (key, value) in every_pass {
-            if pass.options.insert(key.clone(), value.clone()).is_some_and(|own| own != *value) {
-                return Err(Error::OptionGivenTwice(key.clone()));
-            }
-        }
-        if let Some(device) = request.device {
-            pass.counters = pass.counters.iter().map(|counter| only_on(device, counter)).collect::<Result<_, _>>()?;
-        }
-        passes.push(pass);
-    }
+    let passes = passes(request, plan, settings)?;
+    let launch = rank.and_then(Rank::launch);
     let planned = |(reading, metric): (&v1::MetricReading, &v1::Metric)| {
         PlannedMetric::new(metric.clone().into(), reading.passes.clone(), reading.known_defect.clone())
     };
     let formulas =
         plan.definitions.iter().filter(|counter| !counter.name.contains('[') && !counter.expression.is_empty());
-    Ok(Manifest {
+    let mut manifest = Manifest {
         version: VERSION,
-        command: command.iter().map(|word| word.to_str().map_or_else(|| format!("{word:?}"), Into::into)).collect(),
+        command: secrets::stored_words(command, settings.with_arguments),
+        command_digest: secrets::digest(command),
+        hidden_command: None,
         program_stamp: stamps::of_program(&command[0]).unwrap_or_default(),
-        file_stamps: stamps::of_arguments(command),
+        file_stamps: Default::default(),
+        outputs: Default::default(),
         once: *once,
         ranks: rank.map(|rank| rank.count),
-        launcher: rank.map(|rank| launcher::of_this_process(rank).into()),
-        launch_id: rank.and_then(launcher::id_of_this_launch),
+        launcher: launch.as_ref().map(|(name, _)| (*name).into()),
+        launch_id: launch.and_then(|(_, id)| id),
         oldest_rocm: Some(oldest_rocm.to_string()),
         gpu: gpu(agent),
         mock: plan.mock,
@@ -79,7 +74,50 @@ pub fn of_plan(
         metrics: plan.metrics.iter().zip(&plan.metric_definitions).map(planned).collect(),
         read_from: plan.read_from.iter().map(|twin| (twin.requested.clone(), twin.collected.clone())).collect(),
         definitions: formulas.map(|counter| (counter.name.clone(), counter.expression.clone())).collect(),
-    })
+    };
+    EditWatch::new(command, rank.is_some()).store(&mut manifest);
+    Ok(manifest)
+}
+
+fn passes(request: &v1::PlanRequest, plan: &v1::PlanResponse, settings: &Settings) -> Result<Vec<Pass>, Error> {
+    let job_of_file = job_for_other_names(request)?;
+    let mut passes = Vec::new();
+    for NamedPass { counters, job } in NamedPlan::from(plan).passes {
+        let job = if job == JobSettings::default() { &job_of_file } else { &job };
+        let mut pass = Pass { counters: jobs::on_gpus(&counters, &job.gpus)?, options: jobs::job_keys(job)? };
+        pass.options.retain(|key, _| !OVERRULED.contains(&key.as_str()));
+        for (key, value) in &settings.every_pass {
+            if pass.options.insert(key.clone(), value.clone()).is_some_and(|own| own != *value) {
+                return Err(Error::OptionGivenTwice(key.clone()));
+            }
+        }
+        for pattern in PATTERN_KEYS.iter().filter_map(|key| pass.options.get(*key)?.as_str()) {
+            pattern::compile(pattern).map_err(|fault| Error::KernelPattern { pattern: pattern.into(), fault })?;
+        }
+        if let Some(device) = request.device {
+            pass.counters = pass.counters.iter().map(|counter| only_on(device, counter)).collect::<Result<_, _>>()?;
+        }
+        passes.push(pass);
+    }
+    Ok(passes)
+}
+
+/// Returns the request file's options, which also apply to the sets and names that are given outside the file.
+fn job_for_other_names(request: &v1::PlanRequest) -> Result<JobSettings, Error> {
+    let of_row = |row: &v1::Row| {
+        let mut job = JobSettings { rotates: false, ..row.job.clone().unwrap_or_default().into() };
+        job.options.retain(|key, _| !OVERRULED.contains(&key.as_str()));
+        job
+    };
+    let jobs: IndexSet<JobSettings> = request.rows.iter().map(of_row).collect();
+    if jobs.len() <= 1 {
+        return Ok(jobs.into_iter().next().unwrap_or_default());
+    }
+    let has_other_names =
+        [&request.counters, &request.sets, &request.blocks, &request.metrics].iter().any(|names| !names.is_empty())
+            || !request.together.is_empty()
+            || !request.metric_definitions.is_empty();
+    if has_other_names { Err(Error::JobsDiffer) } else { Ok(JobSettings::default()) }
 }
 
 /// A counter with no device is counted on every GPU that the program uses.

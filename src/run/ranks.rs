@@ -3,25 +3,26 @@
 //! A rank cannot know whether all the others will come: they may have folders of their own, or not be profiled at all.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rocpmc_analysis::recording::manifest::rank_folder;
+use rocpmc_analysis::recording::manifest::run_state::is_locked;
 use rocpmc_core::files;
 use rocpmc_tool::Rank;
 
 use super::ending::Ending;
 use super::error::Error;
 
-/// It has a lock file for each rank that has ever come, and the folders below.
-pub const RANKS_FOLDER: &str = ".ranks";
-/// A mark for each rank of the launch that has come. It holds the name of the file that the rank would report to.
+/// This folder has a lock file for each rank that has ever come, and the following.
+const RANKS_FOLDER: &str = ".ranks";
+/// Ranks lock this file to enter the folder one at a time.
+const ENTRY_LOCK: &str = "entry";
+/// Each rank of the launch that has come has a mark here, with the name of the file that the rank would report to.
 const STARTED: &str = "started";
 const FINISHED: &str = "finished";
 /// The rank that makes the file named for the number of finished ranks reports on those.
 const CLAIMS: &str = "claims";
-/// The ranks of one launch start within this time of each other.
-const LONGEST_STAGGER: Duration = Duration::from_secs(10);
 
 /// One rank's view of the marks in a folder.
 pub struct Marks {
@@ -42,7 +43,7 @@ impl Marks {
         self.folder.join(kind).join(rank_folder(self.rank.number))
     }
 
-    /// Without those that are still being written.
+    /// Marks that are still being written are left out.
     fn all(&self, kind: &str) -> Vec<PathBuf> {
         let mut marks = files::list(&self.folder.join(kind)).unwrap_or_default();
         marks.retain(|mark| !mark.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."));
@@ -55,27 +56,30 @@ impl Marks {
         }
     }
 
-    /// Before [`Self::start`], that shows the marks to be of an earlier launch.
+    /// Before [`Self::start`], such a mark is of an earlier launch.
     pub fn has_own_start(&self) -> bool {
         self.own(STARTED).exists()
     }
 
-    /// Whether all ranks that came had finished before this one's launch can have begun.
-    pub fn are_long_finished(&self) -> bool {
-        let is_old = |mark: &PathBuf| {
-            let age = mark.metadata().and_then(|mark| mark.modified()).ok().and_then(|time| time.elapsed().ok());
-            age.is_some_and(|age| age > LONGEST_STAGGER)
-        };
-        let finished = self.all(FINISHED);
-        !finished.is_empty() && finished.len() >= self.all(STARTED).len() && finished.iter().all(is_old)
+    /// Whether a rank that has started still holds its lock.
+    pub fn is_any_running(&self) -> bool {
+        self.all(STARTED).iter().filter_map(|mark| mark.file_name()).any(|name| is_locked(&self.folder.join(name)))
     }
 
-    pub fn start(&self, has_results: bool, report_file: Option<&Path>) -> Result<(), Error> {
-        // An earlier launch recorded nothing. Its marks would make the ranks that are yet to come look like its own.
-        if !has_results && self.has_own_start() {
-            self.remove_all(STARTED);
-            self.remove_all(FINISHED);
-        }
+    /// Keeps other ranks from entering until the returned file is closed, where the file system has locks.
+    pub fn wait_for_turn(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        let file = File::create(self.folder.join(ENTRY_LOCK))?;
+        file.lock().ok();
+        Ok(file)
+    }
+
+    pub fn clear(&self) {
+        self.remove_all(STARTED);
+        self.remove_all(FINISHED);
+    }
+
+    pub fn start(&self, report_file: Option<&Path>) -> Result<(), Error> {
         fs::remove_file(self.own(FINISHED)).ok();
         self.remove_all(CLAIMS);
         for kind in [STARTED, FINISHED, CLAIMS] {

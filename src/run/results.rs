@@ -1,83 +1,118 @@
-//! The folder that a run's results go to. Finished passes in it are never replaced.
+//! The folder that a run's results go to. A pass that ended by itself is never replaced, unless ranks repeat it in step.
 //!
 //! Ranks that a launcher started share one, and talk only through it: each has a lock and folders of its own.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rocpmc_analysis::recording::has_counters;
-use rocpmc_analysis::recording::manifest::{self, Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder, rank_folder};
+use rocpmc_analysis::recording::manifest::run_state::{RunState, SIGNALLED_MARK};
+use rocpmc_analysis::recording::manifest::{Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder};
 use rocpmc_core::files;
 use rocpmc_tool::Rank;
 
 use super::ending::Ending;
-use super::error::{Error, Obstacle};
-use super::ranks::{Marks, RANKS_FOLDER};
-use super::stamps;
+use super::error::Error;
+use super::folder_choice::{self, FolderChoice, own};
+use super::ranks::Marks;
+use super::stamps::EditWatch;
 
-const DEFAULT_FOLDER: &str = "rocpmc-results";
-const MAX_DEFAULT_FOLDERS: usize = 10_000;
-/// For the files that the profiler is given.
+/// The files that the profiler is given are in this folder.
 const INPUT_FOLDER: &str = "input";
+/// A disk that does not take this many more bytes counts as full.
+const PROBE_BYTES: usize = 1 << 16;
 
 pub struct Results {
+    /// The folder that the user knows. Repeated runs each have their own inside it.
+    pub root: PathBuf,
     pub folder: PathBuf,
-    /// The same, for a program that may change its working folder.
+    /// The same folder, for a program that may change its working folder.
     pub(super) absolute: PathBuf,
+    /// Which of the repeated runs this is, from 1.
+    pub(super) repeat: u32,
     pub manifest: Manifest,
     rank: Option<Rank>,
-    /// They keep a second run out.
+    /// These locks keep a second run out.
     _locks: Vec<File>,
 }
 
-/// Decides which folder a run may use.
-struct FolderChoice<'a> {
-    manifest: &'a Manifest,
-    rank: Option<Rank>,
-    named: Option<&'a Path>,
+/// One start of the program. The folder says that it is running until this is dropped.
+pub(super) struct Attempt {
+    /// A new folder to record a pass in, since the profiler of a run that was killed may still write to its own.
+    pub folder: PathBuf,
+    mark: File,
+}
+
+impl Attempt {
+    pub(super) fn is_disk_full(&self) -> bool {
+        let written = (&self.mark).write_all(&[b'\n'; PROBE_BYTES]).and_then(|()| self.mark.sync_data());
+        self.mark.set_len(0).ok();
+        written.is_err()
+    }
 }
 
 impl Results {
-    /// What [`Self::open`] would give, were no other run under way. It writes nothing.
-    pub fn preview(named: Option<&Path>, manifest: Manifest, rank: Option<Rank>) -> Result<Self, Error> {
-        let choice = FolderChoice { manifest: &manifest, rank, named };
-        let folder = choice.first_that_works(|folder| choice.check(folder).map(|()| folder.to_owned()))?;
-        Ok(Self { absolute: folder.clone(), folder, manifest, rank, _locks: Vec::new() })
+    fn new(choice: FolderChoice, root: &Path, absolute: PathBuf, locks: Vec<File>) -> Self {
+        let FolderChoice { manifest, rank, repeat, .. } = choice;
+        let folder = choice.folder_in(root);
+        Self { root: root.into(), folder, absolute, repeat, manifest: manifest.clone(), rank, _locks: locks }
     }
 
-    /// `named`, in which a run may be resumed, or else the first default folder that has no results.
-    pub fn open(
-        named: Option<&Path>,
-        manifest: Manifest,
-        rank: Option<Rank>,
-        report_file: Option<&Path>,
-    ) -> Result<Self, Error> {
-        let choice = FolderChoice { manifest: &manifest, rank, named };
-        let (folder, locks) = choice.first_that_works(|folder| {
-            choice.check(folder)?;
-            let locks = choice.lock(folder)?;
-            // Another run may have come and gone in between. A rank would now find its own lock file.
-            if rank.is_none() {
-                choice.check(folder)?;
-            }
-            Ok((folder.to_owned(), locks))
+    /// Returns what [`Self::open`] would, were no other run under way, and writes nothing.
+    pub(super) fn preview(choice: FolderChoice) -> Result<Self, Error> {
+        choice.first_that_works(|root| {
+            choice.check(root)?;
+            Ok(Self::new(choice, root, choice.folder_in(root), Vec::new()))
+        })
+    }
+
+    /// Takes the named folder, in which a run may be resumed, or else the first default folder that has no results.
+    pub(super) fn open(choice: FolderChoice) -> Result<Self, Error> {
+        let results = choice.first_that_works(|root| {
+            choice.check(root)?;
+            Self::take(choice, root)
         })?;
-        let has_results = has_results(&folder, &manifest);
-        if !has_results {
-            manifest.write(&folder)?;
-        }
-        let absolute = std::path::absolute(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
-        let results = Self { folder, absolute, manifest, rank, _locks: locks };
         create_folder(&results.own_input_folder())?;
         // The files of an attempt that counted nothing would be read as processes of this one.
         if !has_counters(&results.own_folder(ONCE_FOLDER)) {
             fs::remove_dir_all(results.own_folder(ONCE_FOLDER)).ok();
         }
-        if let Some(marks) = results.marks() {
-            marks.start(has_results, report_file)?;
-        }
         Ok(results)
+    }
+
+    fn take(choice: FolderChoice, root: &Path) -> Result<Self, Error> {
+        let folder = &choice.folder_in(root);
+        let cannot_write = |cause: io::Error| files::Error::write(folder, cause);
+        let check_lock = |locked: Result<(), TryLockError>| match locked {
+            Err(TryLockError::WouldBlock) => Err(Error::FolderInUse(folder.into())),
+            // Some cluster file systems have no locks, which is no reason not to run.
+            _ => Ok(()),
+        };
+        create_folder(folder)?;
+        let marks = choice.rank.map(|rank| Marks::new(folder, rank));
+        let mut locks = vec![File::open(folder).map_err(cannot_write)?];
+        check_lock(if marks.is_some() { locks[0].try_lock_shared() } else { locks[0].try_lock() })?;
+        let _turn = marks.as_ref().map(Marks::wait_for_turn).transpose().map_err(cannot_write)?;
+        // Another run or rank may have come since the first check.
+        choice.check(root)?;
+        let old = folder_choice::stored_manifest(folder)?;
+        let has_results = old.as_ref().is_some_and(|old| folder_choice::has_results(folder, old, None));
+        if let Some(marks) = &marks {
+            let joins = old.is_some_and(|old| choice.is_same_launch(&old, marks)) && !marks.has_own_start();
+            let lock = File::create(marks.lock_file()).map_err(cannot_write)?;
+            check_lock(lock.try_lock())?;
+            locks.push(lock);
+            // The marks of a launch that recorded nothing would be taken for those of ranks that are yet to come.
+            if !has_results && !joins {
+                marks.clear();
+            }
+            marks.start(choice.settings.report_file.as_deref())?;
+        }
+        if !has_results {
+            choice.manifest.write(folder)?;
+        }
+        Ok(Self::new(choice, root, std::path::absolute(folder).map_err(cannot_write)?, locks))
     }
 
     fn marks(&self) -> Option<Marks> {
@@ -94,63 +129,86 @@ impl Results {
         has_any(ONCE_FOLDER) || (1..=self.manifest.passes.len()).any(|number| has_any(&pass_folder(number)))
     }
 
+    /// Returns the numbers of the passes that a replay in this folder would run, in their order.
+    pub fn passes_to_run(&self) -> Vec<usize> {
+        folder_choice::passes_to_run(&self.manifest, &self.folder)
+    }
+
     pub(super) fn input_folder(&self) -> PathBuf {
         self.absolute.join(INPUT_FOLDER)
     }
 
     pub(super) fn own_input_folder(&self) -> PathBuf {
-        own(self.input_folder(), self.rank)
+        self.own_folder(INPUT_FOLDER)
     }
 
-    /// Where this process's part of the folder with that name is.
+    /// Returns the folder that keeps piped input. Repeated runs share the first one's.
+    pub(super) fn kept_input_folder(&self, first_run: &Path) -> PathBuf {
+        own(first_run.join(INPUT_FOLDER), self.rank)
+    }
+
+    /// Returns this process's part of the folder with that name.
     pub(super) fn own_folder(&self, name: &str) -> PathBuf {
         own(self.absolute.join(name), self.rank)
     }
 
-    /// rocprofv3's input file for a pass.
+    /// Returns rocprofv3's input file for a pass.
     pub fn job_file(&self, number: usize) -> PathBuf {
         self.own_input_folder().join(pass_folder(number)).with_extension("json")
     }
 
-    /// A new folder to record a pass in, which also shows that the run has not finished. The profiler of a run that
-    /// was killed may still write to its own.
-    pub(super) fn begin_pass(&self) -> Result<PathBuf, Error> {
-        let unfinished = self.own_folder(UNFINISHED_FOLDER);
-        fs::remove_dir_all(&unfinished).ok();
-        let attempt = unfinished.join(format!("{:016x}", fastrand::u64(..)));
-        create_folder(&attempt)?;
-        Ok(attempt)
+    fn mark_of(&self, state: RunState) -> PathBuf {
+        self.own_folder(UNFINISHED_FOLDER).join(state.file_name())
     }
 
-    /// A file that the program writes must not keep the run from being resumed.
-    pub(super) fn forget_stamps(&self, is_output: impl Fn(&str) -> bool) -> Result<(), Error> {
-        let mut manifest = self.manifest.clone();
-        manifest.file_stamps.retain(|name, _| !is_output(name));
-        if manifest.file_stamps != self.manifest.file_stamps {
-            manifest.write(&self.absolute)?;
+    pub(super) fn begin_attempt(&self) -> Result<Attempt, Error> {
+        self.clear_attempt();
+        let folder = self.own_folder(UNFINISHED_FOLDER).join(format!("{:016x}", fastrand::u64(..)));
+        create_folder(&folder)?;
+        let path = self.mark_of(RunState::Running);
+        let mark = File::create(&path).map_err(|cause| files::Error::write(&path, cause))?;
+        mark.lock().ok();
+        Ok(Attempt { folder, mark })
+    }
+
+    /// Leaves a mark of how the attempt ended. If that fails, the run reads as abandoned.
+    pub(super) fn mark_attempt(&self, state: RunState) {
+        fs::rename(self.mark_of(RunState::Running), self.mark_of(state)).ok();
+    }
+
+    pub(super) fn clear_attempt(&self) {
+        fs::remove_dir_all(self.own_folder(UNFINISHED_FOLDER)).ok();
+    }
+
+    /// Stores which files the program writes, so that they do not keep the run from being resumed.
+    pub(super) fn store_stamps(&mut self, watch: &EditWatch) -> Result<(), Error> {
+        let before = self.manifest.clone();
+        watch.store(&mut self.manifest);
+        // Ranks share the manifest, and cannot tell outputs from edits.
+        if self.rank.is_none() && self.manifest != before {
+            self.manifest.write(&self.absolute)?;
         }
         Ok(())
     }
 
-    /// One rename, so that a pass is either there in full or not at all.
-    pub(super) fn finish_pass(&self, attempt: &Path, number: usize) -> Result<(), Error> {
-        let finished = self.own_folder(&pass_folder(number));
-        if self.rank.is_some() {
-            // Ranks run in step, so this one has repeated a pass that another had not finished.
-            fs::remove_dir_all(&finished).ok();
-            create_folder(files::folder_of(&finished))?;
-        }
+    /// Moves a pass into its place with one rename, so that it is either there in full or not at all.
+    pub(super) fn keep_pass(&self, attempt: Attempt, number: usize, is_signalled: bool) -> Result<(), Error> {
         // rocprofv3 puts the only job of an input file in a pass folder of its own.
-        let inner = attempt.join(pass_folder(1));
-        let recorded = if files::list(attempt)? == [inner.clone()] { &inner } else { attempt };
-        fs::rename(recorded, &finished).map_err(|cause| files::Error::write(&finished, cause))?;
-        fs::remove_dir_all(self.own_folder(UNFINISHED_FOLDER)).ok();
+        let inner = attempt.folder.join(pass_folder(1));
+        let recorded = if files::list(&attempt.folder)? == [inner.clone()] { &inner } else { &attempt.folder };
+        if is_signalled {
+            files::write_atomically(&recorded.join(SIGNALLED_MARK), b"")?;
+        }
+        let kept = self.own_folder(&pass_folder(number));
+        fs::remove_dir_all(&kept).ok();
+        create_folder(files::folder_of(&kept))?;
+        fs::rename(recorded, &kept).map_err(|cause| files::Error::write(&kept, cause))?;
+        self.clear_attempt();
         Ok(())
     }
 
-    /// Says that this process has recorded all its passes.
+    /// Says that this process records no more here, and returns whether it is the one to report.
     pub(super) fn finish(&self) -> Result<Ending, Error> {
-        fs::remove_dir_all(self.own_folder(UNFINISHED_FOLDER)).ok();
         let ending = self.marks().map_or(Ok(Ending::Complete), |marks| marks.finish())?;
         if ending != Ending::Complete {
             return Ok(ending);
@@ -162,7 +220,7 @@ impl Results {
         if self.manifest.once {
             return Err(Error::EmptyRun);
         }
-        // They would keep the next attempt out of the folder.
+        // Empty passes would keep the next attempt out of the folder.
         for number in 1..=self.manifest.passes.len() {
             fs::remove_dir_all(self.folder.join(pass_folder(number))).ok();
         }
@@ -172,153 +230,4 @@ impl Results {
 
 pub(super) fn create_folder(folder: &Path) -> Result<(), files::Error> {
     fs::create_dir_all(folder).map_err(|cause| files::Error::write(folder, cause))
-}
-
-fn own(folder: PathBuf, rank: Option<Rank>) -> PathBuf {
-    match rank {
-        Some(rank) => folder.join(rank_folder(rank.number)),
-        None => folder,
-    }
-}
-
-fn has_results(folder: &Path, manifest: &Manifest) -> bool {
-    has_results_of(folder, manifest, None)
-}
-
-/// With no rank given, those of any rank count.
-fn has_results_of(folder: &Path, manifest: &Manifest, rank: Option<Rank>) -> bool {
-    if manifest.once {
-        return has_counters(&own(folder.join(ONCE_FOLDER), rank));
-    }
-    (1..=manifest.passes.len()).any(|number| own(folder.join(pass_folder(number)), rank).exists())
-}
-
-impl FolderChoice<'_> {
-    fn first_that_works<T>(&self, take: impl Fn(&Path) -> Result<T, Error>) -> Result<T, Error> {
-        if let Some(folder) = self.named {
-            return take(folder);
-        }
-        let numbered = (2..=MAX_DEFAULT_FOLDERS).map(|number| format!("{DEFAULT_FOLDER}-{number}"));
-        for name in std::iter::once(DEFAULT_FOLDER.into()).chain(numbered) {
-            match take(Path::new(&name)) {
-                Err(error) if !error.is_of_environment() => {}
-                outcome => return outcome,
-            }
-        }
-        Err(Error::NoFreeFolder)
-    }
-
-    fn check(&self, folder: &Path) -> Result<(), Error> {
-        if !folder.exists() {
-            return Ok(());
-        }
-        // Another rank may be about to give the manifest its name.
-        let is_in_the_way = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name != RANKS_FOLDER && !(self.rank.is_some() && name.starts_with('.'))
-        };
-        let is_empty = !files::list(folder)?.iter().any(is_in_the_way);
-        let obstacle = match Manifest::read(folder)? {
-            Some(old) => self.obstacle(folder, &old),
-            None if is_empty => None,
-            None => Some(Obstacle::NotEmpty),
-        };
-        obstacle.map_or(Ok(()), |obstacle| Err(Error::Folder { folder: folder.into(), obstacle }))
-    }
-
-    fn obstacle(&self, folder: &Path, old: &Manifest) -> Option<Obstacle> {
-        let marks = self.rank.map(|rank| Marks::new(folder, rank));
-        if self.named.is_none() {
-            // Every rank of a launch comes to the same folder: the first that its number has not been in.
-            let is_free = match &marks {
-                Some(marks) => {
-                    self.difference_of_plans(old).is_none()
-                        && !marks.lock_file().exists()
-                        && !self.is_of_other_launch(old, marks)
-                }
-                None => old.ranks.is_none() && !has_results(folder, old),
-            };
-            return if is_free { None } else { Some(Obstacle::NotNamed) };
-        }
-        if !has_results(folder, old) {
-            return None;
-        }
-        if let Some(marks) = &marks
-            && old.ranks == self.manifest.ranks
-            && !marks.has_own_start()
-            && !has_results_of(folder, old, self.rank)
-        {
-            // Unless it is of another launch, other ranks were quicker. Their programs may have changed files already.
-            return if self.is_of_other_launch(old, marks) {
-                Some(Obstacle::OtherLaunch)
-            } else {
-                self.difference_of_plans(old)
-            };
-        }
-        if old.once && files::list(&folder.join(UNFINISHED_FOLDER)).is_ok_and(|attempts| !attempts.is_empty()) {
-            return Some(Obstacle::CutShort);
-        }
-        if old.once || old.unfinished(folder).is_empty() {
-            return Some(Obstacle::Finished);
-        }
-        self.difference_of_programs(old).or_else(|| self.difference_of_plans(old))
-    }
-
-    fn is_of_other_launch(&self, old: &Manifest, marks: &Marks) -> bool {
-        let new = self.manifest;
-        if let (Some(old), Some(new)) = (&old.launch_id, &new.launch_id) {
-            return old != new;
-        }
-        // Ranks may have arguments of their own and run in turn, or have programs of their own and run together.
-        let is_same_program = stamps::program_words(&old.command) == stamps::program_words(&new.command)
-            && old.program_stamp == new.program_stamp;
-        !is_same_program && marks.are_long_finished()
-    }
-
-    fn difference_of_plans(&self, old: &Manifest) -> Option<Obstacle> {
-        let new = self.manifest;
-        // The hosts of ranks may differ in little things, such as their clocks.
-        let is_same_gpu = if self.rank.is_some() { old.gpu.arch == new.gpu.arch } else { old.gpu == new.gpu };
-        let asks_the_same = old.metrics == new.metrics && old.counters == new.counters && old.per == new.per;
-        let counts_the_same = old.passes == new.passes && old.definitions == new.definitions && old.once == new.once;
-        if old.ranks != new.ranks {
-            Some(Obstacle::OtherRanks)
-        } else if is_same_gpu && asks_the_same && counts_the_same && old.mock == new.mock {
-            None
-        } else {
-            Some(Obstacle::OtherPlan)
-        }
-    }
-
-    fn difference_of_programs(&self, old: &Manifest) -> Option<Obstacle> {
-        let new = self.manifest;
-        if old.command != new.command {
-            return Some(Obstacle::OtherCommand);
-        }
-        if old.program_stamp != new.program_stamp {
-            return Some(Obstacle::ProgramChanged);
-        }
-        if old.version < manifest::VERSION && !new.file_stamps.is_empty() {
-            return Some(Obstacle::FilesUnknown);
-        }
-        // A file that was not there at the start is one that the program writes.
-        let (changed, _) = old.file_stamps.iter().find(|(name, stamp)| new.file_stamps.get(*name) != Some(stamp))?;
-        Some(Obstacle::FileChanged(changed.clone()))
-    }
-
-    fn lock(&self, folder: &Path) -> Result<Vec<File>, Error> {
-        let cannot_write = |cause: io::Error| files::Error::write(folder, cause);
-        let check = |locked: Result<(), TryLockError>| match locked {
-            Err(TryLockError::WouldBlock) => Err(Error::FolderInUse(folder.into())),
-            // Some cluster file systems have no locks, which is no reason not to run.
-            _ => Ok(()),
-        };
-        create_folder(folder)?;
-        let whole = File::open(folder).map_err(cannot_write)?;
-        let Some(rank) = self.rank else { return check(whole.try_lock()).map(|()| vec![whole]) };
-        check(whole.try_lock_shared())?;
-        create_folder(&folder.join(RANKS_FOLDER))?;
-        let own = File::create(Marks::new(folder, rank).lock_file()).map_err(cannot_write)?;
-        check(own.try_lock()).map(|()| vec![whole, own])
-    }
 }

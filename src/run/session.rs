@@ -1,24 +1,40 @@
 //! Conducts a run, from its plan to its recorded results.
 
-use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rocpmc_analysis::recording::manifest::Manifest;
 use rocpmc_core::catalog::Definition;
 use rocpmc_core::export::{Definitions, NamedPlan};
 use rocpmc_tool::Rank;
-use rustix::process::Signal;
 
 use super::child::{self, Signals};
 use super::ending::Ending;
-use super::error::Error;
+use super::error::{Error, Obstacle};
+use super::folder_choice::FolderChoice;
 use super::manifest;
 use super::once::Once;
-use super::replay::{Progress, Replay};
+use super::recorder::{Recorder, Step};
+use super::replay::Replay;
 use super::results::Results;
 use super::settings::Settings;
 use crate::api::v1;
+
+/// Tells what is about to start.
+#[derive(Clone, Copy)]
+pub enum Progress {
+    Repeat { number: u32, total: u32 },
+    Pass { number: usize, done: usize, total: usize, time_left: Option<Duration> },
+}
+
+/// Says what became of a session.
+pub struct Outcome {
+    /// The folder of the last run that was started.
+    pub results: Results,
+    pub ending: Ending,
+    /// The status that the program would have ended with alone. It is never 0 for [`Ending::Failed`].
+    pub status: u8,
+}
 
 pub enum Method {
     Replay(Replay),
@@ -60,48 +76,101 @@ impl Session {
         Ok(Self { settings, plan, manifest, method, rank })
     }
 
-    /// Returns the folder that [`Self::open`] would take, and writes nothing.
-    pub fn preview(&self) -> Result<Results, Error> {
-        Results::preview(self.settings.folder.as_deref(), self.manifest.clone(), self.rank)
+    fn choice<'a>(&'a self, named: Option<&'a Path>, repeat: u32) -> FolderChoice<'a> {
+        FolderChoice { settings: &self.settings, manifest: &self.manifest, rank: self.rank, named, repeat }
     }
 
-    /// Takes the results folder. `report_file` is where this process would write the report.
-    pub fn open(&self, report_file: Option<&Path>) -> Result<Results, Error> {
-        Results::open(self.settings.folder.as_deref(), self.manifest.clone(), self.rank, report_file)
+    /// Returns what `take` makes of the first repeat, from number `first` on, that has not finished.
+    fn first_unfinished(
+        &self,
+        named: Option<&Path>,
+        first: u32,
+        take: fn(FolderChoice) -> Result<Results, Error>,
+    ) -> Result<Results, Error> {
+        let last = self.settings.repeat.unwrap_or(1);
+        for repeat in first..last {
+            match take(self.choice(named, repeat)) {
+                Err(Error::Folder { obstacle: Obstacle::Finished, .. }) => {}
+                taken => return taken,
+            }
+        }
+        take(self.choice(named, last))
+    }
+
+    /// Returns the folders that the runs would take, and writes nothing.
+    pub fn preview(&self) -> Result<Vec<Results>, Error> {
+        let first = self.first_unfinished(self.settings.folder.as_deref(), 1, Results::preview)?;
+        let (root, later) = (first.root.clone(), first.repeat + 1..=self.settings.repeat.unwrap_or(1));
+        let later = later.map(|repeat| Results::preview(self.choice(Some(&root), repeat)));
+        std::iter::once(Ok(first)).chain(later).collect()
+    }
+
+    /// Takes the folder of the first run.
+    pub fn open(&self) -> Result<Results, Error> {
+        self.first_unfinished(self.settings.folder.as_deref(), 1, Results::open)
     }
 
     /// Runs the program as often as the plan needs. `define` writes the definitions of counters beside a job file.
     pub async fn record<E: From<Error>>(
         &self,
-        results: &Results,
+        mut results: Results,
         signals: &mut Signals,
         define: impl AsyncFn(&[Definition], &Path) -> Result<Definitions, E>,
-        announce: impl FnMut(Progress),
-    ) -> Result<Ending, E> {
-        let replay = match &self.method {
-            Method::Once(once) => return Ok(self.record_once(once, results, signals).await?),
-            Method::Replay(replay) => replay,
-        };
-        let mut definitions = BTreeMap::new();
-        for number in results.manifest.unfinished(&results.folder) {
-            let counters = self.plan.definitions_for(&self.plan.passes[number - 1]);
-            definitions.insert(number, define(&counters, &results.job_file(number)).await?);
+        mut announce: impl FnMut(Progress, &Results),
+    ) -> Result<Outcome, E> {
+        let first_run = self.choice(None, 1).folder_in(&results.root);
+        let mut recorder = Recorder::new(&self.settings, &results, &first_run, signals)?;
+        loop {
+            if let Some(total) = self.settings.repeat {
+                announce(Progress::Repeat { number: results.repeat, total }, &results);
+            }
+            let step = match &self.method {
+                Method::Once(once) => recorder.once(once, &mut results).await?,
+                Method::Replay(replay) => {
+                    self.replay(replay, &mut recorder, &mut results, &define, &mut announce).await?
+                }
+            };
+            let is_last = results.repeat >= self.settings.repeat.unwrap_or(1);
+            let (ending, status) = match step {
+                Step::Done => (results.finish()?, 0),
+                Step::Signalled(exit) => match results.finish() {
+                    Err(Error::EmptyRun | Error::EmptyPass(_)) => (Ending::Failed, exit.status_as_failure()),
+                    ending => (ending?, exit.status),
+                },
+                Step::Failed(status) => (Ending::Failed, status),
+            };
+            if matches!(step, Step::Done) && !is_last {
+                results = self.first_unfinished(Some(&results.root), results.repeat + 1, Results::open)?;
+                continue;
+            }
+            if matches!(step, Step::Done) || self.settings.once || (is_last && results.passes_to_run().is_empty()) {
+                recorder.discard_input();
+            }
+            return Ok(Outcome { results, ending, status });
         }
-        Ok(replay.run(results, &definitions, signals, self.settings.stdout_to_stderr, announce).await?)
     }
 
-    async fn record_once(&self, once: &Once, results: &Results, signals: &mut Signals) -> Result<Ending, Error> {
-        let mut command = once.prepare(results)?;
-        results.begin_pass()?;
-        if self.settings.stdout_to_stderr {
-            command.stdout(io::stderr());
+    /// Runs the passes that have not finished, until one does not end well.
+    async fn replay<E: From<Error>>(
+        &self,
+        replay: &Replay,
+        recorder: &mut Recorder<'_>,
+        results: &mut Results,
+        define: &impl AsyncFn(&[Definition], &Path) -> Result<Definitions, E>,
+        announce: &mut impl FnMut(Progress, &Results),
+    ) -> Result<Step, E> {
+        let (total, left, began) = (self.manifest.passes.len(), results.passes_to_run(), Instant::now());
+        for (ran, &number) in left.iter().enumerate() {
+            let to_go = left.len() - ran;
+            let time_left = if ran > 0 { Some(began.elapsed().mul_f64(to_go as f64 / ran as f64)) } else { None };
+            announce(Progress::Pass { number, done: total - to_go, total, time_left }, results);
+            let counters = self.plan.definitions_for(&self.plan.passes[number - 1]);
+            let definitions = define(&counters, &results.job_file(number)).await?;
+            let step = recorder.pass(replay, results, number, &definitions).await?;
+            if !matches!(step, Step::Done) {
+                return Ok(step);
+            }
         }
-        rocpmc_sys::signal_when_orphaned(&mut command, Signal::KILL.as_raw());
-        let status = signals.see_through(&mut command.into()).await;
-        let status = status.map_err(|cause| Error::NotStarted { program: self.settings.command[0].clone(), cause })?;
-        if status != 0 {
-            return Ok(Ending::Failed(status));
-        }
-        results.finish()
+        Ok(Step::Done)
     }
 }

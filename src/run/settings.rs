@@ -13,6 +13,12 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// The passes take turns in one run of the command.
     pub once: bool,
+    /// So many whole runs are made, each in a folder of its own.
+    pub repeat: Option<u32>,
+    /// The manifest holds the whole command, and not only the program's name.
+    pub with_arguments: bool,
+    /// This process would write the report here.
+    pub report_file: Option<PathBuf>,
     /// Keys of a rocprofv3 job that every pass gets, such as `kernel_include_regex`.
     pub every_pass: Map<String, Value>,
     pub install: Install,

@@ -1,4 +1,6 @@
-//! The sizes and ages of the files that a command names, by which a change between passes is noticed.
+//! Notices edits to the files that a command names, by their sizes and ages.
+//!
+//! An output changes in every pass, and a source in none. A file that changes in only some was edited.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -7,53 +9,50 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
-use super::child;
-use super::launcher::Launcher;
+use rocpmc_analysis::recording::manifest::Manifest;
+
+use super::secrets::digest;
+use super::{child, launcher};
 
 /// The name under which the program's standard input is stamped.
 pub const INPUT: &str = "its input";
-/// Their first argument is a script. A version may follow the name, as in `python3.12`.
-const INTERPRETERS: [&str; 7] = ["sh", "bash", "zsh", "python", "perl", "julia", "Rscript"];
 
-/// Tells a file that was edited between passes from one that the program writes: that changes in the first pass.
-pub struct Watch<'a> {
+/// Each file's stamp, by its name.
+type Stamps = BTreeMap<String, String>;
+
+pub struct EditWatch<'a> {
     command: &'a [OsString],
-    /// As the last pass left them. A file that was not there at the start is one that the program writes.
-    stamps: BTreeMap<String, String>,
-    /// The names that cannot be outputs.
-    sources: BTreeSet<String>,
-    /// Those that changed in the first pass, once that has ended.
+    /// The files as the last pass left them. One that was not there at the start is the program's own, and is left out.
+    stamps: Stamps,
+    /// The files that changed in the first pass, once that has ended.
     outputs: Option<BTreeSet<String>>,
     /// Other ranks write files too, and not in step with this one's passes.
     has_other_ranks: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> EditWatch<'a> {
     pub fn new(command: &'a [OsString], has_other_ranks: bool) -> Self {
-        let program = Launcher::position_of_program(command).unwrap_or(0);
-        let mut sources = vec![command[0].as_os_str(), &command[program], INPUT.as_ref()];
-        if is_interpreter(&command[program])
-            && let Some(script) = command.get(program + 1)
-        {
-            sources.push(script);
-        }
-        let sources = sources.iter().map(|name| name.to_string_lossy().into()).collect();
-        Self { command, stamps: of_command(command), sources, outputs: None, has_other_ranks }
+        Self { command, stamps: of_command(command), outputs: None, has_other_ranks }
     }
 
-    /// The first pass has ended in an earlier attempt, which found all but the `inputs` to be written by the program.
-    pub fn resume(&mut self, inputs: &BTreeMap<String, String>) {
-        self.outputs = Some(self.stamps.keys().filter(|name| !inputs.contains_key(*name)).cloned().collect());
+    /// Takes over what the passes of an earlier attempt showed.
+    pub fn resume(&mut self, stored: &Manifest) {
+        let is_output = |name: &String| stored.outputs.contains(&digest(&[name]));
+        self.stamps.retain(|name, _| is_output(name) || stored.file_stamps.contains_key(&digest(&[name])));
+        self.outputs = Some(self.stamps.keys().filter(|name| is_output(name)).cloned().collect());
     }
 
-    pub fn is_output(&self, name: &str) -> bool {
-        self.outputs.as_ref().is_some_and(|outputs| outputs.contains(name))
+    /// Notes the sources and the outputs in `manifest`, under digests of their names.
+    pub fn store(&self, manifest: &mut Manifest) {
+        manifest.outputs = self.outputs.iter().flatten().map(|name| digest(&[name])).collect();
+        let stamps = self.stamps.iter().map(|(name, stamp)| (digest(&[name]), stamp.clone()));
+        manifest.file_stamps = stamps.filter(|(name, _)| !manifest.outputs.contains(name)).collect();
     }
 
-    /// To be called after each pass.
-    pub fn edited_during_pass(&mut self) -> Option<String> {
+    /// Returns a file that the pass which has just ended shows to be edited. A pass that was `interrupted` may not have
+    /// come to write its outputs.
+    pub fn edited_file(&mut self, interrupted: bool) -> Option<String> {
         let mut now = of_command(self.command);
         let mut changed = BTreeSet::new();
         for (name, before) in &mut self.stamps {
@@ -63,40 +62,35 @@ impl<'a> Watch<'a> {
                 *before = after;
             }
         }
-        if let Some(source) = changed.intersection(&self.sources).next() {
-            return Some(source.clone());
+        let never_written = |name: &&String| *name == INPUT || programs(self.command).contains(&name.as_ref());
+        if let Some(name) = changed.iter().find(never_written) {
+            return Some(name.clone());
         }
         if self.has_other_ranks {
             return None;
         }
         let outputs = self.outputs.get_or_insert_with(|| changed.clone());
-        changed.difference(outputs).next().cloned()
+        let changed_only_earlier = outputs.difference(&changed).filter(|_| !interrupted);
+        changed.difference(outputs).chain(changed_only_earlier).next().cloned()
     }
 }
 
-/// The words that say which program a command runs: the first, and an interpreter's script.
-pub fn program_words(command: &[String]) -> &[String] {
-    match command {
-        [program, _, ..] if is_interpreter(program.as_ref()) => &command[..2],
-        [_, ..] => &command[..1],
-        [] => command,
-    }
+/// Returns a source of the `stored` run that has changed since.
+pub fn changed_since(stored: &Manifest, command: &[OsString]) -> Option<String> {
+    let now: BTreeMap<String, _> = of_command(command).into_iter().map(|file| (digest(&[&file.0]), file)).collect();
+    stored.file_stamps.iter().find_map(|(key, stored)| match now.get(key) {
+        Some((_, stamp)) if stamp == stored => None,
+        Some((name, _)) => Some(name.clone()),
+        None => Some("a file that the command reads".into()),
+    })
 }
 
-fn is_interpreter(program: &OsStr) -> bool {
-    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
-    INTERPRETERS.contains(&name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.'))
+/// Returns the command's first word, and the program that a wrapper or a launcher there starts.
+fn programs(command: &[OsString]) -> [&OsStr; 2] {
+    [&command[0], &command[launcher::position_of_program(command)]]
 }
 
-fn of_command(command: &[OsString]) -> BTreeMap<String, String> {
-    let mut stamps = of_arguments(command);
-    if let Some(stamp) = of_program(&command[0]) {
-        stamps.insert(command[0].to_string_lossy().into(), stamp);
-    }
-    stamps
-}
-
-/// `None` for anything but a plain file.
+/// Returns `None` for anything but a plain file.
 fn stamp(file: io::Result<Metadata>) -> Option<String> {
     let file = file.ok().filter(Metadata::is_file)?;
     Some(format!("{} bytes at {}.{:09}", file.size(), file.mtime(), file.mtime_nsec()))
@@ -107,24 +101,21 @@ pub fn of_program(name: &OsStr) -> Option<String> {
 }
 
 /// A file may also be named within an argument, as in `--config=a.toml` or in the script of `sh -c`.
-pub fn of_arguments(command: &[OsString]) -> BTreeMap<String, String> {
-    let mut stamps = BTreeMap::new();
+fn of_command(command: &[OsString]) -> Stamps {
+    let mut stamps = Stamps::new();
+    let mut note = |name: &OsStr, stamp: Option<String>| {
+        stamps.extend(stamp.map(|stamp| (name.to_string_lossy().into_owned(), stamp)));
+    };
     for word in &command[1..] {
         let pieces = word.as_bytes().split(|byte| byte.is_ascii_whitespace() || b"=,;@<'\"".contains(byte));
         for name in pieces.map(OsStr::from_bytes).chain([word.as_os_str()]) {
-            if let Some(stamp) = stamp(fs::metadata(name)) {
-                stamps.insert(name.to_string_lossy().into_owned(), stamp);
-            }
+            note(name, stamp(fs::metadata(name)));
         }
     }
-    if let Some(position) = Launcher::position_of_program(command)
-        && let Some(stamp) = of_program(&command[position])
-    {
-        stamps.insert(command[position].to_string_lossy().into_owned(), stamp);
+    for program in programs(command) {
+        note(program, of_program(program));
     }
-    if let Some(stamp) = stamp(io::stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata()))
-    {
-        stamps.insert(INPUT.into(), stamp);
-    }
+    let input = io::stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata());
+    note(INPUT.as_ref(), stamp(input));
     stamps
 }

@@ -150,7 +150,7 @@ fn a_stored_manifest_of_version_1_is_enough_for_a_report() {
         ran.prints("k,5.1.0,Ones,Avg,30,known_defect,Ones per wave,,pass_2,Agent 1,1,1,true");
     }
     sandbox.run("report out --block 6").exits(3).tells("--config-dir");
-    sandbox.write("out/rocpmc.json", manifest.replace("\"version\": 1", "\"version\": 3"));
+    sandbox.write("out/rocpmc.json", manifest.replace("\"version\": 1", "\"version\": 4"));
     sandbox.run("report out").exits(2).tells("upgrade rocpmc");
 }
 

@@ -1,5 +1,7 @@
 //! `rocpmc run`, against a stand-in for rocprofv3.
 
+mod inputs;
+
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
@@ -12,9 +14,9 @@ use crate::run_ranks::under;
 use crate::support::{ROCPMC, Ran, Running, Sandbox, wait_until};
 
 /// It takes two passes.
-const RUN: &str = "run --mock mi300x -d out --set overview";
+pub const RUN: &str = "run --mock mi300x -d out --set overview";
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.path("rocm/bin")).unwrap();
     let stand_in = std::path::Path::new(ROCPMC).with_file_name("examples/rocprofv3_stand_in");
@@ -23,7 +25,7 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
-fn calls(sandbox: &Sandbox) -> Vec<Value> {
+pub fn calls(sandbox: &Sandbox) -> Vec<Value> {
     sandbox.read("calls.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -90,7 +92,7 @@ fn arguments_and_input_reach_every_pass_untouched() {
     command.args(["a b", "$HOME;*", "", "--", "-d"]).stdin(File::open(sandbox.path("input")).unwrap());
     let ran = Ran::of(&mut command).succeeds();
     assert_eq!(ran.stderr.matches("data\n<a b><$HOME;*><><--><-d>").count(), 2, "{}", ran.stderr);
-    assert_eq!(ran.json()["command"][4], "a b");
+    assert_eq!(ran.json()["command"], json!(["sh", "..."]));
 }
 
 #[test]
@@ -119,18 +121,6 @@ fn a_rebuilt_program_is_not_resumed() {
     sandbox.run(&format!("{RUN} -- ./app")).exits(1);
     build("true");
     sandbox.run(&format!("{RUN} -- ./app")).exits(2).tells("before the program changed");
-}
-
-#[test]
-fn an_interrupted_pass_is_not_kept_even_if_the_program_ends_well() {
-    let sandbox = sandbox();
-    let program = "sh -c 'trap \"exit 0\" TERM; touch started; while :; do sleep 0.05; done'";
-    let mut running = Running::start(sandbox.command(&format!("{RUN} -- {program}")).stderr(Stdio::null()));
-    wait_until("the program starts", || sandbox.path("started").exists());
-    sandbox.run(&format!("{RUN} -- true")).exits(2).tells("another run is using out");
-    running.signal(Signal::TERM);
-    assert_eq!(running.wait().code(), Some(143));
-    sandbox.run("report out").exits(2).tells("no pass has recorded anything yet");
 }
 
 #[test]
@@ -248,65 +238,7 @@ fn an_output_that_cannot_be_written_is_found_before_the_command_runs() {
 }
 
 /// A script that fails in the second call of rocprofv3.
-const FAILS_SECOND: &str = "test $(wc -l < calls.jsonl) != 2";
-
-fn piped(sandbox: &Sandbox, input: &[u8], arguments: &str) -> Ran {
-    sandbox.write("piped", input);
-    let mut cat = Running::start(Command::new("cat").arg(sandbox.path("piped")).stdout(Stdio::piped()));
-    Ran::of(sandbox.command(arguments).stdin(cat.0.stdout.take().unwrap()))
-}
-
-#[test]
-fn a_run_is_resumed_only_by_name_and_with_its_files_unchanged() {
-    let sandbox = sandbox();
-    sandbox.write("job.sh", FAILS_SECOND);
-    sandbox.run("run --mock mi300x -- sh job.sh").exits(1).tells("With --once").tells("`-d rocpmc-results` resumes");
-    let again = sandbox.run("run --mock mi300x -- sh job.sh").succeeds().tells("report rocpmc-results-2 ");
-    assert!(!again.stderr.contains("Resuming"));
-    sandbox.write("job.sh", "true");
-    sandbox.run("run --mock mi300x -d rocpmc-results -- sh job.sh").exits(2).tells("before job.sh changed");
-}
-
-#[test]
-fn a_file_that_is_edited_between_passes_ends_the_run_and_one_that_each_pass_writes_does_not() {
-    let sandbox = sandbox();
-    sandbox.write("job.sh", "echo 'echo >> job.sh' > job.sh");
-    sandbox.run(&format!("{RUN} -- sh job.sh")).exits(3).tells("job.sh changed while the passes ran");
-    assert_eq!(calls(&sandbox).len(), 1);
-
-    let edited = self::sandbox();
-    edited.write("settings", "size = 1");
-    edited.write("job.sh", format!("{FAILS_SECOND} || echo size = 22 > $1"));
-    edited.run(&format!("{RUN} -- sh job.sh settings")).exits(3).tells("settings changed");
-    edited.run("report out").succeeds().tells("pass 2 has not finished");
-
-    sandbox.write("old.log", "");
-    sandbox.run(&format!("{RUN} -- sh -c 'echo a >> old.log; test -e new.log || touch new.log'")).succeeds();
-}
-
-#[test]
-fn a_file_that_the_program_writes_when_it_needs_to_stops_neither_a_run_nor_its_resumption() {
-    for (ending, statuses) in [("true", &[0][..]), (FAILS_SECOND, &[1, 0])] {
-        let sandbox = sandbox();
-        sandbox.write("cache", "");
-        sandbox.write("log", "");
-        sandbox.write("job.sh", format!("test -s $1 || echo tuned > $1; echo ran >> $2; {ending}"));
-        for status in statuses {
-            sandbox.run(&format!("{RUN} -- sh job.sh cache log")).exits(*status);
-        }
-        assert_eq!(calls(&sandbox).len(), 1 + statuses.len());
-    }
-}
-
-#[test]
-fn a_file_that_changes_in_the_first_resumed_pass_is_no_output() {
-    let sandbox = sandbox();
-    sandbox.write("settings", "size = 1");
-    sandbox.write("job.sh", format!("test $(wc -l < calls.jsonl) != 3 || echo size = 22 > $1; {FAILS_SECOND}"));
-    let command = format!("{RUN} -- sh job.sh settings");
-    sandbox.run(&command).exits(1);
-    sandbox.run(&command).exits(3).tells("settings changed");
-}
+pub const FAILS_SECOND: &str = "test $(wc -l < calls.jsonl) != 2";
 
 #[test]
 fn the_stand_in_can_be_called_many_times_in_one_folder() {
@@ -328,27 +260,6 @@ fn one_rank_alone_gets_its_report_and_ranks_that_record_nothing_have_not_finishe
     as_rank(1, "run --mock mi300x -d out -k nothing -- true").exits(3).tells("recorded nothing");
     as_rank(0, "run --mock mi300x -d out -- true").succeeds();
     as_rank(1, "run --mock mi300x -d out -- true").succeeds().prints("L2 hit rate");
-}
-
-#[test]
-fn piped_input_reaches_every_pass_and_a_resumed_run_must_have_the_same() {
-    let sandbox = sandbox();
-    let (command, input) = (format!("{RUN} -- sh -c 'wc -c >> sizes; {FAILS_SECOND}'"), vec![b'x'; 300_000]);
-    piped(&sandbox, &input, &command).exits(1);
-    for other in [&input[1..], &[&input[..], b"x"].concat(), &vec![b'y'; 300_000]] {
-        piped(&sandbox, other, &command).exits(2).tells("before its input changed");
-    }
-    piped(&sandbox, &input, &command).succeeds();
-    assert_eq!(sandbox.read("sizes"), "300000\n".repeat(3));
-    assert!(!sandbox.path("out/input/stdin").exists());
-}
-
-#[test]
-fn a_pipe_that_never_ends_holds_nothing_up() {
-    let sandbox = sandbox();
-    let mut command = sandbox.command(&format!("{RUN} -- true"));
-    let mut running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()));
-    assert!(running.wait().success());
 }
 
 #[test]
@@ -417,8 +328,99 @@ fn a_manifest_of_version_1_opens_whole() {
     let sandbox = sandbox();
     let report = sandbox.run(&format!("{RUN} --format json -- true")).succeeds().json();
     let mut manifest: serde_json::Map<String, Value> = serde_json::from_str(&sandbox.read("out/rocpmc.json")).unwrap();
-    manifest.retain(|key, _| !["file_stamps", "once", "ranks"].contains(&key.as_str()));
+    manifest.retain(|key, _| !["file_stamps", "once", "ranks", "command_digest", "outputs"].contains(&key.as_str()));
     manifest["version"] = json!(1);
     sandbox.write("out/rocpmc.json", json!(manifest).to_string());
     assert_eq!(sandbox.json("report out"), report);
+}
+
+/// A command with a secret on each side of its program.
+const WITH_SECRETS: &str = "env TOKEN=hush1 true --api-key hush2";
+
+#[test]
+fn a_manifest_of_version_2_opens_and_shows_its_arguments_only_if_asked() {
+    let sandbox = sandbox();
+    let options = "run --mock mi300x -d out l2_hit_rate --format json";
+    let mut report = sandbox.run(&format!("{options} --with-arguments -- {WITH_SECRETS}")).succeeds().json();
+    assert_eq!(report["command"], json!(WITH_SECRETS.split(' ').collect::<Vec<_>>()));
+    sandbox.write("out/rocpmc.json", include_str!("../data/manifest-v2.json"));
+    assert_eq!(sandbox.json("report out --with-arguments")["command"], report["command"]);
+    let hidden = sandbox.json("report out");
+    assert!(!hidden.to_string().contains("hush"), "{hidden}");
+    assert_eq!((&hidden["command"], &hidden["kernels"]), (&json!(["env", "..."]), &report["kernels"].take()));
+}
+
+#[test]
+fn arguments_are_in_no_file_and_no_report() {
+    let sandbox = sandbox();
+    sandbox.write("hush3", "");
+    let ran = sandbox.run(&format!("{RUN} -- {WITH_SECRETS} hush3")).succeeds();
+    let mut texts = vec![ran.stdout, ran.stderr, sandbox.read("out/rocpmc.json")];
+    texts.extend(["json", "html", "csv"].map(|format| sandbox.run(&format!("report out --format {format}")).stdout));
+    assert!(texts.iter().all(|text| !text.is_empty() && !text.contains("hush")), "{texts:?}");
+    assert_eq!(sandbox.json("report out")["command"], json!(["env", "...", "true", "..."]));
+}
+
+#[test]
+fn a_request_files_options_reach_the_passes_of_a_set_too() {
+    let sandbox = sandbox();
+    sandbox.write("job.yaml", "jobs:\n- {pmc: [SQ_WAVES], selected_regions: true, kernel_iteration_range: '[1-2]'}");
+    sandbox.run(&format!("{RUN} -i job.yaml -- true")).succeeds();
+    let calls = calls(&sandbox);
+    assert!(calls.len() > 1);
+    assert!(calls.iter().all(|call| call["selected_regions"] == true && call["kernel_iteration_range"] == "[1-2]"));
+
+    sandbox.write("two.yaml", "jobs:\n- {pmc: [SQ_WAVES], kernel_include_regex: big}\n- {pmc: [SQ_WAVES]}");
+    sandbox.run("run --mock mi300x -i two.yaml --set overview -- true").exits(2).tells("jobs have different options");
+    sandbox.run("run --mock mi300x -i two.yaml -- true").succeeds();
+}
+
+#[test]
+fn run_and_check_agree_on_kernel_patterns() {
+    let sandbox = sandbox();
+    for (pattern, is_good) in [("(?i)big", false), ("*big*", false), (r"\bbig", false), (r"big\<|{lambda", true)] {
+        sandbox.write(
+            "job.json",
+            json!({ "jobs": [{ "pmc": ["SQ_WAVES"], "kernel_include_regex": pattern }] }).to_string(),
+        );
+        sandbox.run("check --mock mi300x -i job.json").exits(if is_good { 0 } else { 1 });
+        for options in ["-i job.json".into(), format!("-k '{pattern}'"), format!("--once -k '{pattern}'")] {
+            sandbox.run(&format!("run --mock mi300x --dry-run {options} -- true")).exits(if is_good { 0 } else { 2 });
+        }
+    }
+}
+
+#[test]
+fn a_file_that_was_left_half_written_does_not_block_a_rerun() {
+    let sandbox = sandbox();
+    sandbox.write("out/.rocpmc-unfinished-a1b2c3", "");
+    sandbox.run(&format!("{RUN} -- true")).succeeds();
+}
+
+#[test]
+fn each_repeat_is_a_whole_run_and_a_failed_one_is_resumed() {
+    let sandbox = sandbox();
+    let command = format!("{RUN} --repeat 3 -- sh -c 'test $(wc -l < calls.jsonl) != 4'");
+    sandbox.run(&command).exits(1).tells("out/run_2 has 1 of 2 passes; the same command with `-d out` resumes");
+    sandbox.run(&format!("{RUN} --repeat 3 -- true")).exits(2).tells("another command");
+    sandbox.run(&command).succeeds().tells("Run 3 of 3");
+    assert_eq!(calls(&sandbox).len(), 7);
+    for number in 1..=3 {
+        assert_eq!(value(&sandbox.json(&format!("report out/run_{number}")), 0, "l2_hit_rate", "Value"), 75.0);
+    }
+    sandbox.run(&command).exits(2).tells("holds a finished run");
+    sandbox.run(&format!("{RUN} -- true")).exits(2).tells("out is not empty");
+    for folder in ["rocpmc-results", "rocpmc-results-2"] {
+        sandbox.run("run --mock mi300x SQ_WAVES --repeat 2 -- true").succeeds();
+        assert!(sandbox.path(folder).join("run_2/rocpmc.json").exists());
+    }
+}
+
+#[test]
+fn a_run_in_turns_is_repeated_too() {
+    let sandbox = crate::once::mi300x();
+    sandbox.run(&format!("{} --repeat 2 -- {} k rounds=4", crate::once::ONCE, rocpmc_double::APP)).succeeds();
+    for folder in ["out/run_1", "out/run_2"] {
+        assert_eq!(sandbox.json(&format!("report {folder}"))["kernels"][0]["dispatches"], 4);
+    }
 }

@@ -1,6 +1,5 @@
 //! Ranks of a launcher that each run `rocpmc run`, and share a results folder.
 
-use std::fs;
 use std::process::Stdio;
 
 use rocpmc_double::{APP, Gpu};
@@ -19,16 +18,21 @@ pub fn under(launcher: &str, sandbox: &Sandbox, arguments: &str) -> Ran {
     Ran::of(command.envs(template.get_envs().filter_map(|(name, value)| Some((name, value?)))))
 }
 
+/// Returns a launcher that gives the variables of a step of Slurm.
+fn in_step(step: usize, rank: u32) -> String {
+    format!("env SLURM_JOB_ID=7 SLURM_STEP_ID={step} SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=2")
+}
+
 #[test]
 fn ranks_share_a_folder_and_the_last_one_reports() {
     let sandbox = mi300x();
-    let as_rank = |rank: u32| {
+    let as_rank = |step: usize, rank: u32| {
         let arguments = format!("run --once l2_hit_rate --format json -- {APP} k rounds={}", 2 + rank);
-        under(&format!("env SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=2"), &sandbox, &arguments).succeeds()
+        under(&in_step(step, rank), &sandbox, &arguments).succeeds()
     };
-    for folder in ["rocpmc-results ", "rocpmc-results-2 "] {
-        assert_eq!(as_rank(1).stdout, "");
-        let report = as_rank(0).tells(folder).json();
+    for (step, folder) in ["rocpmc-results ", "rocpmc-results-2 "].into_iter().enumerate() {
+        assert_eq!(as_rank(step, 1).stdout, "");
+        let report = as_rank(step, 0).tells(folder).json();
         assert_eq!((column(&report, "rank"), column(&report, "dispatches")), (json!([1, 0]), json!([3, 2])));
     }
 }
@@ -41,42 +45,63 @@ fn as_rank(rank: u32, sandbox: &Sandbox, arguments: &str) -> Ran {
 fn a_rank_that_counted_nothing_does_not_join_the_results_of_its_earlier_launch() {
     for (idle, obstacle) in [("true", "holds a finished run"), ("false", "has not finished")] {
         let sandbox = mi300x();
-        as_rank(0, &sandbox, &format!("-d out -- {APP} old rounds=2")).succeeds();
-        as_rank(1, &sandbox, &format!("-d out -- {idle}"));
+        let launch = |step, rank, program: &str| under(&in_step(step, rank), &sandbox, &format!("{ONCE} -- {program}"));
+        launch(0, 0, &format!("{APP} old rounds=2")).succeeds();
+        launch(0, 1, idle);
         for rank in [1, 0] {
-            as_rank(rank, &sandbox, &format!("-d out -- {APP} new rounds=2")).exits(2).tells(obstacle);
+            launch(1, rank, &format!("{APP} new rounds=2")).exits(2).tells(obstacle);
         }
         assert_eq!(column(&sandbox.json("report out"), "name"), json!(["old"]));
     }
 }
 
 #[test]
-fn a_rank_does_not_join_a_launch_that_ended_long_ago() {
+fn with_no_id_of_the_launch_a_later_rank_joins_only_with_the_same_command() {
     let sandbox = mi300x();
     as_rank(0, &sandbox, &format!("-- {APP} old rounds=2")).succeeds().tells("Only 1 of 2 ranks came");
-    let mark = fs::File::open(sandbox.path("rocpmc-results/.ranks/finished/rank_0")).unwrap();
-    mark.set_modified(std::time::UNIX_EPOCH).unwrap();
-    as_rank(1, &sandbox, &format!("-d rocpmc-results -- env {APP} new rounds=2")).exits(2).tells("another launch");
-    as_rank(1, &sandbox, &format!("-- env {APP} new rounds=2")).succeeds().tells("rocpmc-results-2");
+    as_rank(1, &sandbox, &format!("-d rocpmc-results -- {APP} new rounds=2")).exits(2).tells("another launch");
+    as_rank(1, &sandbox, &format!("-- {APP} new rounds=2")).succeeds().tells("rocpmc-results-2");
 
-    // Ranks that run in turn may have arguments of their own, but none comes twice.
-    let shard = format!("-d rocpmc-results --format json -- {APP} shard rounds=2");
-    as_rank(0, &sandbox, &shard).exits(2).tells("holds a finished run");
-    assert_eq!(column(&as_rank(1, &sandbox, &shard).succeeds().json(), "rank"), json!([0, 1]));
+    let same = format!("-d rocpmc-results --format json -- {APP} old rounds=2");
+    as_rank(0, &sandbox, &same).exits(2).tells("holds a finished run");
+    assert_eq!(column(&as_rank(1, &sandbox, &same).succeeds().json(), "rank"), json!([0, 1]));
 }
 
 #[test]
 fn the_launchers_own_id_tells_launches_apart() {
-    let sandbox = mi300x();
-    let in_step = |step: u32, rank: u32, program: &str| {
-        let launcher = format!("env SLURM_JOB_ID=7 SLURM_STEP_ID={step} SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=2");
-        under(&launcher, &sandbox, &format!("run --once l2_hit_rate -d out -- {program} k rounds=2"))
+    let under_torchrun: fn(usize, u32) -> String = |launch, rank| {
+        let log = format!("TORCHELASTIC_ERROR_FILE=/tmp/torchelastic_a/none_{launch}/attempt_0/{rank}/error.json");
+        format!("env TORCHELASTIC_RUN_ID=none RANK={rank} WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 {log}")
     };
-    in_step(0, 0, APP).succeeds();
-    in_step(1, 1, APP).exits(2).tells("another launch");
-    let mark = fs::File::open(sandbox.path("out/.ranks/finished/rank_0")).unwrap();
-    mark.set_modified(std::time::UNIX_EPOCH).unwrap();
-    in_step(0, 1, &format!("env {APP}")).succeeds().prints("L2 hit rate");
+    for launcher in [in_step, under_torchrun] {
+        let sandbox = mi300x();
+        let launch =
+            |id, rank, program| under(&launcher(id, rank), &sandbox, &format!("{ONCE} -- {program} k rounds=2"));
+        launch(0, 0, APP.to_owned()).succeeds();
+        launch(1, 1, APP.to_owned()).exits(2).tells("another launch");
+        launch(0, 1, format!("env {APP}")).succeeds().prints("L2 hit rate");
+    }
+}
+
+#[test]
+fn a_rank_does_not_join_another_launch_that_has_counted_nothing_yet() {
+    let sandbox = mi300x();
+    let intruder = format!("{} {ROCPMC} {ONCE} -- {APP} new rounds=2", in_step(1, 1));
+    let ran = under(&in_step(0, 0), &sandbox, &format!("{ONCE} -- sh -c '{intruder}; {APP} old rounds=2'"));
+    ran.succeeds().tells("another launch");
+    assert_eq!(column(&sandbox.json("report out"), "name"), json!(["old"]));
+}
+
+#[test]
+#[ignore = "needs MPICH's mpirun"]
+fn two_launches_of_mpich_are_told_apart_with_the_same_command() {
+    let sandbox = mi300x();
+    let only_rank = |rank: u32| {
+        let script = sandbox.write("only.sh", format!("test $PMI_RANK != {rank} || exec \"$@\""));
+        under(&format!("mpirun.mpich -n 2 sh {}", script.display()), &sandbox, &format!("{ONCE} -- {APP} k rounds=2"))
+    };
+    only_rank(0).succeeds();
+    only_rank(1).tells("another launch");
 }
 
 #[test]
@@ -117,7 +142,7 @@ fn one_more_pass_is_of_the_same_gpu_kernels_and_ranks() {
     let report = sandbox.json("report out");
     let command = report["next_passes"][0]["command"].as_str().unwrap();
     assert!(command.starts_with("mpirun -n 2 rocpmc run --once --device 1 --kernel big "), "{command}");
-    assert!(command.ends_with(" big:256:1:1 'rounds=2'"), "{command}");
+    assert!(command.ends_with(&format!(" -- {APP} ...")), "{command}");
 }
 
 #[test]

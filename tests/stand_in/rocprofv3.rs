@@ -56,6 +56,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         folder = options.output_directory.join("pass_1/host");
     }
+    job["has_signal_handlers"] = json!(std::env::var("ROCPROF_SIGNAL_HANDLERS").as_deref() != Ok("0"));
     let log = format!("{}{job}\n", fs::read_to_string("calls.jsonl").unwrap_or_default());
     fs::write("calls.jsonl", &log)?;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use regex::Regex;
 use rocpmc_core::files::{self, Error};
 
 use super::dispatch_file::{self, DispatchFile, FileFormat};
@@ -117,8 +116,8 @@ impl Reader<'_> {
     /// Reads the files of runs in which the passes took turns.
     fn read_turns(&mut self, paths: &[PathBuf]) {
         let read = |path: &PathBuf| {
-            let pattern = self.results_of(path).and_then(|results| results.manifest.kernel_filter());
-            let wanted = pattern.map(Regex::new).transpose().map_err(|cause| Error::content(path, cause))?;
+            let pattern = self.results_of(path).and_then(|results| results.manifest.kernel_regex());
+            let wanted = pattern.transpose().map_err(|cause| Error::content(path, cause))?;
             once::read(path, self.filter, wanted.as_ref())
         };
         let contents: Vec<_> = paths.par_iter().map(read).collect();

@@ -1,11 +1,15 @@
 //! Describes what `rocpmc run` stores with its results, so that they can be read with neither a GPU nor ROCm.
 //!
-//! It is written once, before the first pass. A pass has finished when its folder exists, with a folder in it for each
+//! The manifest is written before the first pass. A pass has finished when its folder exists, with a folder in it for each
 //! rank if ranks share the results.
 
-use std::collections::BTreeMap;
+pub mod run_state;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use regex::Regex;
+use rocpmc_core::request::pattern;
 use serde::{Deserialize, Serialize};
 
 use rocpmc_core::catalog::Gpu;
@@ -14,9 +18,11 @@ use rocpmc_core::metrics::{Field, Metric, Per};
 use rocpmc_core::request::name::Name;
 
 /// Manifests are written in this version of the format.
-pub const VERSION: u32 = 2;
-/// It lacks the fields that have a default.
-const FIRST_VERSION: u32 = 1;
+pub const VERSION: u32 = 3;
+/// Earlier versions lack the fields that have a default, and hold the whole command and the names of its files.
+const EARLIER_VERSIONS: [u32; 2] = [1, 2];
+/// This word stands for the words of a command that are left out.
+const LEFT_OUT: &str = "...";
 pub(crate) const FILE_NAME: &str = "rocpmc.json";
 /// A pass is recorded in this folder until it has finished.
 pub const UNFINISHED_FOLDER: &str = "unfinished";
@@ -30,13 +36,22 @@ pub const KERNEL_FILTER: &str = "kernel_include_regex";
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub version: u32,
+    /// The command without its arguments, which may hold secrets, unless the user asked for them.
     pub command: Vec<String>,
+    /// The SHA-256 digest of the whole command.
+    #[serde(default)]
+    pub command_digest: String,
+    /// The whole command, if an earlier version stored it unasked.
+    #[serde(skip)]
+    pub hidden_command: Option<Vec<String>>,
     /// The size and age of the command's program, by which a rebuild is noticed.
     pub program_stamp: String,
-    /// The same for each file among its arguments, and for a file that is its input. Those that it is seen to write
-    /// are taken out.
+    /// The same for each file among its arguments, and for a file that is its input, by the digest of its name.
     #[serde(default)]
     pub file_stamps: BTreeMap<String, String>,
+    /// The digests of the names of files that changed in the first pass. These files have no stamp.
+    #[serde(default)]
+    pub outputs: BTreeSet<String>,
     /// The passes take turns in one run of the command.
     #[serde(default)]
     pub once: bool,
@@ -112,8 +127,17 @@ pub fn rank_folder(rank: impl std::fmt::Display) -> String {
     format!("rank_{rank}")
 }
 
+/// Returns `command` with only its first word and the one at `program`.
+pub fn without_arguments(command: &[String], program: usize) -> Vec<String> {
+    let shown =
+        |(position, word): (usize, &String)| if position == 0 || position == program { word } else { LEFT_OUT }.into();
+    let mut words: Vec<String> = command.iter().enumerate().map(shown).collect();
+    words.dedup_by(|word, before| word == LEFT_OUT && before == LEFT_OUT);
+    words
+}
+
 impl Manifest {
-    /// Reads the manifest in `folder`, in this version or the first. It returns `None` if there is none.
+    /// Reads the manifest in `folder`, in any version so far. Returns `None` if there is none.
     pub fn read(folder: &Path) -> Result<Option<Self>, Error> {
         let path = folder.join(FILE_NAME);
         if !path.exists() {
@@ -121,8 +145,14 @@ impl Manifest {
         }
         let text = Text::read(&path)?;
         let json = serde_json::from_str::<serde_json::Value>(&text.content).unwrap_or_default();
-        let version = if json["version"] == FIRST_VERSION { FIRST_VERSION } else { VERSION };
-        files::parse_versioned_json(&text, "a manifest of rocpmc run", version).map(Some)
+        let earlier = EARLIER_VERSIONS.into_iter().find(|version| json["version"] == *version);
+        let mut manifest: Self =
+            files::parse_versioned_json(&text, "a manifest of rocpmc run", earlier.unwrap_or(VERSION))?;
+        if earlier.is_some() {
+            let shown = without_arguments(&manifest.command, 0);
+            manifest.hidden_command = Some(std::mem::replace(&mut manifest.command, shown));
+        }
+        Ok(Some(manifest))
     }
 
     /// Writes it into `folder` in one step, so that no reader sees half of it.
@@ -143,20 +173,23 @@ impl Manifest {
         (1..=self.passes.len()).filter(|number| !is_finished(*number)).collect()
     }
 
-    /// How many ranks have recorded in `folder`, if they are not all, and each of them has every pass.
-    pub(crate) fn fewer_ranks(&self, folder: &Path) -> Option<usize> {
-        let all = self.ranks? as usize;
-        let ranks_in = |name: &str| files::list(&folder.join(name)).map_or(0, |ranks| ranks.len());
-        let ranks = ranks_in(&if self.once { ONCE_FOLDER.into() } else { pass_folder(1) });
-        let have_every_pass = self.once || ranks_in(&pass_folder(self.passes.len())) == ranks;
-        if have_every_pass && (1..all).contains(&ranks) { Some(ranks) } else { None }
-    }
-
     /// Returns the one GPU that all counters are for, if there is one.
     pub fn device(&self) -> Option<u32> {
         let mut devices = self.passes.iter().flat_map(|pass| &pass.counters).map(|name| Name::parse(name).ok()?.device);
         let first = devices.next()?;
         if devices.all(|device| device == first) { first } else { None }
+    }
+
+    /// Returns the matcher for [`Self::kernel_filter`].
+    pub(super) fn kernel_regex(&self) -> Option<Result<Regex, String>> {
+        let text = self.kernel_filter()?;
+        // Earlier versions had the grammar of the `regex` crate for a run in which the passes take turns.
+        let is_earlier = EARLIER_VERSIONS.contains(&self.version);
+        Some(if is_earlier {
+            Regex::new(text).map_err(|error| error.to_string())
+        } else {
+            pattern::compile(text).map_err(Into::into)
+        })
     }
 
     /// Returns the pattern for the names of the first pass's kernels, if it has one.

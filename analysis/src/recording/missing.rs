@@ -7,12 +7,16 @@ use rocpmc_core::request::name::{self, Name};
 
 use super::Warning;
 use super::manifest::pass_folder;
+use super::manifest::run_state::Incomplete;
 use super::place::ResultsFolder;
 use super::separation::SortedRun;
 
 pub(super) fn of(run: &SortedRun) -> Vec<Warning> {
     let results = run.processes().find_map(|process| process.place.results.as_deref());
     let mut warnings = ranks(run, results.and_then(|results| results.manifest.ranks));
+    if let Some(ResultsFolder { manifest, folder, .. }) = results {
+        warnings.extend(Incomplete::find(manifest, folder).into_iter().map(Warning::Incomplete));
+    }
     // The files of a run whose passes took turns say for themselves what they lack.
     if let Some(results) = results.filter(|results| !results.manifest.once) {
         warnings.extend(passes(run, results));
@@ -52,10 +56,7 @@ fn ranks(run: &SortedRun, planned: Option<u32>) -> Vec<Warning> {
 
 /// rocprofv3 drops a counter that it does not know, and carries on.
 fn passes(run: &SortedRun, results: &ResultsFolder) -> Vec<Warning> {
-    let mut unfinished = results.manifest.unfinished(&results.folder);
-    if results.manifest.fewer_ranks(&results.folder).is_some() {
-        unfinished.clear();
-    }
+    let unfinished = results.manifest.unfinished(&results.folder);
     let mut warnings = Vec::new();
     for (number, planned) in (1..).zip(&results.manifest.passes) {
         let folder = pass_folder(number);

@@ -115,6 +115,15 @@ impl Recording {
         self.manifest.as_ref()
     }
 
+    /// Lets reports show the arguments that a manifest of an earlier version holds.
+    pub fn reveal_arguments(&mut self) {
+        if let Some(manifest) = &mut self.manifest
+            && let Some(command) = manifest.hidden_command.take()
+        {
+            manifest.command = command;
+        }
+    }
+
     /// Returns the names of the separate runs that it holds, or none if it is one run.
     pub fn run_names(&self) -> &[String] {
         &self.run_names

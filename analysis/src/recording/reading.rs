@@ -71,6 +71,7 @@ fn plan_alike(one: &Manifest, other: &Manifest) -> bool {
     std::ptr::eq(one, other)
         || ((&one.command, &one.passes, &one.counters, &one.metrics)
             == (&other.command, &other.passes, &other.counters, &other.metrics)
+            && (&one.command_digest, &one.hidden_command) == (&other.command_digest, &other.hidden_command)
             && (&one.gpu, &one.oldest_rocm, one.per) == (&other.gpu, &other.oldest_rocm, other.per))
 }
 

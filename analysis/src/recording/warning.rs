@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use super::manifest::run_state::Incomplete;
+
 /// A list in a message is cut after this many names.
 const MAX_LISTED: usize = 8;
 
@@ -25,6 +27,8 @@ pub enum Warning {
     MissingRanks { ranks: Vec<RangeInclusive<u32>>, count: u32, passes: Vec<String> },
     #[error("pass {0} has not finished; to resume, repeat `rocpmc run` with this folder")]
     UnfinishedPass(usize),
+    #[error("{0}")]
+    Incomplete(Incomplete),
     #[error("rocprofv3 did not record {} in pass {pass}", counters.join(", "))]
     DroppedCounters { counters: Vec<String>, pass: usize },
     #[error("{} has no recording in it", .0.display())]

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use regex::Regex;
 use rocpmc_analysis::recording::manifest::KERNEL_FILTER;
 use rocpmc_analysis::report::Query;
 use rocpmc_core::catalog::{Architecture, Definition};
@@ -20,8 +19,9 @@ use crate::cli::report_output::ReportArgs;
 use crate::cli::request_args::RequestArgs;
 use crate::cli::source::SourceArgs;
 use crate::daemon::Address;
-use crate::run::{self, Ending, Error, Rank, Results, Session, Settings};
+use crate::run::{self, Ending, Error, Progress, Rank, Results, Session, Settings};
 
+const MAX_REPEATS: i64 = 1000;
 const DEFAULT_SET: &str = "overview";
 
 #[derive(clap::Args)]
@@ -34,9 +34,12 @@ pub struct Args {
     /// Run the command once, with the passes taking turns among each kernel's dispatches. Values become estimates
     #[arg(long)]
     once: bool,
-    /// Profile only kernels whose name has a match
+    /// Profile only kernels whose name has a match, in rocprofv3's grammar
     #[arg(long, short, value_name = "REGEX")]
-    kernel: Option<Regex>,
+    kernel: Option<String>,
+    /// Make N whole runs, in the folders run_1 to run_N, which `rocpmc diff` takes as repeats
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_REPEATS))]
+    repeat: Option<u32>,
     /// Print the commands, and neither run nor write anything
     #[arg(long)]
     dry_run: bool,
@@ -57,6 +60,9 @@ impl Args {
             command: self.child.words.clone(),
             folder: self.folder.clone(),
             once: self.once,
+            repeat: self.repeat,
+            with_arguments: self.report.with_arguments,
+            report_file: self.report.file().map(Into::into),
             every_pass,
             oldest_rocm: source.rocm_version.unwrap_or(install.releases().oldest),
             install,
@@ -89,11 +95,13 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
         output::warn(&wording::warnings(&session));
     }
     if args.dry_run {
-        output::print(&wording::script(&session, &session.preview()?))?;
+        for results in session.preview()? {
+            output::print(&wording::script(&session, &results))?;
+        }
         return Ok(ExitCode::SUCCESS);
     }
 
-    let results = session.open(args.report.file())?;
+    let results = session.open()?;
     // The report may go into the folder that was just made.
     args.report.check_writable()?;
     // The GPUs are this host's, whichever daemon made the plan.
@@ -108,35 +116,31 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
         write_definitions(&planner, &session.plan.arch, counters, Some(job_file)).await
     };
     let mut is_first = true;
-    let announce = |progress| {
+    let announce = |progress, results: &Results| {
         if speaks() {
-            wording::progress(progress, &results, is_first).into_iter().for_each(output::tell);
+            wording::progress(progress, results, is_first).into_iter().for_each(output::tell);
         }
-        is_first = false;
+        is_first &= matches!(progress, Progress::Repeat { .. });
     };
     let mut signals = Signals::catch()?;
-    let ending = session.record(&results, &mut signals, define, announce).await?;
-    conclude(ending, results, args.report, source, &mut signals).await
+    let outcome = session.record(results, &mut signals, define, announce).await?;
+    conclude(outcome, args.report, source, &mut signals).await
 }
 
 /// Writes the report, or says why there is none.
 async fn conclude(
-    ending: Ending,
-    results: Results,
+    run::Outcome { results, ending, status }: run::Outcome,
     args: ReportArgs,
     source: &SourceArgs,
     signals: &mut Signals,
 ) -> Outcome {
     match ending {
-        Ending::Complete => report(args, results.folder, source.clone(), signals).await,
+        Ending::Complete => return report(args, &results, status, source.clone(), signals).await,
         // A rank that comes later can replace a file, but not what has been printed.
         Ending::OthersAbsent { .. } if args.file().is_some() && results.has_counters() => {
-            report(args, results.folder, source.clone(), signals).await
+            return report(args, &results, status, source.clone(), signals).await;
         }
-        Ending::OthersAbsent { finished } => {
-            output::tell(wording::others_absent(&results, finished));
-            Ok(ExitCode::SUCCESS)
-        }
+        Ending::OthersAbsent { finished } => output::tell(wording::others_absent(&results, finished)),
         Ending::LeftToOthers => {
             if let Some(file) = args.file()
                 && !results.ranks_agree_on_report_file()
@@ -148,26 +152,28 @@ async fn conclude(
                 )]);
             }
             if speaks() {
-                output::tell(format_args!("The last rank to finish reports on {}.", results.folder.display()));
+                output::tell(format_args!("The last rank to finish reports on {}.", results.root.display()));
             }
-            Ok(ExitCode::SUCCESS)
         }
-        Ending::Failed(status) => {
-            output::tell(wording::failure(&results, status));
-            Ok(status.into())
-        }
+        Ending::Failed => output::tell(wording::failure(&results, status)),
     }
+    Ok(status.into())
 }
 
-/// On a thread that is not waited for, since a large report takes long enough to be interrupted.
-async fn report(args: ReportArgs, folder: PathBuf, source: SourceArgs, signals: &mut Signals) -> Outcome {
+/// Writes the report on a thread that is not waited for, since a large one takes long enough to be interrupted.
+async fn report(args: ReportArgs, results: &Results, status: u8, source: SourceArgs, signals: &mut Signals) -> Outcome {
+    let folder = results.root.clone();
     let quoted = output::shell_command([&*folder.to_string_lossy()]);
     let (done, outcome) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || done.send(args.write(&folder, Query::default(), &source)));
     let outcome = signals.unless_interrupted(outcome).await;
     output::tell(format_args!("The results are kept; for more, try `rocpmc report {quoted} -o report.html`."));
+    wording::how_to_resume(results).into_iter().for_each(output::tell);
     match outcome {
-        Ok(written) => written.map_err(Failure::environment)?.map(|()| ExitCode::SUCCESS),
+        Ok(written) => match written.map_err(Failure::environment)? {
+            Ok(()) | Err(Failure::ClosedPipe) => Ok(status.into()),
+            Err(failure) => Err(failure),
+        },
         Err(status) => Ok(status.into()),
     }
 }
@@ -181,7 +187,7 @@ impl From<Error> for Failure {
             Error::NoFreeFolder | Error::CannotLoadFrom { .. } => "; name another with -d",
             Error::OptionGivenTwice(_) => "; keep one of them",
             Error::OtherDevice { .. } => ", which --device names; fix one of them",
-            Error::PipeAmongArguments(_) => ", or give --once",
+            Error::PipeAmongArguments(_) => ", or give --once and no --repeat",
             Error::NeedsReplay(_) => "; take it out, or leave out --once",
             _ => "",
         };

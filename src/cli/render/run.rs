@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use rocpmc_analysis::recording::manifest::Manifest;
+use rocpmc_analysis::recording::manifest::run_state::{RunState, states};
 use rocpmc_core::export::{Definitions, NamedPlan, shell_command};
 
 use super::{arch_label, count, printable};
-use crate::run::{self, Launcher, Method, Once, Progress, Replay, Results, Session, WhyOutside};
+use crate::run::{self, LauncherCall, Method, Once, Progress, Replay, Results, Session, WhyOutside};
 
 const BAR_WIDTH: usize = 20;
 
@@ -65,7 +66,7 @@ pub fn warnings(Session { plan, manifest, settings, .. }: &Session) -> Vec<Strin
     if manifest.once {
         return warnings;
     }
-    if let Some(Launcher { name, program: Err(why) }) = Launcher::of(&settings.command) {
+    if let Some(LauncherCall { name, program: Err(why) }) = LauncherCall::find(&settings.command) {
         let (reason, advice) = match why {
             WhyOutside::WhichWord => {
                 (format!("it is not clear which word is {name}'s program"), "write its options as --name=value, or ")
@@ -89,11 +90,11 @@ pub fn warnings(Session { plan, manifest, settings, .. }: &Session) -> Vec<Strin
 }
 
 /// A line for each pass, since a bar that redraws itself would garble the program's own output.
-pub fn progress(
-    Progress { number, done, total, time_left }: Progress,
-    results: &Results,
-    is_first: bool,
-) -> Vec<String> {
+pub fn progress(progress: Progress, results: &Results, is_first: bool) -> Vec<String> {
+    let (number, done, total, time_left) = match progress {
+        Progress::Repeat { number, total } => return vec![format!("Run {number} of {total}")],
+        Progress::Pass { number, done, total, time_left } => (number, done, total, time_left),
+    };
     let mut lines = Vec::new();
     if is_first && done > 0 {
         lines.push(format!("Resuming in {}: {done} of {total} done.", results.folder.display()));
@@ -120,19 +121,27 @@ pub fn others_absent(results: &Results, finished: u32) -> String {
 }
 
 pub fn failure(results: &Results, status: u8) -> String {
-    let (manifest, folder) = (&results.manifest, quoted(&[results.folder.clone().into()]));
-    if manifest.once && !results.has_counters() {
-        return format!("error: the command ended with status {status}, and nothing was counted.");
+    let folder = quoted(&[results.root.clone().into()]);
+    if !results.manifest.once && states(&results.manifest, &results.folder).contains_key(&RunState::Signalled) {
+        return "error: a signal ended the program, and rocprofv3 wrote no counts; --once keeps them however a program ends.".into();
     }
-    if manifest.once {
-        return format!(
-            "error: the command ended with status {status}; `rocpmc report {folder}` shows what was counted."
-        );
+    if !results.manifest.once {
+        return format!("error: a pass ended with status {status}. {}", how_to_resume(results).unwrap_or_default());
     }
-    let (total, left) = (manifest.passes.len(), manifest.unfinished(&results.folder).len());
-    format!(
-        "error: a pass ended with status {status}. {folder} has {} of {total} passes; the same command with \
-         `-d {folder}` resumes.",
-        total - left
-    )
+    if results.has_counters() {
+        format!("error: the command ended with status {status}; `rocpmc report {folder}` shows what was counted.")
+    } else {
+        format!("error: the command ended with status {status}, and nothing was counted.")
+    }
+}
+
+/// Returns `None` unless a replay has passes left.
+pub fn how_to_resume(results: &Results) -> Option<String> {
+    let (manifest, [folder, root]) =
+        (&results.manifest, [&results.folder, &results.root].map(|path| quoted(&[path.into()])));
+    if manifest.once || results.passes_to_run().is_empty() {
+        return None;
+    }
+    let (total, missing) = (manifest.passes.len(), manifest.unfinished(&results.folder).len());
+    Some(format!("{folder} has {} of {total} passes; the same command with `-d {root}` resumes.", total - missing))
 }
