@@ -79,19 +79,20 @@ impl<'a> Recorder<'a> {
         input::discard(&self.input_folder);
     }
 
-    /// Runs the program with the passes taking turns. What was counted stays, however it ends.
+    /// Runs the program with the passes taking turns. What was counted stays, however the program ends.
     pub async fn once(&mut self, once: &Once, results: &mut Results) -> Result<Step, Error> {
         let command = once.prepare(results)?;
         let attempt = results.begin_attempt()?;
         let step = self.start(command).await.inspect_err(|_| results.clear_attempt())?;
+        if let Step::Done = step {
+            // A run of an edited program must not be read as a repeat of the others.
+            self.check_edits(results, false).inspect_err(|_| results.discard_turns())?;
+        }
         match step {
             _ if attempt.is_disk_full() => results.mark_attempt(RunState::DiskFull),
             Step::Done => results.clear_attempt(),
             Step::Signalled(_) => results.mark_attempt(RunState::Signalled),
             Step::Failed(status) => results.mark_attempt(RunState::Failed(status)),
-        }
-        if let Step::Done = step {
-            self.check_edits(results, false)?;
         }
         Ok(step)
     }

@@ -76,7 +76,7 @@ impl Results {
         create_folder(&results.own_input_folder())?;
         // The files of an attempt that counted nothing would be read as processes of this one.
         if !has_counters(&results.own_folder(ONCE_FOLDER)) {
-            fs::remove_dir_all(results.own_folder(ONCE_FOLDER)).ok();
+            results.discard_turns();
         }
         Ok(results)
     }
@@ -174,6 +174,10 @@ impl Results {
     /// Leaves a mark of how the attempt ended. If that fails, the run reads as abandoned.
     pub(super) fn mark_attempt(&self, state: RunState) {
         fs::rename(self.mark_of(RunState::Running), self.mark_of(state)).ok();
+    }
+
+    pub(super) fn discard_turns(&self) {
+        fs::remove_dir_all(self.own_folder(ONCE_FOLDER)).ok();
     }
 
     pub(super) fn clear_attempt(&self) {

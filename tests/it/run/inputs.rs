@@ -109,3 +109,13 @@ fn a_pipe_that_never_ends_holds_nothing_up() {
     let mut running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()));
     assert!(running.wait().success());
 }
+
+#[test]
+fn a_repeat_in_turns_during_which_a_file_was_edited_is_not_kept() {
+    let sandbox = crate::once::mi300x();
+    let app = rocpmc_double::APP;
+    sandbox.write("settings", "size = 1");
+    sandbox.write("job.sh", format!("{app} k rounds=2; test ! -e out/run_2 || echo size = 22 > $1"));
+    sandbox.run("run --once -d out SQ_WAVES --repeat 2 -- sh job.sh settings").exits(3).tells("settings changed");
+    assert!(sandbox.path("out/run_1/once").exists() && !sandbox.path("out/run_2/once").exists());
+}
