@@ -24,7 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for by in [By::Kernel, By::Shape, By::Rank, By::Dispatch] {
             let query = Query { by, arch: Some("gfx1100".into()), top: Some(4), ..Query::default() };
             let Ok((reporter, report)) = Reporter::new(&recording, &query, &LIBRARY, &CATALOGS) else { continue };
-            for field in (0..report.kernels.len()).flat_map(|entry| reporter.metrics(entry)).flat_map(|metric| metric.values) {
+            for field in
+                (0..report.kernels.len()).flat_map(|entry| reporter.metrics(entry)).flat_map(|metric| metric.values)
+            {
                 assert!(field.value.number().is_none_or(f64::is_finite));
             }
         }

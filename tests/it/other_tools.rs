@@ -63,6 +63,7 @@ fn any_other_script_gives_the_words_that_are_counters() {
         "sbatch <<END\nrocprofv3 --pmc TCC_HIT TCC_MISS -- ./app\nEND",
         "TCC_SET='TCC_HIT #1 TCC_MISS' WRITE_SIZE=4\nexport TCC_SET\n$PROF --pmc $TCC_SET -o TCC_OUT.csv -- ./app",
         "echo 'Usage: --pmc LIST'\nexport OMNITRACE_ROCM_EVENTS=\"TCC_HIT TCC_MISS\"\ngrep -c SQ_ log",
+        "C='\x1b[1mTCC_HIT\x1b[0m TCC_MISS'\u{a0}# not SQ_CYCLES",
         "export PAPI_EVENTS=rocm:::TCC_HIT,PAPI_TOT_CYC,rocp_sdk:::TCC_MISS",
     ] {
         assert_eq!(names(script), "TCC_HIT TCC_MISS", "{script}");

@@ -20,11 +20,12 @@ const LIST_KEYS: [&str; 5] = ["--pmc", "pmc", "_ROCM_EVENTS", "ROCM_METRICS", "C
 /// A shorter word is too often one letter away from a counter by chance.
 const MIN_MISTYPED_LENGTH: usize = 8;
 
-/// An escape such as `\n`, a variable, or a word with what may qualify a counter. PAPI and LIKWID have prefixes.
+/// An escape such as `\n` or a colour, a variable, or a word with what may qualify a counter. PAPI and LIKWID have prefixes.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let escape = r"\\[nrt]|(?:\x1b|\\033|\\e)\[[0-9;]*m";
     let prefix = "(?:(?<papi>(?:rocp_sdk|rocm):::)|ROCP_)?";
     let name = r"(?<word>\w+)(?<channels>\[[0-9:*-]*\]?)?(?<qualifiers>(?::[A-Za-z_]+=[0-9]+)*)";
-    Regex::new(&format!(r"(?-u)\\[nrt]|\$\{{?[#!]?(?<variable>\w+)|{prefix}{name}"))
+    Regex::new(&format!(r"(?-u){escape}|\$\{{?[#!]?(?<variable>\w+)|{prefix}{name}"))
         .expect("the pattern is well formed")
 });
 
@@ -111,7 +112,7 @@ pub(super) fn without_comments(content: &str) -> String {
     // LIKWID's groups end with prose, after a line `LONG`.
     static QUOTED_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
         let quoted = r#""(?:\\.|[^"\\\r\n])*"|'[^'\r\n]*'"#;
-        let comment = r"(?:^|[ \t;])#.*|^[ \t]*(?:;|//).*|^LONG[ \t]*$(?s:.*)";
+        let comment = r"(?:^|[\t\p{Zs};])#.*|^[ \t]*(?:;|//).*|^LONG[ \t]*$(?s:.*)";
         Regex::new(&format!("(?mR){quoted}|{comment}")).expect("the pattern is well formed")
     });
     let mut code = String::with_capacity(content.len());
