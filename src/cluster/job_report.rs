@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use indexmap::IndexMap;
 use prost_types::Timestamp;
+use rocpmc_core::measure::quantile;
 
 use crate::api::v1;
 
@@ -131,12 +132,6 @@ fn main_reason(gaps: &[v1::Gap]) -> &str {
     seconds.into_iter().max_by(|one, other| one.1.total_cmp(&other.1)).map_or("", |(reason, _)| reason)
 }
 
-/// `numbers` must not be empty.
-fn median(numbers: &mut [f64]) -> f64 {
-    numbers.sort_by(f64::total_cmp);
-    numbers[(numbers.len() - 1) / 2].midpoint(numbers[numbers.len() / 2])
-}
-
 /// What can be compared: one metric, on GPUs of one product.
 #[derive(PartialEq, Eq, Hash)]
 struct Peers<'a> {
@@ -162,7 +157,7 @@ fn medians(gpus: &[v1::ComparedGpu], number_of: fn(&v1::ComparedValue) -> Option
             numbers.entry(Peers::of(gpu, value)).or_default().push(number);
         }
     }
-    numbers.into_iter().map(|(peers, mut numbers)| (peers, median(&mut numbers))).collect()
+    numbers.into_iter().filter_map(|(peers, numbers)| Some((peers, quantile(numbers, 0.5)?))).collect()
 }
 
 fn fill_in_medians(gpus: &mut [v1::ComparedGpu]) {
@@ -196,7 +191,7 @@ fn error_of_sum(errors: impl Iterator<Item = f64>) -> Option<f64> {
 /// `values` are those of one metric, and there is at least one. `gpu_seconds` is the time of all the job's GPUs.
 fn summary(values: &[&v1::ComparedValue], gpu_seconds: f64) -> v1::JobSummary {
     let sampled_seconds = values.iter().filter(|value| value.value.is_some()).map(|value| value.seconds).sum();
-    let mut numbers: Vec<f64> = values.iter().filter_map(|value| value.value).collect();
+    let numbers: Vec<f64> = values.iter().filter_map(|value| value.value).collect();
     let mut summary = v1::JobSummary {
         name: values[0].name.clone(),
         unit: values[0].unit.clone(),
@@ -211,9 +206,7 @@ fn summary(values: &[&v1::ComparedValue], gpu_seconds: f64) -> v1::JobSummary {
         return summary;
     }
     summary.sampled_share = share(sampled_seconds, gpu_seconds);
-    summary.median = Some(median(&mut numbers));
-    summary.min = numbers.first().copied();
-    summary.max = numbers.last().copied();
+    [summary.min, summary.median, summary.max] = [0.0, 0.5, 1.0].map(|share| quantile(numbers.iter().copied(), share));
     if values.iter().any(|value| value.is_count) {
         summary.total = Some(numbers.iter().sum());
         summary.total_error = error_of_sum(values.iter().filter_map(|value| value.error));

@@ -53,7 +53,9 @@ fn a_kernel_opens_with_its_verdict_and_the_three_findings_with_most_at_stake() {
   1. LDS bank conflicts (lds_bank_conflicts): fixing it saves at most 43.8% of the time.
 ";
     assert!(table.contains(opening), "{table}");
-    sandbox.run("report out --format csv").prints(",lds,lds_bank_conflicts grid_too_small divergence scratch_spills\n");
+    sandbox
+        .run("report out --format csv")
+        .prints(",lds,lds_bank_conflicts grid_too_small divergence scratch_spills,\n");
 }
 
 #[test]
@@ -144,7 +146,8 @@ fn the_fault_of_a_straggler_is_found_among_any_number_of_ranks() {
 
 #[test]
 fn users_add_rules_and_switch_built_in_ones_off() {
-    let one = Launch { scratch: 8, ..launch("k").counting(&[("SQ_WAVES", 100.0), ("SQ_INSTS_VALU", 400.0)]) };
+    let one = Launch { scratch: 8, ..launch("k").counting(&[("SQ_WAVES", 100.0), ("SQ_INSTS_VALU", 400.0)]) }
+        .of_workgroups(100);
     let sandbox = recorded(&[one.clone(), one]);
     sandbox.write("mine.toml", OWN_RULES);
     let findings = &sandbox.json("report out --metric-file mine.toml")["kernels"][0]["findings"];

@@ -1,5 +1,7 @@
 //! Recordings of made-up kernels, with the whole of their launches, on a GPU with round numbers.
 
+#![allow(dead_code, reason = "the tests of two crates each use a part")]
+
 use std::fmt::Write;
 
 use crate::support::Sandbox;
@@ -33,7 +35,7 @@ pub struct Launch {
 
 /// One that nothing is wrong with, in workgroups of 256.
 pub fn launch(name: &str) -> Launch {
-    let counts = vec![("SQ_WAVES".into(), 1.0)];
+    let counts = vec![("SQ_WAVES".into(), 40_000.0)];
     Launch { name: name.into(), workgroups: 10_000, lds: 0, scratch: 0, registers: 32, microseconds: 1000.0, counts }
 }
 

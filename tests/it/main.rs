@@ -43,7 +43,6 @@ mod report;
 mod report_entries;
 mod request_files;
 mod rotation;
-mod rules;
 mod run;
 mod run_endings;
 mod run_ranks;

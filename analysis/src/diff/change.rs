@@ -46,7 +46,7 @@ pub struct MetricChange {
 }
 
 /// A metric as one side has it.
-pub(super) struct Sided<'a> {
+pub(super) struct MetricOfSide<'a> {
     /// The id, name and unit. Panels give one id to different rows on different GPUs, so the id alone is not enough.
     key: [&'a str; 3],
     pub value: FieldValue<'a>,
@@ -99,7 +99,7 @@ impl Serialize for Change {
     }
 }
 
-impl<'a> Sided<'a> {
+impl<'a> MetricOfSide<'a> {
     /// `dispatches` is what the metric was worked out over.
     pub(super) fn new(metric: MetricReport<'a>, dispatches: f64) -> Self {
         let mut value = metric.for_one_dispatch().clone();
@@ -133,8 +133,8 @@ fn movement(change: Change, is_percentage: bool, peak: Option<f64>) -> f64 {
 
 /// Compares the metrics of either side. Percentages that moved come first, since they say most about the cause, and
 /// then other metrics that moved.
-pub(super) fn of_metrics<'a>(base: Vec<Sided<'a>>, new: Vec<Sided<'a>>) -> Vec<MetricChange> {
-    let mut all: IndexMap<[&str; 3], [Option<&Sided>; 2]> = IndexMap::new();
+pub(super) fn of_metrics<'a>(base: Vec<MetricOfSide<'a>>, new: Vec<MetricOfSide<'a>>) -> Vec<MetricChange> {
+    let mut all: IndexMap<[&str; 3], [Option<&MetricOfSide>; 2]> = IndexMap::new();
     for (side, metrics) in [&base, &new].into_iter().enumerate() {
         for metric in metrics {
             all.entry(metric.key).or_default()[side] = Some(metric);

@@ -12,9 +12,9 @@ use super::{
     Change, Diff, Error, Gate, GivenPair, Judgement, KernelDiff, Scope, Side, change, launches, outcome, pairing,
 };
 use crate::recording::{Kernel, Recording};
-use crate::report::{Diagnosis, KernelReport, Query, Reporter};
+use crate::report::{Diagnosis, KernelReport, Query, Reporter, Status, names};
 
-/// They take no counter and explain many a change, so they are compared even if a run did not ask for them.
+/// These metrics take no counter and explain many a change, so they are compared even if a run did not ask for them.
 const LAUNCH_METRICS: [&str; 4] = ["workgroups", "vector_registers", "lds_per_workgroup", "scratch_per_item"];
 
 /// A request says what to compare, which kernels to pair by hand, and which changes are failures.
@@ -34,12 +34,12 @@ pub struct Differ<'a> {
 }
 
 /// One entry of one side.
-struct Subject<'a> {
+struct EntryOfSide<'a> {
     reporter: &'a Reporter<'a>,
     position: usize,
     /// One for each rank.
     kernels: Vec<Cow<'a, Kernel>>,
-    /// They have only the dispatches that are compared, or other weights than were recorded.
+    /// The kernels have only the dispatches that are compared, or other weights than were recorded.
     is_restated: bool,
 }
 
@@ -73,7 +73,8 @@ impl<'a> Differ<'a> {
         pairs.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
         let differ = Self { base, new, pairs };
         let compare = |position| differ.compare(position, &base_kernels, &new_kernels, &request.gates);
-        let kernels: Vec<KernelDiff> = (0..differ.pairs.len()).into_par_iter().map(compare).collect();
+        let kernels: Vec<KernelDiff> =
+            (0..differ.pairs.len()).into_par_iter().map(compare).collect::<Result<_, _>>()?;
 
         // A gate that can never fail would pass for a check that is not made.
         if let Some(idle) = request.gates.iter().find(|gate| kernels.iter().all(|one| one.judgement(gate).is_none())) {
@@ -101,8 +102,9 @@ impl<'a> Differ<'a> {
             base.restate(&matching, Side::Base);
             new.restate(&matching, Side::New);
         }
-        let [(base_metrics, base), (new_metrics, new)] =
-            subjects.each_ref().map(|subject| subject.as_ref().map(Subject::metrics_and_diagnosis).unwrap_or_default());
+        let [(base_metrics, base), (new_metrics, new)] = subjects
+            .each_ref()
+            .map(|subject| subject.as_ref().map(EntryOfSide::metrics_and_diagnosis).unwrap_or_default());
         let [findings_came, findings_went] = match &subjects {
             [Some(before), Some(after)] => [before.cleared_of(&new, &base), after.cleared_of(&base, &new)],
             _ => Default::default(),
@@ -122,10 +124,10 @@ impl<'a> Differ<'a> {
         self.base.values_in_entry() + self.new.values_in_entry()
     }
 
-    fn subjects(&self, position: usize) -> [Option<Subject<'_>>; 2] {
+    fn subjects(&self, position: usize) -> [Option<EntryOfSide<'_>>; 2] {
         let pair = &self.pairs[position];
         [(&self.base, pair.base), (&self.new, pair.new)]
-            .map(|(reporter, position)| position.map(|position| Subject::new(reporter, position)))
+            .map(|(reporter, position)| position.map(|position| EntryOfSide::new(reporter, position)))
     }
 
     fn compare(
@@ -134,7 +136,7 @@ impl<'a> Differ<'a> {
         bases: &[KernelReport<'static>],
         news: &[KernelReport<'static>],
         gates: &[Gate],
-    ) -> KernelDiff {
+    ) -> Result<KernelDiff, Error> {
         let pair = self.pairs[position];
         let (base, new) = (pair.base.map(|position| &bases[position]), pair.new.map(|position| &news[position]));
         let mut diff = KernelDiff {
@@ -153,7 +155,7 @@ impl<'a> Differ<'a> {
             [Some(base), Some(new)] => (base, new),
             unpaired => {
                 [diff.time.base, diff.time.new] = unpaired.map(|subject| subject?.mean_seconds());
-                return diff;
+                return Ok(diff);
             }
         };
         let matching = Matching::of(&base.kernels, &new.kernels);
@@ -165,12 +167,12 @@ impl<'a> Differ<'a> {
         }
         for gate in gates {
             let judgement = match gate.metric() {
-                Some(id) => judge(gate, change_in_metric(id, &base, &new, &matching)),
+                Some(id) => judge(gate, change_in_metric(id, &base, &new, &matching)?),
                 None => judge_time(gate, diff.time, &matching),
             };
             diff.judgements.extend(judgement);
         }
-        diff
+        Ok(diff)
     }
 }
 
@@ -192,17 +194,24 @@ fn judge_time(gate: &Gate, time: Change, matching: &Matching) -> Option<Judgemen
     Some(if of_like.failed || of_like.is_undecided { of_like } else { of_all })
 }
 
-fn change_in_metric(id: &str, base: &Subject, new: &Subject, matching: &Matching) -> Change {
+/// Counters that did not count are an error, since the gate would otherwise pass on the other kernels alone.
+fn change_in_metric(id: &str, base: &EntryOfSide, new: &EntryOfSide, matching: &Matching) -> Result<Change, Error> {
     let [before, after] = [base, new].map(|side| Some(side.metric_over(id, &side.kernels)?.value));
+    for (side, value) in [(Side::Base, &before), (Side::New, &after)] {
+        if value.as_ref().is_some_and(|value| value.status() == Status::NotCounting) {
+            let kernel = names::bare(&new.reporter.entries[new.position].members[0].id.name);
+            return Err(Error::NotCounting { side, metric: id.into(), kernel });
+        }
+    }
     let change = Change::between(before.as_ref(), after.as_ref());
     if change.difference().is_none() {
-        return change;
+        return Ok(change);
     }
     let [before, after] =
         [base, new].map(|side| Batches::of(&side.kernels, &|kernels| side.metric_over(id, kernels)?.number()));
     let scatter = before.error_of_change(&after, matching.matches.iter().all(Match::is_in_step));
     // Both come from how the dispatches differ, so adding them would count that twice.
-    Change { error: change.error.into_iter().chain(scatter).reduce(f64::max), ..change }
+    Ok(Change { error: change.error.into_iter().chain(scatter).reduce(f64::max), ..change })
 }
 
 impl Request {
@@ -218,7 +227,7 @@ impl Request {
     }
 }
 
-impl<'a> Subject<'a> {
+impl<'a> EntryOfSide<'a> {
     fn new(reporter: &'a Reporter<'a>, position: usize) -> Self {
         Self { reporter, position, kernels: reporter.entries[position].kernels(), is_restated: false }
     }
@@ -236,7 +245,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The diagnosis is that of all its dispatches, as in a report.
-    fn metrics_and_diagnosis(&self) -> (Vec<change::Sided<'a>>, Diagnosis) {
+    fn metrics_and_diagnosis(&self) -> (Vec<change::MetricOfSide<'a>>, Diagnosis) {
         let Self { reporter, position, kernels, is_restated } = self;
         let Some(dispatches) = dispatches_of_rank(kernels) else { return (Vec::new(), reporter.diagnosis(*position)) };
         let (metrics, diagnosis) = if *is_restated {
@@ -244,7 +253,7 @@ impl<'a> Subject<'a> {
         } else {
             reporter.metrics_and_diagnosis(*position)
         };
-        (metrics.into_iter().map(|metric| change::Sided::new(metric, dispatches)).collect(), diagnosis)
+        (metrics.into_iter().map(|metric| change::MetricOfSide::new(metric, dispatches)).collect(), diagnosis)
     }
 
     /// The ids of the findings of the `other` side that this one, whose diagnosis is `own`, was checked for and lacks.
@@ -255,13 +264,13 @@ impl<'a> Subject<'a> {
         other.all_findings().map(|finding| finding.id.clone()).filter(is_cleared).collect()
     }
 
-    fn metric_over(&self, id: &str, kernels: &[Cow<Kernel>]) -> Option<change::Sided<'a>> {
+    fn metric_over(&self, id: &str, kernels: &[Cow<Kernel>]) -> Option<change::MetricOfSide<'a>> {
         let dispatches = dispatches_of_rank(kernels)?;
-        Some(change::Sided::new(self.reporter.metric_over(self.position, id, kernels)?, dispatches))
+        Some(change::MetricOfSide::new(self.reporter.metric_over(self.position, id, kernels)?, dispatches))
     }
 }
 
-/// Those of the average rank that has any, since a value over ranks is that of one.
+/// Counts the dispatches of the average rank that has any, since a value over ranks is that of one.
 fn dispatches_of_rank(kernels: &[Cow<Kernel>]) -> Option<f64> {
     let ranks = kernels.iter().filter(|kernel| !kernel.runs.is_empty()).count();
     let dispatches: usize = kernels.iter().map(|kernel| kernel.dispatches()).sum();

@@ -21,7 +21,7 @@ pub(super) type Launches = Group<Shape>;
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Portion {
     pub dispatches: usize,
-    /// This is their time together, or `None` if any was not timed.
+    /// The time of them all, or `None` if any was not timed.
     pub seconds: Option<f64>,
 }
 

@@ -20,7 +20,7 @@ pub enum Pairing {
     /// Their names are the same without template arguments, parameters and namespaces.
     #[serde(rename = "PAIRING_BARE_NAME")]
     BareName,
-    /// They first ran after the same paired kernel, and have the same grid and workgroup.
+    /// The kernels first ran after the same paired kernel, and have the same grid and workgroup.
     #[serde(rename = "PAIRING_PLACE_AND_SHAPE")]
     PlaceAndShape,
     #[serde(rename = "PAIRING_ONLY_IN_BASE")]
@@ -46,7 +46,7 @@ pub(super) struct Pair {
 }
 
 pub(super) struct Candidate<'a> {
-    /// This is its position among the entries of its side.
+    /// The position among the entries of its side.
     position: usize,
     name: &'a str,
     /// That of the launches that take most of its time.
@@ -59,7 +59,7 @@ pub(super) fn candidates<'a>(reporter: &'a Reporter) -> Vec<Candidate<'a>> {
         candidate: Candidate<'a>,
         pass: usize,
         start: f64,
-        /// It decides where there are no timestamps.
+        /// The place decides where there are no timestamps.
         place_in_file: Option<usize>,
     }
     let mut all = Vec::new();

@@ -15,16 +15,16 @@ const MOST_SETUP_CYCLES: f64 = 300_000.0;
 pub(crate) fn possible(cycles: &[f64], run: &Run, gpu: &Gpu) -> Result<f64, Gap> {
     let megahertz = top_clock_mhz(gpu).ok_or_else(|| Gap::new(Cause::UnknownFact, Fact::ClockMhz))?;
     let xccs = gpu.fact(&Fact::Xccs).ok_or_else(|| Gap::new(Cause::UnknownFact, Fact::Xccs))?;
-    let (mut total, mut in_doubt) = (0.0, 0.0);
+    let (mut total, mut unchecked) = (0.0, 0.0);
     for ((cycles, nanoseconds), weight) in cycles.iter().zip(run.nanoseconds()).zip(run.weights()) {
         if nanoseconds.is_nan() {
             total += weight * cycles;
-            in_doubt += weight * cycles.min(MOST_SETUP_CYCLES * xccs);
+            unchecked += weight * cycles.min(MOST_SETUP_CYCLES * xccs);
         } else {
             total += weight * cycles.min(nanoseconds * megahertz / 1e3 * xccs);
         }
     }
-    if total > HARMLESS_EXCESS * (total - in_doubt) { Err(Cause::NoDuration.into()) } else { Ok(total) }
+    if total > HARMLESS_EXCESS * (total - unchecked) { Err(Cause::NoDuration.into()) } else { Ok(total) }
 }
 
 /// Where the recording lacks it, no GPU is faster than the fastest product of its architecture.

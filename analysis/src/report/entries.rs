@@ -1,7 +1,7 @@
 //! Sorts a recording's kernels into the entries of a report: over ranks, by shape, or by dispatch.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::iter;
 use std::sync::Arc;
 
@@ -9,11 +9,15 @@ use indexmap::IndexMap;
 
 use super::gpus::Placed;
 use super::{By, Diagnosis, GpuFact, KernelReport, Location, Ranks, Spread, launches, passes, turns};
-use crate::recording::{Kernel, KernelId, Origin, Recording, Shape};
+use crate::recording::{Kernel, KernelId, Launch, Origin, Recording, Shape};
 use rocpmc_core::catalog::Gpu;
+use rocpmc_core::metrics::{ACCUMULATION_REGISTERS, VECTOR_REGISTERS};
 
 /// Launches whose grids differ by this factor are hardly the same work.
 const DIFFERING_GRIDS: f64 = 10.0;
+
+/// The vector and accumulation registers of a [`Launch`]. These numbers tell apart compiled kernels that share a name.
+type Registers = [u64; 2];
 
 /// What one line of the list of kernels stands for.
 pub(crate) struct Entry<'a> {
@@ -41,7 +45,7 @@ struct Key<'a> {
     name: &'a str,
     kind: usize,
     cohort: usize,
-    shape: Option<Shape>,
+    shape: Option<(Shape, Registers)>,
 }
 
 /// The time of all the kernels of each cohort, but for those of which no dispatch was timed.
@@ -62,7 +66,9 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
             By::Kernel => together.entry(key(None)).or_default().push(member(Cow::Borrowed(whole))),
             By::Shape => {
                 for (shape, kernel) in whole.by_shape() {
-                    together.entry(key(Some(shape))).or_default().push(member(Cow::Owned(kernel)));
+                    for (registers, kernel) in by_registers(&kernel) {
+                        together.entry(key(Some((shape, registers)))).or_default().push(member(Cow::Owned(kernel)));
+                    }
                 }
             }
             By::Rank => apart.push(vec![member(Cow::Borrowed(whole))]),
@@ -84,6 +90,20 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
     let mut entries: Vec<Entry> = apart.into_iter().chain(together.into_values()).map(timed).collect();
     entries.sort_by(|a, b| b.seconds.unwrap_or(0.0).total_cmp(&a.seconds.unwrap_or(0.0)));
     entries
+}
+
+fn registers(launch: &Launch) -> Registers {
+    [launch[VECTOR_REGISTERS], launch[ACCUMULATION_REGISTERS]]
+}
+
+fn by_registers(kernel: &Kernel) -> BTreeMap<Registers, Kernel> {
+    let mut kernels = BTreeMap::new();
+    for run in &kernel.runs {
+        for (registers, rows) in run.rows_by(registers) {
+            kernels.entry(registers).or_insert_with(|| kernel.with_runs(Vec::new())).runs.push(run.only(&rows));
+        }
+    }
+    kernels
 }
 
 impl TotalSeconds {
@@ -122,6 +142,11 @@ impl Member<'_> {
 impl Entry<'_> {
     pub(crate) fn kernels(&self) -> Vec<Cow<'_, Kernel>> {
         self.members.iter().map(Member::kernel).collect()
+    }
+
+    pub(crate) fn has_differing_registers(&self) -> bool {
+        self.members[0].dispatch.is_none()
+            && launches::group_by(self.members.iter().map(|member| &*member.kernel), registers).len() > 1
     }
 
     /// All that can be said without a counter. `usual` is the GPU that the report describes.

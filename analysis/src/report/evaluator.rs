@@ -8,8 +8,9 @@ use std::sync::Arc;
 use super::cycles;
 use super::layout::Layout;
 use super::passes::Work;
-use super::rows::{Context, ReadPlan, Row, Rows, Source};
-use super::turns::{Scaling, Turns};
+use super::rows::{Context, ReadPlan, RecordedNames, Row, Rows};
+use super::turns::{ENOUGH_TO_COMPARE, Scaling, Turns};
+use super::zeros::MissingWaves;
 use crate::recording::{Kernel, Run};
 use rocpmc_core::catalog::{Fact, Gpu};
 use rocpmc_core::measure::{Gap, Measure, common_passes};
@@ -29,7 +30,7 @@ pub(crate) struct Subject<'a> {
 pub(crate) struct Evaluator<'a> {
     pub context: &'a Context<'a>,
     pub subject: Subject<'a>,
-    /// Those with the most dispatches come first, and so are preferred.
+    /// The runs with the most dispatches come first, and so are preferred.
     pub runs: Vec<&'a Run>,
     /// By run: the first whose dispatches pair up with its own.
     pub first_alike: Vec<usize>,
@@ -70,8 +71,10 @@ impl<'a> Evaluator<'a> {
         let layout = if has_usual_layout { usual.clone() } else { new_layout() };
         let mut columns = Vec::with_capacity(runs.iter().map(|run| run.counters.len()).sum());
         for (position, run) in runs.iter().enumerate() {
+            let missing_waves = MissingWaves::of(run, subject.gpu);
             for (name, values) in run.columns() {
-                let is_silent = subject.silent.is_some_and(|silent| silent.contains(name));
+                let is_silent =
+                    subject.silent.is_some_and(|silent| silent.contains(name)) || missing_waves.spoils(name, values);
                 let misfits = scalings[position].iter().map(|scaling| scaling.misfit(values)).collect();
                 columns.push(Column {
                     run: position,
@@ -114,8 +117,9 @@ impl<'a> Evaluator<'a> {
 
     /// For each input of `row`, the runs that give it. If a run that was planned for it is as good as any, only that.
     fn holders(&self, row: &Row) -> Vec<Vec<usize>> {
-        let has_all =
-            |source: &Source, run| !source.is_empty() && source.iter().all(|names| self.column(names, run).is_some());
+        let has_all = |source: &RecordedNames, run| {
+            !source.is_empty() && source.iter().all(|names| self.column(names, run).is_some())
+        };
         let holders_of = |source| (0..self.runs.len()).filter(|run| has_all(source, *run)).collect();
         let mut holders: Vec<Vec<usize>> = row.sources.iter().map(holders_of).collect();
         if !row.planned.is_empty() {
@@ -134,8 +138,10 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn best_scaling(&self, row: &Row, run: usize) -> Option<&Scaling<'a>> {
         let columns = || row.sources.iter().flatten().filter_map(|names| self.column(names, run));
         let misfit = |scaling: &usize| columns().map(|column| column.misfits[*scaling]).sum::<f64>();
-        let best = (0..self.scalings[run].len()).min_by(|a, b| misfit(a).total_cmp(&misfit(b)))?;
-        Some(&self.scalings[run][best])
+        let scalings = &self.scalings[run];
+        let plausible = (0..scalings.len()).filter(|scaling| misfit(scaling).is_finite());
+        let choices = if self.runs[run].len() < ENOUGH_TO_COMPARE { 1 } else { scalings.len() };
+        Some(&scalings[plausible.take(choices).min_by(|a, b| misfit(a).total_cmp(&misfit(b)))?])
     }
 
     pub(crate) fn column(&self, names: &[usize], run: usize) -> Option<&Column<'a>> {

@@ -14,7 +14,7 @@ use rocpmc_core::catalog::{
 };
 use rocpmc_core::metrics::{ACCUMULATION_REGISTERS, VECTOR_REGISTERS};
 
-/// The SDK was mended in May 2026. It is not known whether the releases between these two have that.
+/// The SDK was fixed in May 2026. It is not known whether the releases between these two have that.
 const LAST_WITH_HALVED_REGISTERS: Release = Release::new(7, 12);
 const FIRST_WITH_WHOLE_REGISTERS: Release = Release::new(10, 0);
 

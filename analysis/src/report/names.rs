@@ -92,7 +92,7 @@ struct Parts {
     tidy: String,
     /// The start of that, which is always shown.
     head: String,
-    /// These are the words after the head, in order.
+    /// The words after the head, in order.
     words: IndexSet<String>,
 }
 

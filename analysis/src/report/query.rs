@@ -33,7 +33,7 @@ pub struct Query {
     pub extra: Vec<String>,
     /// Metrics that come with each diagnosis, whatever else is shown.
     pub figures: Vec<String>,
-    /// It spares the time of placing every entry on the rooflines.
+    /// Placing every entry on the rooflines takes time, which a table can save.
     pub skips_roofline: bool,
     pub per: Option<Per>,
     pub by: By,
@@ -47,7 +47,7 @@ pub struct Query {
     pub arch: Option<String>,
     /// The ROCm that made the recording, which decides its known defects.
     pub release: Option<Release>,
-    /// They override the recording's.
+    /// These facts override the recording's.
     pub facts: BTreeMap<Fact, f64>,
     /// The user's metric files, which a suggested command has to name again.
     pub metric_files: Vec<PathBuf>,
@@ -59,7 +59,7 @@ pub enum By {
     /// A kernel, over all the ranks that ran it on one kind of GPU
     #[serde(rename = "BY_KERNEL")]
     Kernel,
-    /// A kernel with one size of grid and workgroup, over all ranks
+    /// A kernel with one size of grid and workgroup and one number of registers, over all ranks
     #[serde(rename = "BY_SHAPE")]
     Shape,
     /// A kernel, as one process ran it on one GPU

@@ -38,7 +38,7 @@ pub(crate) struct Row {
     pub fields: Vec<Field>,
     pub measure: Result<Measure, Unbound>,
     /// Says for each input of the measure which recorded names give it.
-    pub sources: Vec<Source>,
+    pub sources: Vec<RecordedNames>,
     /// The passes that it is meant to be read from.
     pub planned: Vec<usize>,
     /// The names of all the recording's passes.
@@ -70,7 +70,7 @@ pub(crate) struct ReadPlan {
 }
 
 pub(crate) struct Field {
-    /// This is its position among the measure's formulas.
+    /// The position among the measure's formulas.
     pub position: usize,
     pub label: String,
     pub is_total: bool,
@@ -83,7 +83,7 @@ pub(crate) struct Term {
 
 /// For each column that an input needs, the recorded names that give it, as positions in [`Rows::recorded`]. The input's
 /// own name comes first. It is empty unless the recording has them all.
-pub(crate) type Source = Vec<Vec<usize>>;
+pub(crate) type RecordedNames = Vec<Vec<usize>>;
 
 pub(crate) struct Rows {
     pub rows: Vec<Row>,
@@ -171,7 +171,7 @@ fn find_terms(rows: &mut [Row], id: &str) {
     }
 }
 
-/// Those of `inputs` among the measure's, if its value grows with each.
+/// Returns the positions of `inputs` among the measure's, if its value grows with each.
 fn positions(inputs: &[Input], measure: &Measure) -> Option<Vec<usize>> {
     let position = |input| measure.inputs.iter().position(|own| own == input).filter(|at| measure.grows_with(*at));
     inputs.iter().map(position).collect()
@@ -249,7 +249,7 @@ impl<'a> Index<'a> {
         total.map_or(Meaning::Named(counter), |register| Meaning::Total(register.event, register.mode))
     }
 
-    fn source(&self, input: &Input) -> Source {
+    fn source(&self, input: &Input) -> RecordedNames {
         let catalog = self.context.catalog;
         let channels: Vec<Option<u32>> = match (input.scope, input.id().map(|id| &catalog.counters[id])) {
             (Scope::Total, _) => vec![None],
@@ -277,7 +277,7 @@ impl<'a> Index<'a> {
         let planned = stored.iter().flat_map(|stored| &stored.passes).map(|number| pass_folder(*number as usize));
         let pass_named = |name: String| recording.passes.iter().position(|pass| pass.name == name);
         let inputs = || measure.iter().flat_map(|measure| &measure.inputs);
-        let sources: Vec<Source> = inputs().map(|input| self.source(input)).collect();
+        let sources: Vec<RecordedNames> = inputs().map(|input| self.source(input)).collect();
         let stored_defect = stored.map(|stored| stored.known_defect.clone()).filter(|defect| !defect.is_empty());
         let has_formula = |field: &usize| measure.as_ref().map_or(true, |measure| measure.has_field(*field));
         let fields = (0..metric.fields.len()).filter(has_formula);
@@ -337,11 +337,11 @@ impl<'a> Index<'a> {
     }
 
     /// A merged table has one column for each counter and one duration, so it cannot restate a part.
-    fn mixes_when_merged(&self, measure: &Measure, sources: &[Source]) -> bool {
+    fn mixes_when_merged(&self, measure: &Measure, sources: &[RecordedNames]) -> bool {
         let Some(passes) = self.context.recording.passes.iter().find_map(|pass| pass.merged_from.as_ref()) else {
             return false;
         };
-        let name_in_table = |source: &Source| {
+        let name_in_table = |source: &RecordedNames| {
             let mut names = source.first()?.iter().map(|position| &*self.recorded[*position]);
             names.find(|name| self.merged.contains(name))
         };

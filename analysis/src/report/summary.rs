@@ -23,7 +23,7 @@ use super::{
 };
 use crate::recording::{self, Kernel, Recording};
 use crate::warning::CodedWarning;
-use rocpmc_core::catalog::{Catalog, Catalogs, Gpu};
+use rocpmc_core::catalog::{Architecture, Catalog, Catalogs, Gpu};
 use rocpmc_core::metrics::{Library, Per};
 
 /// Rows are shared out to threads in runs of this many.
@@ -270,7 +270,9 @@ impl<'a> Reporter<'a> {
                 withheld.extend(names.filter(|name| silent.contains(name)));
             }
         }
-        found.extend(warnings::of_zeros(withheld));
+        let needs_stable_power = Architecture::of(&self.entries[0].members[0].gpu.arch).needs_stable_power;
+        found.extend(warnings::of_zeros(withheld, needs_stable_power));
+        found.extend(warnings::of_launches(&self.entries, needs_stable_power));
         found
     }
 }

@@ -9,7 +9,7 @@ use rocpmc_core::measure::{RatioEstimator, Sizes, Variance, weighted_quantile};
 use rocpmc_core::metrics::GRID_SIZE;
 
 /// With fewer dispatches, a size may fit their counts by chance.
-const ENOUGH_TO_COMPARE: usize = 4;
+pub(crate) const ENOUGH_TO_COMPARE: usize = 4;
 /// While few dispatches are seen, a ratio is taken to vary by up to this share of itself.
 const PRESUMED_SCATTER_OF_RATIO: f64 = 1.0 / 3.0;
 /// The times of dispatches that do the same work are mostly within this factor of each other.
@@ -44,6 +44,8 @@ pub(crate) struct Scaling<'a> {
     pub of_totals: f64,
     /// The mean size of all dispatches, over that of the run's.
     pub of_means: f64,
+    /// The least and the most size of any dispatch, each over the mean size.
+    pub extremes: [f64; 2],
 }
 
 impl Turns {
@@ -73,9 +75,6 @@ impl Turns {
             }
         }
         scalings.push(Scaling::new(run, vec![1.0; run.len()], whole, &vec![1.0; whole.len()]));
-        if run.len() < ENOUGH_TO_COMPARE {
-            scalings.truncate(1);
-        }
         scalings
     }
 }
@@ -111,11 +110,19 @@ impl<'a> Scaling<'a> {
         let variance_of_all = variance_of_total(whole, sizes_in_whole);
         let of_totals = all.sum / run.total(sizes.iter().copied());
         let of_means = of_totals * run.stands_for() / whole.stands_for();
-        Self { run, sizes, all, variance_of_all, of_totals, of_means }
+        let mean = all.sum / whole.stands_for();
+        let extremes = range(sizes_in_whole).map(|size| size / mean);
+        Self { run, sizes, all, variance_of_all, of_totals, of_means, extremes }
     }
 
     /// How badly the sizes foretell these counts, as the squared share by which their total may be off.
+    ///
+    /// The misfit is infinite if the sizes varied while the counts did not, and the scaling would change their mean.
     pub(crate) fn misfit(&self, counts: &[f64]) -> f64 {
+        let ([least, most], [smallest, largest]) = (range(counts), range(&self.sizes));
+        if least == most && most > 0.0 && smallest < largest && self.of_means != 1.0 {
+            return f64::INFINITY;
+        }
         let seen = estimator(self.run, &self.sizes, counts);
         let misfit = seen.scatter(&[1.0]).value / seen.rate(&[1.0]).powi(2);
         if misfit.is_finite() { misfit } else { 0.0 }
@@ -132,6 +139,11 @@ impl<'a> Scaling<'a> {
         let of_rate = Variance { value: of_rate.value.max(presumed.value), ..of_rate };
         [of_rate.times(leverage), self.variance_of_all.times(seen.rate(&[1.0]).powi(2))].into_iter().sum()
     }
+}
+
+/// Returns the least and the most of `numbers`.
+fn range(numbers: &[f64]) -> [f64; 2] {
+    [f64::min, f64::max].map(|pick| numbers.iter().copied().fold(f64::NAN, pick))
 }
 
 fn estimator(run: &Run, sizes: &[f64], counts: &[f64]) -> RatioEstimator {

@@ -61,6 +61,9 @@ impl Evaluator<'_> {
             }
             values.push(found);
         }
+        if let Some((_, scaling)) = counts.scalings.first() {
+            estimate_unseen_extremes(&mut values, scaling.extremes);
+        }
         if let Some(total) = values.first().filter(|first| first.is_total && !measure.takes_dispatches()) {
             let dispatches = self.subject.turns.whole_of(self.runs[reading.main_pass()]).stands_for();
             let mut each = FieldValue { field: PER_DISPATCH, is_total: false, ..total.clone() };
@@ -105,6 +108,27 @@ fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
         }
     }
     median
+}
+
+/// A mean beyond the least or the most that was seen shows that the smallest or the largest launch was not counted. Its
+/// value is then estimated as the mean was, from its size. `extremes` has those two sizes, over the mean size.
+fn estimate_unseen_extremes(values: &mut [FieldValue], [smallest, largest]: [f64; 2]) {
+    let mean = values.iter().find(|found| matches!(found.field, "Avg" | "Mean")).and_then(FieldValue::number);
+    let Some(mean) = mean else { return };
+    for FieldValue { field, value, .. } in values {
+        let (seen, size) = match (*field, value.number()) {
+            ("Min", Some(least)) if mean < least => (least, smallest.min(1.0)),
+            ("Max", Some(most)) if mean > most => (most, largest.max(1.0)),
+            _ => continue,
+        };
+        if (mean - seen).abs() <= (TOLERANCE - 1.0) * seen.abs() {
+            value.number = Ok(mean);
+        } else {
+            value.number = Ok(mean * size);
+            value.flags.remove(Flag::Partial);
+            value.flags.insert(Flag::Scaled);
+        }
+    }
 }
 
 fn flag_out_of_range(values: &mut [FieldValue], unit: &str) {

@@ -5,6 +5,8 @@ use std::iter;
 
 use indexmap::IndexSet;
 
+use super::entries::{Entry, Member};
+use super::zeros::MissingWaves;
 use super::{KernelReport, launches, names};
 use crate::recording::{Recording, and_more};
 use rocpmc_core::catalog::Release;
@@ -16,12 +18,24 @@ pub enum Warning {
     #[error("known defect: {0}")]
     KnownDefect(String),
     #[error(
-        "{first}{} read 0 in every kernel, which cannot be true, so their values are withheld; most likely the GPU \
-         was not in a stable power state: as root, write profile_standard to its power_dpm_force_performance_level in \
-         /sys/class/drm, and record again",
-        if *others > 0 { format!(" and {others} more counters") } else { String::new() }
+        "{first}{} read 0 in every kernel, which cannot be true, so their values are withheld; {}",
+        if *others > 0 { format!(" and {others} more counters") } else { String::new() },
+        likely_cause(*needs_stable_power)
     )]
-    NotCounting { first: String, others: usize },
+    NotCounting { first: String, others: usize, needs_stable_power: bool },
+    #[error(
+        "SQ_WAVES counted far fewer waves than {kernel:.80}{} launched, so the shader counters and the zeros of that \
+         pass are withheld; {}",
+        and_more(*others),
+        likely_cause(*needs_stable_power)
+    )]
+    MissingWaves { kernel: String, others: usize, needs_stable_power: bool },
+    #[error(
+        "kernels named {kernel:.80}{} differ in their registers, as after autotuning, and their values are averaged; \
+         split them with --by shape",
+        and_more(*others)
+    )]
+    DifferingRegisters { kernel: String, others: usize },
     #[error("the runs differ for {kernel:.80} ({difference}){}; no value mixes such passes", and_more(*others))]
     RunsDiffer { kernel: String, difference: String, others: usize },
     #[error(
@@ -57,6 +71,15 @@ pub enum Warning {
     DifferingShapes { kernel: String, others: usize },
 }
 
+fn likely_cause(needs_stable_power: bool) -> &'static str {
+    if needs_stable_power {
+        "most likely the GPU was not in a stable power state: as root, write profile_standard to its \
+         power_dpm_force_performance_level in /sys/class/drm, and record again"
+    } else {
+        "check that no other profiler or monitor uses the GPU's counters, and record again"
+    }
+}
+
 const NO_DURATION: &str = "have no duration, as their timestamps are absent, equal, or rounded by a spreadsheet";
 
 pub(crate) fn of_differences(kernels: &[KernelReport]) -> Option<Warning> {
@@ -65,7 +88,7 @@ pub(crate) fn of_differences(kernels: &[KernelReport]) -> Option<Warning> {
     Some(Warning::RunsDiffer { kernel: names::bare(name), difference: difference.clone(), others: differing.count() })
 }
 
-/// It covers the kernels that are not shown too, since one that has no time comes last.
+/// The warnings cover the kernels that are not shown too, since one that has no time comes last.
 pub(crate) fn of_durations(recording: &Recording) -> impl Iterator<Item = Warning> {
     let (mut partly, mut wholly) = (IndexSet::new(), IndexSet::new());
     for (id, kernel) in recording.kernels.iter().filter(|(_, kernel)| kernel.exact_seconds().is_none()) {
@@ -86,6 +109,21 @@ pub(crate) fn of_shapes(kernels: &[KernelReport]) -> Option<Warning> {
 }
 
 /// `silent` has the counters that read zero and cannot have.
-pub(crate) fn of_zeros(silent: BTreeSet<&str>) -> Option<Warning> {
-    Some(Warning::NotCounting { first: silent.first()?.to_string(), others: silent.len() - 1 })
+pub(crate) fn of_zeros(silent: BTreeSet<&str>, needs_stable_power: bool) -> Option<Warning> {
+    Some(Warning::NotCounting { first: silent.first()?.to_string(), others: silent.len() - 1, needs_stable_power })
+}
+
+/// Warns of entries whose waves contradict their launches, and of entries that stand for several compiled kernels.
+pub(crate) fn of_launches(entries: &[Entry], needs_stable_power: bool) -> impl Iterator<Item = Warning> {
+    let summary = |applies: &dyn Fn(&Entry) -> bool| {
+        let names: IndexSet<&String> =
+            entries.iter().filter(|entry| applies(entry)).map(|entry| &entry.members[0].id.name).collect();
+        Some((names::bare(names.first()?), names.len() - 1))
+    };
+    let lacks_waves =
+        |member: &Member| member.kernel().runs.iter().any(|run| !MissingWaves::of(run, &member.gpu).is_empty());
+    let missing = summary(&|entry| entry.members.iter().any(lacks_waves));
+    let differing = summary(&|entry| entry.has_differing_registers());
+    let missing = missing.map(|(kernel, others)| Warning::MissingWaves { kernel, others, needs_stable_power });
+    missing.into_iter().chain(differing.map(|(kernel, others)| Warning::DifferingRegisters { kernel, others }))
 }

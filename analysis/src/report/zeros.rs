@@ -1,18 +1,22 @@
-//! Finds the counters of an RDNA GPU that did not count.
+//! Finds the counters that did not count.
 //!
-//! Outside a stable power state these GPUs switch counters off with their blocks, and the profiler records zeros. Some
-//! zeros give that away, since no program can run without those events.
+//! A profiler records zeros for counters that are switched off, as those of RDNA are outside a stable power state, or
+//! that another tool has taken over. Some counts give that away, since no launch can cause them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::recording::{KernelId, Recording};
-use rocpmc_core::catalog::Architecture;
+use crate::recording::{KernelId, Recording, Run};
+use rocpmc_core::catalog::{Architecture, Fact, Gpu};
+use rocpmc_core::metrics::GRID_SIZE;
+
+/// No wave has more work items than this, so a grid in waves of 32 or in partial workgroups only has more waves.
+const WIDEST_WAVE: f64 = 64.0;
 
 /// Counters that cannot all be zero in all of a process's kernels.
 struct Certainty {
     counters: &'static [&'static str],
-    /// The start of the names of the counters whose zeros are in doubt if they are.
+    /// The start of the names of the counters whose zeros are withheld if these are all zero.
     family: &'static str,
     /// Whether the other counters show that the kernels really did none of this.
     is_excused: fn(&Activity) -> bool,
@@ -22,7 +26,9 @@ const fn certain(counters: &'static [&'static str], family: &'static str) -> Cer
     Certainty { counters, family, is_excused: |_| false }
 }
 
-const CERTAINTIES: [Certainty; 12] = [
+/// Even an empty kernel causes these events.
+const ON_EVERY_GPU: [Certainty; 9] = [
+    certain(&["SQ_BUSY_CU_CYCLES"], "SQ_BUSY_CU_CYCLES"),
     certain(&["GRBM_COUNT"], "GRBM_"),
     certain(&["GRBM_GUI_ACTIVE"], "GRBM_"),
     certain(&["SQ_WAVES"], "SQ_"),
@@ -31,6 +37,10 @@ const CERTAINTIES: [Certainty; 12] = [
     certain(&["SQ_INSTS_ALL"], "SQ_INST"),
     certain(&["SQC_ICACHE_REQ"], "SQC_ICACHE_"),
     certain(&["SQC_ICACHE_HITS", "SQC_ICACHE_MISSES"], "SQC_ICACHE_"),
+];
+
+/// On a GPU that switches counters off, these zeros are far more likely false than true.
+const WITHOUT_STABLE_POWER: [Certainty; 4] = [
     certain(&["GL2C_REQ"], "GL2C_"),
     certain(&["GL2C_HIT", "GL2C_MISS"], "GL2C_"),
     Certainty {
@@ -59,17 +69,26 @@ pub(crate) struct Silent<'a>(HashMap<(&'a str, u32), HashSet<&'a Arc<str>>>);
 
 impl<'a> Silent<'a> {
     pub(crate) fn find(recording: &'a Recording, arch: &str) -> Self {
-        if !Architecture::of(arch).needs_stable_power {
-            return Self::default();
-        }
-        let mut activities: HashMap<(&str, u32), Activity> = HashMap::new();
+        let of_power: &[_] = if Architecture::of(arch).needs_stable_power { &WITHOUT_STABLE_POWER } else { &[] };
+        let mut activities: HashMap<(&str, u32), HashMap<_, _>> = HashMap::new();
         for (id, kernel) in &recording.kernels {
             let activity = activities.entry((&id.gpu, id.process)).or_default();
-            for (name, values) in kernel.runs.iter().flat_map(|run| run.columns()) {
-                *activity.0.entry(name).or_default() |= values.iter().any(|value| *value > 0.0);
+            for run in &kernel.runs {
+                // Runs share their sets of names, so a name is looked up once for a whole process.
+                let (_, counted) = activity
+                    .entry(Arc::as_ptr(&run.counters))
+                    .or_insert_with(|| (run, vec![false; run.counters.len()]));
+                for (counted, (_, values)) in counted.iter_mut().zip(run.columns()) {
+                    *counted = *counted || values.iter().any(|value| *value > 0.0);
+                }
             }
         }
-        Self(activities.into_iter().map(|(place, activity)| (place, activity.silent())).collect())
+        Self(
+            activities
+                .into_iter()
+                .map(|(place, sets)| (place, Activity::of(sets.into_values()).silent(of_power)))
+                .collect(),
+        )
     }
 
     pub(crate) fn of(&self, kernel: &'a KernelId) -> Option<&HashSet<&'a Arc<str>>> {
@@ -78,6 +97,15 @@ impl<'a> Silent<'a> {
 }
 
 impl<'a> Activity<'a> {
+    /// Takes a run for each set of names, and whether each of the names counted.
+    fn of(sets: impl Iterator<Item = (&'a Run, Vec<bool>)>) -> Self {
+        let mut activity = Self::default();
+        for (name, counted) in sets.flat_map(|(run, counted)| run.counters.iter().zip(counted)) {
+            *activity.0.entry(name).or_default() |= counted;
+        }
+        activity
+    }
+
     /// Whether any counter whose name starts with `family` counted. `None` if none was recorded.
     fn counted(&self, family: &str) -> Option<bool> {
         self.0.iter().filter(|(name, _)| name.starts_with(family)).map(|(_, counted)| *counted).max()
@@ -88,9 +116,9 @@ impl<'a> Activity<'a> {
         self.0.iter().filter(|(name, _)| is_it(name)).map(|(_, counted)| *counted).max() == Some(false)
     }
 
-    fn silent(&self) -> HashSet<&'a Arc<str>> {
+    fn silent(&self, of_power: &[Certainty]) -> HashSet<&'a Arc<str>> {
         let mut families = Vec::new();
-        for certainty in &CERTAINTIES {
+        for certainty in ON_EVERY_GPU.iter().chain(of_power) {
             if certainty.counters.iter().all(|counter| self.is_zero(counter)) && !(certainty.is_excused)(self) {
                 families.push(certainty.family);
             }
@@ -107,5 +135,32 @@ impl<'a> Activity<'a> {
             }
         }
         silent
+    }
+}
+
+/// The dispatches of a run that counted fewer waves than their launch must have had.
+pub(crate) struct MissingWaves(Vec<usize>);
+
+impl MissingWaves {
+    /// A profiler that samples only one XCC, or even one shader engine, still sees that part's share of the waves.
+    /// There is no upper limit, since a wave counts again whenever its context is restored.
+    pub(crate) fn of(run: &Run, gpu: &Gpu) -> Self {
+        let Some((_, waves)) = run.columns().find(|(name, _)| matches!(&***name, "SQ_WAVES" | "SQ_WAVES_sum")) else {
+            return Self(Vec::new());
+        };
+        let engines = gpu.fact(&Fact::ShaderEngines).unwrap_or(f64::INFINITY);
+        let fewest = |grid: f64| if grid == 0.0 { 0.0 } else { (grid / WIDEST_WAVE / engines).floor().max(1.0) };
+        let dispatches = waves.iter().zip(run.launch_field(GRID_SIZE)).enumerate();
+        Self(dispatches.filter(|(_, (waves, grid))| **waves < fewest(*grid)).map(|(row, _)| row).collect())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Says whether a column of the run is withheld: it is of the block that counts waves, or is zero where they are
+    /// missing.
+    pub(crate) fn spoils(&self, name: &str, values: &[f64]) -> bool {
+        !self.is_empty() && (name.starts_with("SQ_") || self.0.iter().all(|row| values[*row] == 0.0))
     }
 }

@@ -120,6 +120,7 @@ impl From<diff::Error> for Failure {
             diff::Error::Report(_, error) => return error.into(),
             diff::Error::GivenPair { .. } => "give --pair the name of one that is not yet paired, or a pattern for it",
             diff::Error::SeparateRuns { .. } => "name one of them, or give --as-ranks if they are ranks of one launch",
+            diff::Error::NotCounting { .. } => "--fail-if cannot judge it; `rocpmc report` on that recording says why",
             diff::Error::NothingToJudge(_) => {
                 "--fail-if would check nothing, so check the name, record it in both runs, or pair kernels with --pair"
             }

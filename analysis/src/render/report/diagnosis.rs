@@ -9,7 +9,7 @@ use crate::text::{joined, number, percent, quantity, time};
 
 pub(crate) const FLOP_SHARE: &str = "flop_peak_share";
 pub(crate) const MEMORY_SHARE: &str = "hbm_peak_share";
-/// It stands in for that where writes were not counted.
+/// The share of reads stands in where writes were not counted.
 const READ_SHARE: &str = "hbm_read_peak_share";
 /// The metrics that every kernel opens with.
 pub(crate) const FIGURES: [&str; 3] = [FLOP_SHARE, MEMORY_SHARE, READ_SHARE];

@@ -6,7 +6,7 @@ use rocpmc_core::export::shell_command;
 use super::diagnosis::{self, FLOP_SHARE, MEMORY_SHARE};
 use super::markup::{self, END, OPEN_KERNELS, finding, gauge};
 use super::roofline::{self, Plotted};
-use super::section::{self, PEAK, Row, Section};
+use super::section::{self, Line, PEAK, Section};
 use super::traffic;
 use super::wording::{ShortNames, left_out, place, remarks, title};
 use crate::report::{KernelReport, Report};
@@ -161,7 +161,7 @@ impl Render for Text<'_> {
 }
 
 /// The number in one column of a row, which has nothing to escape.
-struct Cell<'a>(&'a Row<'a>, &'a str);
+struct Cell<'a>(&'a Line<'a>, &'a str);
 
 impl Render for Cell<'_> {
     fn render_to(&self, page: &mut String) {
@@ -169,7 +169,7 @@ impl Render for Cell<'_> {
     }
 }
 
-fn share_of_peak(row: &Row) -> Option<f64> {
+fn share_of_peak(row: &Line) -> Option<f64> {
     let peak = row.field(PEAK)?.number().filter(|peak| *peak > 0.0)?;
     Some(row.metric.values.first().filter(|first| first.field != PEAK)?.number()? / peak)
 }

@@ -22,14 +22,14 @@ const FOOTNOTE_SIGNS: [&str; 4] = ["*", "+", "^", "~"];
 /// Metrics that share a table.
 pub(super) struct Section<'a> {
     pub title: String,
-    /// Those that any of its rows has.
+    /// The labels of the fields that any of its rows has.
     pub fields: Vec<&'a str>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<Line<'a>>,
     /// Sentences for below the table: the footnotes, and the rows that were folded.
     pub endnotes: Vec<String>,
 }
 
-pub(super) struct Row<'a> {
+pub(super) struct Line<'a> {
     pub metric: &'a MetricReport<'a>,
     pub notes: String,
 }
@@ -103,7 +103,7 @@ fn reason_to_fold(metric: &MetricReport) -> Option<&'static str> {
 }
 
 /// Returns the rows, and the footnotes that their notes refer to.
-fn with_notes<'a>(metrics: &[&'a MetricReport<'a>]) -> (Vec<Row<'a>>, Vec<String>) {
+fn with_notes<'a>(metrics: &[&'a MetricReport<'a>]) -> (Vec<Line<'a>>, Vec<String>) {
     let all_notes: Vec<Vec<Note>> = metrics.iter().map(|metric| notes(metric)).collect();
     let mut rows_with: IndexMap<&Note, usize> = IndexMap::new();
     for note in all_notes.iter().flatten() {
@@ -131,7 +131,7 @@ fn with_notes<'a>(metrics: &[&'a MetricReport<'a>]) -> (Vec<Row<'a>>, Vec<String
         for note in notes.iter().filter(|note| sign(note).is_none()) {
             text.extend([std::mem::replace(&mut separator, "; "), &note.in_words()]);
         }
-        rows.push(Row { metric, notes: text });
+        rows.push(Line { metric, notes: text });
     }
     (rows, footnotes)
 }
@@ -193,7 +193,7 @@ fn label_of<'a>(value: &FieldValue<'a>) -> &'a str {
     if value.is_total && value.field == "Value" { "Total" } else { value.field }
 }
 
-impl Row<'_> {
+impl Line<'_> {
     pub(super) fn field(&self, label: &str) -> Option<&FieldValue<'_>> {
         self.metric.values.iter().find(|value| label_of(value) == label)
     }

@@ -92,8 +92,8 @@ pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
         }
     }
     if let Some(error) = kernel.seconds_error {
-        let doubt = if error > 0.0 { format!("may be {} off", time(error)) } else { "is an estimate".into() };
-        remarks.push(format!("Only some dispatches were timed, so its total time {doubt}."));
+        let accuracy = if error > 0.0 { format!("may be {} off", time(error)) } else { "is an estimate".into() };
+        remarks.push(format!("Only some dispatches were timed, so its total time {accuracy}."));
     }
     if let Some(grids) = kernel.differing_grids {
         let (least, most) = (grids.least, grids.most);

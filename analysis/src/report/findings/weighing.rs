@@ -18,7 +18,7 @@ const TOP_FINDINGS: usize = 3;
 
 /// What one rule has said of the portions so far.
 #[derive(Default)]
-struct Tally {
+struct Support {
     finding: Option<Finding>,
     /// The share of the time that is at stake, which ranks the finding.
     stake: f64,
@@ -42,13 +42,13 @@ pub(crate) fn diagnosis(book: &Rulebook, mut judged: Vec<(&Portion, Vec<Ruling>)
 
     // The evidence is that of the first portion in which a rule holds.
     judged.sort_by(|a, b| weight(b.0).total_cmp(&weight(a.0)));
-    let mut tallies: Vec<Tally> = book.rules.iter().map(|_| Tally::default()).collect();
+    let mut supports: Vec<Support> = book.rules.iter().map(|_| Support::default()).collect();
     for (portion, rulings) in judged {
         let extent = weight(portion) / total;
-        for ((ruling, tally), BoundRule { rule, .. }) in rulings.into_iter().zip(&mut tallies).zip(&book.rules) {
+        for ((ruling, support), BoundRule { rule, .. }) in rulings.into_iter().zip(&mut supports).zip(&book.rules) {
             match ruling {
                 Ruling::Holds { evidence, gain, stake } => {
-                    let finding = tally.finding.get_or_insert_with(|| Finding {
+                    let finding = support.finding.get_or_insert_with(|| Finding {
                         id: rule.id.clone(),
                         title: rule.title.clone(),
                         evidence,
@@ -58,31 +58,31 @@ pub(crate) fn diagnosis(book: &Rulebook, mut judged: Vec<(&Portion, Vec<Ruling>)
                         location: Some(members[portion.member].location()),
                     });
                     finding.most_gain = finding.most_gain.zip(gain).map(|(so_far, gain)| so_far + extent * gain);
-                    tally.stake += extent * stake;
+                    support.stake += extent * stake;
                     finding.extent = (finding.extent + extent).min(1.0);
-                    tally.members.insert(portion.member);
+                    support.members.insert(portion.member);
                     if portion.member == slowest {
-                        tally.in_slowest += extent;
+                        support.in_slowest += extent;
                     }
                 }
-                Ruling::Open => tally.open += extent,
+                Ruling::Open => support.open += extent,
                 Ruling::Fails => {}
             }
         }
     }
 
     let (mut findings, mut verdicts, mut open) = (Vec::new(), Vec::new(), Vec::new());
-    for (BoundRule { rule, .. }, tally) in book.rules.iter().zip(tallies) {
-        let matters_in_slowest = tally.in_slowest >= ENOUGH_OF_THE_TIME * of_members[slowest] / total;
-        match (tally.finding, rule.bound) {
+    for (BoundRule { rule, .. }, support) in book.rules.iter().zip(supports) {
+        let matters_in_slowest = support.in_slowest >= ENOUGH_OF_THE_TIME * of_members[slowest] / total;
+        match (support.finding, rule.bound) {
             (Some(finding), None) if finding.extent >= ENOUGH_OF_THE_TIME || matters_in_slowest => {
-                let location = finding.location.filter(|_| tally.members.len() < members.len());
-                findings.push((tally.stake, Finding { location, ..finding }));
+                let location = finding.location.filter(|_| support.members.len() < members.len());
+                findings.push((support.stake, Finding { location, ..finding }));
             }
             (Some(Finding { id, title, evidence, extent, .. }), Some(bound)) if extent > MOST_OF_THE_TIME => {
-                verdicts.push((tally.stake, Verdict { bound, rule: id, reason: title, evidence }));
+                verdicts.push((support.stake, Verdict { bound, rule: id, reason: title, evidence }));
             }
-            _ if tally.open >= ENOUGH_OF_THE_TIME => open.push(rule),
+            _ if support.open >= ENOUGH_OF_THE_TIME => open.push(rule),
             _ => {}
         }
     }

@@ -1,10 +1,10 @@
 //! Each built-in rule, on made-up counts on both sides of each of its thresholds.
 
+use rocpmc_analysis::report::Query;
 use serde_json::Value;
 
 use crate::made_up::{CYCLES, GFX90A, GFX942, GFX950, GFX1100, Launch, PERCENT, launch, record};
-use crate::plans::{column, each};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, column, each};
 
 /// What an MI300X can read in a millisecond, in percent, as requests of 64 bytes.
 const PERCENT_OF_MEMORY: f64 = 5.3248e9 / 100.0 / 64.0;
@@ -14,7 +14,7 @@ fn reports(gpu: &str, launches: impl IntoIterator<Item = Launch>) -> Vec<Value> 
     let named = |(number, launch): (usize, Launch)| Launch { name: format!("k{number:02}"), ..launch };
     let sandbox = Sandbox::new();
     record(&sandbox, "out", gpu, &launches.into_iter().enumerate().map(named).collect::<Vec<_>>());
-    let mut kernels: Vec<Value> = each(&sandbox.json("report out")["kernels"]).cloned().collect();
+    let mut kernels: Vec<Value> = each(&sandbox.report("out", Query::default())["kernels"]).cloned().collect();
     kernels.sort_by_key(|kernel| kernel["name"].to_string());
     kernels
 }
