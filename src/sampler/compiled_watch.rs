@@ -133,7 +133,8 @@ impl WatchSpec {
     }
 
     fn metrics(&self, arch: &str, library: &Library) -> Result<Selected, metrics::Error> {
-        let overview = Selection { sets: vec!["overview".into()], ..Selection::default() };
+        let overview =
+            Selection { sets: vec!["overview".into()], metrics: vec!["gpu_clock".into()], ..Selection::default() };
         let mut selected = match self.by_arch.get(arch) {
             Some(metrics) => Selected { metrics: metrics.clone(), warnings: Vec::new() },
             None => library.select_formulas(arch, if self.is_default() { &overview } else { &self.selection })?,

@@ -47,7 +47,7 @@ impl Recipe {
         let mut columns = Vec::new();
         for input in &measure.inputs {
             let register = input.register(catalog).ok_or_else(|| unknown(input.name(catalog)))?;
-            columns.push(Column { register, is_timed: false });
+            columns.push(Column { register, is_timed: input.is_timed });
         }
         let fits = |inputs: &[usize]| verify::has_room_for(catalog, inputs.iter().map(|input| &measure.inputs[*input]));
         let mut reading = measure.split(&fits, &fits);

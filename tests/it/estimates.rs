@@ -1,6 +1,8 @@
 //! Scaling by work, and the errors of estimates, against the mock's known totals on a simulated clock.
 
 use std::sync::Arc;
+mod clocks;
+
 use std::time::Duration;
 
 use rocpmc::device::{Phase, Workload};

@@ -21,6 +21,16 @@ fn the_gpus_do_what_the_file_says_however_it_was_saved() {
 }
 
 #[test]
+fn a_phase_has_its_own_clock() {
+    let sandbox = Sandbox::new();
+    sandbox.write("load.toml", load(&["length = '1s'; busy = 1; clock = 0.5"]));
+    sandbox
+        .run("watch --mock mi300x --mock-load load.toml -n 1 --interval 200ms")
+        .prints("gpu_clock")
+        .prints("1.05 GHz");
+}
+
+#[test]
 fn a_daemon_shows_each_scheduled_fault_and_recovers() {
     for (fault, status, reason) in
         [("crash", "FAILED", "crashed"), ("held", "HELD", "mock load"), ("saturated", "SATURATED", "SQ_WAVES")]

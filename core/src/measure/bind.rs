@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Input, Leaf, Measure, Named, Scope};
 use crate::catalog::{Catalog, Counter, CounterId, DIMENSIONS, Fact, Register};
-use crate::expr::{Channel, Expr, Function, Mode, Operator, Symbol};
+use crate::expr::{self, Channel, Expr, Function, Mode, Operator, Symbol};
 use crate::hash::{HashMap, IndexSet};
 use crate::metrics::{self, DispatchField, Metric, Per};
 
@@ -87,6 +87,8 @@ struct Context {
     keeps_sums: bool,
     /// Derived counters are written out even where they are available, to get at the registers in them.
     wants_registers: bool,
+    /// The name is in the formula of `$busy_share`.
+    is_timed: bool,
     /// The derived counter whose formula it is in.
     in_counter: Option<CounterId>,
     /// How many metrics lie between it and the one that is being bound.
@@ -195,6 +197,10 @@ impl<'a> Binder<'a> {
     fn symbol(&mut self, symbol: &Symbol, context: Context) -> Binding {
         match symbol {
             Symbol::Variable(name) if name == "seconds" => Ok(Expr::Leaf(Leaf::Seconds)),
+            Symbol::Variable(name) if name == "busy_share" => {
+                let formula = expr::parse("GRBM_GUI_ACTIVE / GRBM_COUNT").expect("the formula is well formed");
+                Ok(Expr::Inlined(self.node(&formula, Context { is_timed: true, ..context })?.into()))
+            }
             Symbol::Variable(name) => Ok(Expr::Leaf(Leaf::Fact(Fact::named(name)))),
             Symbol::Channel(name, channel) => self.channel(name, *channel, context),
             Symbol::Name(name) | Symbol::Accumulate(name, Mode::Plain) => self.name(name, context),
@@ -293,6 +299,7 @@ impl<'a> Binder<'a> {
         Input {
             counter: Named::Known(id),
             scope: if context.wants_instances && counter.has_instances() { Scope::Instances } else { Scope::Total },
+            is_timed: context.is_timed,
             degree: counter.degree,
             block: if blocks.all(|block| Some(block) == first) { first } else { None },
         }
@@ -305,7 +312,7 @@ impl<'a> Binder<'a> {
 }
 
 fn unknown(name: &str, scope: Scope) -> Input {
-    Input { counter: Named::Unknown(name.into()), scope, degree: Some(1), block: None }
+    Input { counter: Named::Unknown(name.into()), scope, is_timed: false, degree: Some(1), block: None }
 }
 
 /// Whether `formula` adds up terms that are each a leaf which `varies`, times leaves that are `fixed`. The sum of such

@@ -65,6 +65,8 @@ pub enum Leaf {
 pub struct Input {
     pub counter: Named,
     pub scope: Scope,
+    /// The cycles stand for time, so a sampler corrects them for a clock that changes. A dispatch has only one clock.
+    pub is_timed: bool,
     /// This is the power by which it grows with the work measured: 1 for a count, and 0 for a ratio.
     pub degree: Option<i32>,
     /// Set if all its registers are in one block.

@@ -78,7 +78,7 @@ impl File {
             check_id(id).map_err(fault)?;
             let formulas = std::iter::once(&entry.get_ref().formula).chain(&entry.get_ref().peak);
             for (_, formula) in formulas.flat_map(Formula::variants) {
-                parse_formula(formula, &["seconds"]).map_err(fault)?;
+                parse_formula(formula, &["seconds", "busy_share"]).map_err(fault)?;
             }
         }
         Ok(file)
