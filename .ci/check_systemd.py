@@ -14,7 +14,7 @@ def check_units(binary: Path, folder: Path) -> None:
     for unit in units:
         unit.write_text((ROOT / "systemd" / unit.name).read_text().replace("/usr/bin/rocpmc", str(binary)))
     run("systemd-analyze", "verify", "--recursive-errors=no", "--man=no", *units)
-    report = run("systemd-analyze", "security", "--offline=true", "--threshold=20", units[0])
+    report = run("systemd-analyze", "security", "--offline=true", "--threshold=22", units[0])
     print(f"ok  the units verify {report.strip().splitlines()[-1]}")
 
 

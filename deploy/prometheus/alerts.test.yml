@@ -20,8 +20,8 @@ tests:
       - { series: 'rocpmc_problems{instance="a"}', values: 2x40 }
       - { series: 'rocpmc_problems{instance="b"}', values: 0x32 1x8 }
       - { series: 'rocpmc_resident_memory_bytes{instance="a", process="daemon"}', values: 900000000x40 }
-      - { series: 'rocpmc_resident_memory_bytes{instance="a", process="worker"}', values: 900000000x40 }
-      - { series: 'rocpmc_resident_memory_bytes{instance="b", process="worker"}', values: 900000000x40 }
+      - { series: 'rocpmc_resident_memory_bytes{instance="a", process="worker"}', values: 6000000000x40 }
+      - { series: 'rocpmc_resident_memory_bytes{instance="b", process="worker"}', values: 4900000000x40 }
       - { series: 'rocpmc_job_info{instance="a", gpu="2", job_id="7", owner="1000", shared="false"}', values: 1x40 }
       - { series: 'rocpmc_ratio{instance="a", gpu="2", name="gpu_busy"}', values: 0x40 }
       - { series: 'rocpmc_job_info{instance="b", gpu="2", job_id="8", owner="1000", shared="false"}', values: 1x40 }

@@ -43,9 +43,9 @@ groups:
         annotations:
           summary: "The state directory or the monitor of {{ $labels.instance }} has a fault; see rocpmc status"
 
-      # Three quarters of the unit's MemoryMax.
+      # Three quarters of the unit's MemoryMax. Eight cards take 3.9 GiB, and 64 partitions 4.5 GiB.
       - alert: RocpmcMemoryHigh
-        expr: sum without (process) (rocpmc_resident_memory_bytes) > 1.5 * 2 ^ 30
+        expr: sum without (process) (rocpmc_resident_memory_bytes) > 6 * 2 ^ 30
         for: 10m
         labels: { severity: warning }
         annotations:

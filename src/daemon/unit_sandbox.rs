@@ -21,13 +21,14 @@ pub struct Hidden {
     setting: &'static str,
 }
 
-/// The unit's settings that hide folders, and the paths that it lets through.
+/// The unit's capabilities, its settings that hide folders, and the paths that it lets through.
 pub struct UnitSandbox(HashMap<String, String>);
 
 impl UnitSandbox {
     /// With the operator's drop-ins. `None` if no systemd runs here, or it does not know the unit.
     pub fn installed() -> Option<Self> {
-        let properties = "--property=LoadState,ProtectHome,PrivateTmp,BindPaths,BindReadOnlyPaths";
+        let properties = "--property=LoadState,ProtectHome,PrivateTmp,BindPaths,BindReadOnlyPaths,AmbientCapabilities,\
+             CapabilityBoundingSet";
         let output = Command::new("systemctl").args(["show", properties, "rocpmc.service"]).output().ok()?;
         let sandbox = Self::parse(&String::from_utf8_lossy(&output.stdout));
         if sandbox.setting("LoadState") == "loaded" { Some(sandbox) } else { None }
@@ -44,6 +45,12 @@ impl UnitSandbox {
 
     fn setting(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
+    }
+
+    /// Whether the service gets this capability, which is named in lower case, as `systemctl show` does.
+    pub fn grants(&self, capability: &str) -> bool {
+        let has_it = |name| self.setting(name).split(' ').any(|listed| listed == capability);
+        has_it("AmbientCapabilities") && has_it("CapabilityBoundingSet")
     }
 
     pub fn hidden_paths(&self, config: &Config) -> Vec<Hidden> {

@@ -9,7 +9,7 @@ use rocpmc_sys::Version;
 use rustix::fs::{Access, access};
 use serde::Deserialize;
 
-use super::{Backend, Live, system};
+use super::{Backend, Live, profilers, system};
 
 /// From about this many agents, ROCm 7.2's counter ids overflow.
 const MANY_AGENTS: usize = 62;
@@ -91,11 +91,9 @@ pub fn profilers(sees_all: bool) -> Finding {
     }
     Finding::warning(
         "profilers",
-        "other users' memory maps cannot be read, or the host's processes cannot be seen, so a profiler that took no \
-         hold is not given the GPU; only the check of each window's clock cycles keeps wrong values out",
-        "in a container, share the host's PID namespace; use a kernel on which CAP_PERFMON opens /proc/PID/maps, or \
-         add CAP_SYS_PTRACE to the unit's AmbientCapabilities and CapabilityBoundingSet; until then, run profilers \
-         under `rocpmc hold`",
+        profilers::UNSEEN,
+        "in a container, share the host's PID namespace; keep CAP_SYS_PTRACE in the unit's AmbientCapabilities and \
+         CapabilityBoundingSet; until then, run profilers under `rocpmc hold`",
     )
 }
 
@@ -139,12 +137,6 @@ fn driver() -> Finding {
             "devices",
             format!("cannot use /dev/kfd: {error}"),
             "add this user to the group that owns it, usually `render`, and log in again",
-        ),
-        // Only AMD's own build of the driver states a version.
-        Ok(()) if !system::path("sys/module/amdgpu/version").exists() => Finding::warning(
-            "devices",
-            "this is the kernel's own amdgpu driver; before KFD interface 1.23 it has no device lock, and shader counters read low with no warning",
-            "install amdgpu-dkms, or see that SQ_WAVES counts while a job runs",
         ),
         Ok(()) => Finding::ok("devices", "/dev/kfd can be read and written"),
     }

@@ -14,7 +14,7 @@ use rocpmc_sys::Version;
 use super::live_session::LiveSession;
 use super::topology_view::{self, is_readable};
 use super::worker::{Confirm, Failure, GetVersion, Gpu, IdleWorker, ListGpus, Survey, Surveyed, Worker};
-use super::{Backend, Error, GpuToCount, Session, is_same_gpu, queues, system};
+use super::{Backend, Error, GpuToCount, Session, is_same_gpu, profilers, queues, system};
 
 /// The real SDK's slowest listing call takes half a second.
 pub const DEFAULT_SDK_TIMEOUT: Duration = Duration::from_secs(20);
@@ -221,7 +221,10 @@ fn first_of_kind<'a>(agents: &'a [Agent], arch: &str, topology: Topology) -> Opt
 
 impl Backend for Live {
     fn problem(&self) -> Option<String> {
-        system::is_shut_out_of_driver().then(|| system::SHUT_OUT.into())
+        if system::is_shut_out_of_driver() {
+            return Some(system::SHUT_OUT.into());
+        }
+        profilers::why_unseen().map(|cause| format!("{}: {}", profilers::UNSEEN, cause))
     }
 
     fn sdk_version(&self) -> Option<Version> {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::queues::{self, Queue, Queues};
 use super::topology_view::{self, is_readable};
-use super::worker::{ExtraCounter, Failure, GpuToOpen, NextPass, Open, Read, TakeTurns, Worker};
+use super::worker::{ExtraCounter, Failure, GpuToOpen, NextPass, Open, Opened, Read, TakeTurns, Worker};
 use super::{
     Error, GpuProblem, GpuToCount, PassRegisters, RegisterCounts, Session, Turn, TurnResult, Usage, Window, system,
 };
@@ -24,8 +24,7 @@ pub struct LiveSession {
     /// The worker reads its GPUs from this folder, if there is one.
     _topology: Option<TempDir>,
     agents: BTreeMap<u32, Agent>,
-    /// The GPU of each of the SDK's handles, by which its warnings name them.
-    handles: BTreeMap<u64, u32>,
+    opened: Opened,
     defined: BTreeSet<String>,
     has_capability: bool,
     /// The queues that other processes had when the locks were taken. A card's lock makes those of just one partition
@@ -106,7 +105,7 @@ impl LiveSession {
             worker,
             _topology: topology,
             agents,
-            handles: BTreeMap::new(),
+            opened: Opened::default(),
             defined,
             has_capability: system::has_capability(),
             older_queues: Vec::new(),
@@ -121,9 +120,9 @@ impl LiveSession {
 
     /// A warning that names no known GPU counts against all.
     fn was_refused_lock(&self, gpu: u32) -> bool {
-        self.worker
-            .lock_warnings()
-            .any(|handle| handle.and_then(|handle| self.handles.get(&handle)).is_none_or(|named| *named == gpu))
+        let named = |handle: Option<u64>| self.opened.gpus_by_handle.get(&handle?);
+        self.opened.refused_lock.contains(&gpu)
+            || self.worker.lock_warnings().any(|handle| named(handle).is_none_or(|named| *named == gpu))
     }
 
     fn has_older_queue(&self, agent: &Agent) -> bool {
@@ -157,8 +156,8 @@ impl LiveSession {
 
 impl Session for LiveSession {
     fn begin(&mut self) -> Result<bool, Failure> {
-        let Some(handles) = self.worker.answer::<Open>(Duration::ZERO)? else { return Ok(false) };
-        self.handles.extend(handles);
+        let Some(opened) = self.worker.answer::<Open>(Duration::ZERO)? else { return Ok(false) };
+        self.opened = opened;
         self.worker.shorten_timeout(TURN_TIMEOUT);
         let mut queues = Queues::default();
         let others = queues::processes().into_iter().filter(|pid| Some(pid.unsigned_abs()) != self.worker.pid());
@@ -188,12 +187,13 @@ impl Session for LiveSession {
 
     fn problems(&self, gpu: u32) -> Vec<GpuProblem> {
         let Some(agent) = self.agents.get(&gpu) else { return Vec::new() };
-        let mut partitions = self.agents.values().filter(|other| other.card() == agent.card());
         // The SDK's warning blames permissions whatever the cause, so the capability is checked here.
         let mut problems = Vec::new();
         if !self.has_capability {
             problems.push(GpuProblem::NoCapability);
-        } else if partitions.all(|partition| self.was_refused_lock(partition.index)) {
+        } else if self.opened.driver_lacks_lock {
+            problems.push(GpuProblem::NoDeviceLock);
+        } else if self.agents.keys().all(|partition| self.was_refused_lock(*partition)) {
             problems.push(GpuProblem::LockTaken);
         } else if self.was_refused_lock(gpu) && self.has_older_queue(agent) {
             problems.push(GpuProblem::LockOfSibling);

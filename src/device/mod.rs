@@ -8,6 +8,7 @@ mod mock;
 mod mock_load;
 mod mock_session;
 pub mod profilers;
+pub mod ptrace;
 pub mod queues;
 mod session;
 pub mod snapshot;
@@ -49,7 +50,7 @@ pub trait Backend: Send + Sync {
         None
     }
 
-    /// What keeps this process from the GPUs, if that shows without touching one.
+    /// What keeps this process from sampling the GPUs safely, if that shows without touching one.
     fn problem(&self) -> Option<String> {
         None
     }

@@ -17,14 +17,35 @@ const TOOL_LIBRARIES: [&str; 3] =
 /// The longest that one scan waits for memory maps. A process can make reading its own take any time.
 const MAPS_TIMEOUT: Duration = Duration::from_millis(20);
 
-/// Whether this process sees all of the host's, and may read the memory maps of other users', such as root's first.
+pub const UNSEEN: &str = "profilers that take no hold cannot be seen, so their values and rocpmc's would both be wrong";
+
+/// Why a process does not see every profiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Blindness {
+    #[error("the host's processes are hidden; in a container, share the host's PID namespace")]
+    OtherPidNamespace,
+    #[error(
+        "other users' memory maps cannot be read; keep CAP_SYS_PTRACE in the unit's AmbientCapabilities and \
+         CapabilityBoundingSet"
+    )]
+    MapsUnreadable,
+}
+
+/// `None` if this process sees all of the host's, and may read the memory maps of other users', such as root's first.
+pub fn why_unseen() -> Option<Blindness> {
+    if !shows_initial_pid_namespace() {
+        return Some(Blindness::OtherPidNamespace);
+    }
+    File::open(system::path("proc/1/maps")).err().map(|_| Blindness::MapsUnreadable)
+}
+
 pub fn can_see_all() -> bool {
-    shows_initial_pid_namespace() && File::open(system::path("proc/1/maps")).is_ok()
+    why_unseen().is_none()
 }
 
 /// The driver names processes by their pids there. No other namespace has the kernel's threads, and unlike the link
 /// to a process's namespace, they can be read with no privilege and through a mount of the host's `/proc`.
-fn shows_initial_pid_namespace() -> bool {
+pub fn shows_initial_pid_namespace() -> bool {
     fs::read(system::path("proc/2/stat")).is_ok_and(|stat| stat.starts_with(b"2 (kthreadd) "))
 }
 

@@ -1,6 +1,7 @@
 //! Which processes use which GPU, as the driver tells every user in sysfs.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::CStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use rocpmc_core::files;
 
 use super::system;
 
+pub const WORKER_NAME: &CStr = c"rocpmc-worker";
 const PROCESSES: &str = "sys/class/kfd/kfd/proc";
 const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 
@@ -22,6 +24,15 @@ pub fn processes() -> Vec<i32> {
 pub fn gpu_ids() -> Vec<u64> {
     let nodes = files::list(&system::path(NODES)).unwrap_or_default();
     nodes.iter().filter_map(|node| number_in(&node.join("gpu_id"))).collect()
+}
+
+/// A worker of some rocpmc process that has a queue on one of these cards, as far as its name can be seen from here.
+pub fn worker_on(cards: &BTreeSet<String>) -> Option<i32> {
+    let mut queues = Queues::default();
+    processes().into_iter().find(|pid| {
+        let name = fs::read(system::path(&format!("proc/{pid}/comm"))).unwrap_or_default();
+        name.trim_ascii_end() == WORKER_NAME.to_bytes() && !queues.cards_of(*pid).is_disjoint(cards)
+    })
 }
 
 #[derive(Default)]

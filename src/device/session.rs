@@ -75,6 +75,11 @@ pub enum GpuProblem {
          it, or run as root"
     )]
     NoCapability,
+    #[error(
+        "this amdgpu driver has no device lock, so it counts nothing in other processes' shaders; install amdgpu-dkms, \
+         or a kernel with KFD interface 1.23 or later"
+    )]
+    NoDeviceLock,
     /// Nothing may be started on this GPU: the two would program the same registers.
     #[error(
         "another profiler has this GPU's device lock; sampling resumes after it ends. Run profilers under `rocpmc hold`"
@@ -100,7 +105,7 @@ pub enum GpuProblem {
 impl GpuProblem {
     pub fn affects(&self, block: &str) -> bool {
         match self {
-            Self::NoCapability | Self::LockOfSibling => !matches!(block, "GRBM" | "TCC" | "GL2C"),
+            Self::NoCapability | Self::NoDeviceLock | Self::LockOfSibling => !matches!(block, "GRBM" | "TCC" | "GL2C"),
             Self::PowerState { .. } => block != "GRBM",
             Self::LockTaken | Self::ProfilerSuspected | Self::WindowsDropped(_) => true,
         }

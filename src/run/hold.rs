@@ -34,6 +34,8 @@ pub enum HoldError {
 #[derive(Default)]
 pub struct Hold {
     _locks: Vec<File>,
+    /// The held cards that are not mock.
+    pub cards: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
@@ -67,7 +69,8 @@ pub async fn take(client: &Client, devices: &[u32]) -> Result<Hold, HoldError> {
     }
     let real = agents.iter().filter(|agent| !agent.mock && held.contains(&agent.index));
     let mut locks = Vec::new();
-    for card in real.map(|agent| card_of(&agent.pci_address)).collect::<BTreeSet<_>>() {
+    let cards: BTreeSet<String> = real.map(|agent| card_of(&agent.pci_address).into()).collect();
+    for card in &cards {
         match lock_file::for_holding(card) {
             Ok(lock) => {
                 fcntl_setfd(&lock, FdFlags::empty())?;
@@ -79,5 +82,5 @@ pub async fn take(client: &Client, devices: &[u32]) -> Result<Hold, HoldError> {
             Err(error) => return Err(HoldError::Lock(error)),
         }
     }
-    Ok(Hold { _locks: locks, warnings })
+    Ok(Hold { _locks: locks, cards, warnings })
 }

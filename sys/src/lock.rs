@@ -1,7 +1,7 @@
 //! The SDK's warning that it did not get a GPU's device lock.
 //!
 //! That line on stderr is the only sign: every call still succeeds, and shader counters read zero or low. A
-//! driver that has no lock at all draws no warning.
+//! driver that has no lock at all draws no warning, which is what `driver_lock` is for.
 
 use crate::AgentId;
 

@@ -11,7 +11,9 @@ use crate::raw::{
     rocprofiler_status_t, rocprofiler_user_data_t,
 };
 use crate::sdk::{exclusive, require};
-use crate::{AgentId, AgentInfo, Config, Error, Record, Sdk, Version, handler_thread, registration};
+use crate::{
+    AgentId, AgentInfo, Config, DriverLock, Error, Record, Sdk, Version, driver_lock, handler_thread, registration,
+};
 
 /// Never zero, for which the SDK does not say how many records it has.
 const FIRST_CAPACITY: usize = 1024;
@@ -87,6 +89,12 @@ fn check_pairing(hsa: &Hsa, gpu: &AgentInfo, version: Version) -> Result<(), Err
 }
 
 impl Sampler<'_> {
+    /// Makes sure that the driver, at `device`, has been asked for the lock of these GPUs, which are of one card and
+    /// are named by the driver's ids.
+    pub fn complete_lock(&self, device: &Path, gpu_ids: &[u64]) -> DriverLock {
+        driver_lock::complete(device, gpu_ids)
+    }
+
     /// Counts `config` on `agent`, from zero. Any failure leaves the agent stopped; starting one that runs is such
     /// a failure.
     ///

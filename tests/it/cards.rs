@@ -7,10 +7,10 @@ use std::time::Duration;
 use rocpmc::api::status_of;
 use rocpmc::api::v1::Status;
 use rocpmc::device::Workload;
-use rocpmc_double::{Fault, When};
+use rocpmc_double::{DEFAULT_RATE, Fault, Gpu, When};
 
 use crate::faulty_mock::{self, Faulty};
-use crate::holds::hold;
+use crate::holds::{LASTING, hold, started};
 use crate::sampling_support::mi300x;
 use crate::simulation::{Simulation, phase, wanted};
 use crate::support::Sandbox;
@@ -59,4 +59,36 @@ fn a_crash_a_hang_a_hold_or_a_new_subscriber_on_one_card_leaves_the_others_worke
         assert!(sample["gap"] == "" && sample["seconds"].as_f64() < Some(2.5), "{sample}");
     }
     assert_eq!(sandbox.workers().iter().filter(|gpus| gpus.contains(&3)).collect::<Vec<_>>(), [&[3]]);
+}
+
+/// Makes the sandbox's one card whole or partitioned, to the SDK and in sysfs.
+fn repartition(sandbox: &Sandbox, partitions: u32) {
+    sandbox.install(&if partitions == 1 { mi300x(1) } else { mi300x(0).partitioned_gpus(Gpu::mi300x(), 1) });
+    sandbox.write("host/sys/class/kfd/kfd/topology/nodes/1/gpu_id", format!("{partitions}000\n"));
+}
+
+#[test]
+fn after_repartitioning_no_subscriber_gets_the_counts_of_another_gpu() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    repartition(&sandbox, 1);
+    let _daemon = sandbox.serve("");
+    // This watcher fails on any value that is not the whole GPU's.
+    let of_whole = sandbox.watch("SQ_WAVES");
+    of_whole.until_right(0, "SQ_WAVES");
+
+    let mut command = sandbox.command(&format!("hold --all -- {LASTING}"));
+    command.env("ROCR_VISIBLE_DEVICES", "");
+    let held = started(&sandbox, command);
+    assert!(sandbox.machine().lock_is_free(0).unwrap());
+    repartition(&sandbox, 8);
+    drop(held);
+    of_whole.until_status(0, "SQ_WAVES", "FAILED", "repartitioned");
+
+    assert_eq!(sandbox.json("agents")["agents"].as_array().unwrap().len(), 8);
+    let mut of_partition = sandbox.watch("SQ_WAVES --device 0");
+    of_partition.rates = vec![("SQ_WAVES", 4.0 * DEFAULT_RATE)];
+    of_partition.until_right(0, "SQ_WAVES");
+    for _ in 0..20 {
+        of_whole.until_status(0, "SQ_WAVES", "FAILED", "repartitioned");
+    }
 }

@@ -1,15 +1,17 @@
 //! `rocpmc doctor`, on hosts that each lack one thing.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use rocpmc_double::{Gpu, Install, Release};
 use serde_json::Value;
 
 use crate::sampling_support::{mi300x, value};
-use crate::support::{Sandbox, definitions};
+use crate::support::{Ran, Sandbox, definitions};
 
 fn host(install: &Install) -> Sandbox {
     let sandbox = Sandbox::sampling(install);
     sandbox.write("host/dev/kfd", "");
-    sandbox.write("host/sys/module/amdgpu/version", "6.14");
     sandbox
 }
 
@@ -53,6 +55,7 @@ fn each_fault_of_the_host_is_named_with_a_fix() {
     );
     finds(&host(&mi300x(0).partitioned_gpus(Gpu::mi300x(), 1)), "partitions", "WARNING", "8 partitions");
     let sandbox = host(&mi300x(1));
+    fs::remove_file(sandbox.path("host/proc/1/maps")).unwrap();
     finds(&sandbox, "profilers", "WARNING", "CAP_SYS_PTRACE");
     sandbox.write("host/proc/1/maps", "");
     sandbox.write("host/proc/2/stat", "2 (sh) S 1");
@@ -98,4 +101,22 @@ fn the_self_test_samples_every_builtin_set_and_names_no_gpu() {
     for name in ["occupancy", "mfma_f8_rate", "vector_l1_hit_rate", "lds_utilisation", "arithmetic_intensity"] {
         assert!(value(&report["samples"][1], name)["value"].is_number(), "{name}");
     }
+}
+
+#[test]
+fn with_no_daemon_it_is_the_installed_unit_that_must_see_profilers() {
+    let sandbox = host(&mi300x(1));
+    // Like root's maps on an older kernel, this file opens for root and not for CAP_PERFMON alone.
+    fs::set_permissions(sandbox.path("host/proc/1/maps"), Permissions::from_mode(0o000)).unwrap();
+    let verdict_with = |capabilities: &str| {
+        let shown =
+            format!("LoadState=loaded\nAmbientCapabilities={capabilities}\nCapabilityBoundingSet={capabilities}");
+        let systemctl = sandbox.write("bin/systemctl", format!("#!/bin/sh\necho '{shown}'"));
+        fs::set_permissions(systemctl, Permissions::from_mode(0o755)).unwrap();
+        let diagnosis = Ran::of(sandbox.command("doctor --format json").env("PATH", sandbox.path("bin"))).json();
+        let findings = diagnosis["findings"].as_array().unwrap();
+        findings.iter().find(|finding| finding["check"] == "profilers").unwrap()["verdict"].clone()
+    };
+    assert_eq!(verdict_with("cap_perfmon"), "VERDICT_WARNING");
+    assert_eq!(verdict_with("cap_sys_ptrace cap_perfmon"), "VERDICT_OK");
 }

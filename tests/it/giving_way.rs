@@ -108,3 +108,26 @@ fn a_real_process_is_found_by_what_the_kernel_says_of_it() {
     drop(profiler);
     watcher.until_right(0, "SQ_WAVES");
 }
+
+#[test]
+fn a_daemon_that_cannot_see_profilers_has_a_problem() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let _daemon = sandbox.serve("");
+    assert_eq!(sandbox.json("status")["problems"], json!([]));
+    std::fs::remove_file(sandbox.path("host/proc/1/maps")).unwrap();
+    sandbox.run("status").prints("Problem: profilers that take no hold cannot be seen").prints("CAP_SYS_PTRACE");
+    sandbox.write("host/proc/2/stat", "2 (sh) S 1");
+    sandbox.run("status").prints("PID namespace");
+}
+
+#[test]
+fn a_worker_cannot_trace_other_processes() {
+    const CAP_SYS_PTRACE: u64 = 1 << 19;
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let _daemon = sandbox.serve("");
+    let watcher = sandbox.watch("SQ_WAVES");
+    watcher.until_right(0, "SQ_WAVES");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", sandbox.json("status")["worker"]["pid"])).unwrap();
+    let permitted = status.lines().find_map(|line| line.strip_prefix("CapPrm:\t")).unwrap();
+    assert_eq!(u64::from_str_radix(permitted, 16).unwrap() & CAP_SYS_PTRACE, 0);
+}

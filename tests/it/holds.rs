@@ -238,3 +238,13 @@ fn a_hold_does_not_wait_out_a_hung_worker() {
         assert_eq!(sandbox.json("status")["worker_failures"], 0);
     }
 }
+
+#[test]
+fn a_hold_that_cannot_reach_the_daemon_says_so() {
+    let sandbox = Sandbox::sampling(&mi300x(2));
+    sandbox.write("host/proc/77/comm", "rocpmc-worker\n");
+    sandbox.add_queue(77, 1, 0);
+    sandbox.run("hold --device 0 -- true").succeeds().tells("no daemon listens").tells("mount the host's /run/rocpmc");
+    sandbox.run("hold --device 1 -- touch ran").exits(3).tells("its worker is pid 77");
+    assert!(!sandbox.path("ran").exists());
+}

@@ -2,12 +2,13 @@
 //! resume by itself.
 
 use std::collections::HashSet;
+use std::process::Command;
 
 use rocpmc_double::{Call, DEFAULT_RATE, Fault, Gpu, Install, Release, When};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::sampling_support::{mi300x, value};
-use crate::support::{Sandbox, definitions, wait_until};
+use crate::support::{Ran, Sandbox, definitions, wait_until};
 
 const BOTH: &str = "GRBM_COUNT SQ_WAVES";
 const START: &str = "rocprofiler_start_context";
@@ -296,4 +297,27 @@ fn an_accumulator_that_the_release_defines_is_not_defined_again() {
     let mut watcher = sandbox.watch("SQ_LEVEL_WAVES_ACCUM");
     watcher.rates = vec![("SQ_LEVEL_WAVES_ACCUM", 32.0 * 7e6)];
     watcher.until_right(0, "SQ_LEVEL_WAVES_ACCUM");
+}
+
+#[test]
+fn a_device_lock_that_the_driver_lacks_or_the_sdk_misses_is_noticed() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    let (source, library) =
+        (sandbox.write("driver.c", include_str!("../stand_in/driver.c")), sandbox.path("driver.so"));
+    Ran::of(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source)).succeeds();
+    let _daemon = sandbox.serve_with("", &[("LD_PRELOAD", &library)]);
+    let watch_with = |driver: &str| {
+        wait_until("the last worker is gone", || sandbox.json("status").get("worker").is_none());
+        sandbox.write("host/dev/kfd", driver);
+        sandbox.watch(BOTH)
+    };
+    let old_mainline = watch_with("18 ff 0");
+    old_mainline.until_status(0, "SQ_WAVES", "FAILED", "has no device lock");
+    old_mainline.until_right(0, "GRBM_COUNT");
+    drop(old_mainline);
+    let (busy, already) = (16, 114);
+    for with_lock in ["18 86 0".into(), "23 28 0".into(), format!("23 28 {already}")] {
+        watch_with(&with_lock).until_right(0, "SQ_WAVES");
+    }
+    watch_with(&format!("23 28 {busy}")).until_status(0, "SQ_WAVES", "HELD", "another profiler");
 }

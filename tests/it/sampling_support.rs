@@ -23,11 +23,13 @@ pub fn mi300x(count: usize) -> Install {
 }
 
 impl Sandbox {
-    /// A host whose processes have CAP_PERFMON, whoever runs the tests.
+    /// A host whose processes have CAP_PERFMON and see all others, whoever runs the tests.
     pub fn sampling(install: &Install) -> Self {
         let sandbox = Self::new();
         sandbox.install(install);
         sandbox.set_capable(true);
+        sandbox.write("host/proc/1/maps", "");
+        sandbox.write("host/proc/2/stat", "2 (kthreadd) S 0");
         sandbox
     }
 

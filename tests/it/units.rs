@@ -31,15 +31,24 @@ fn mbind_is_allowed() {
 }
 
 #[test]
-fn the_daemon_has_one_capability_the_gpus_alone_and_no_core_files() {
+fn no_call_that_reaches_into_another_process_is_allowed() {
+    let denied = values("SystemCallFilter").into_iter().filter_map(|list| list.strip_prefix('~'));
+    let denied: Vec<&str> = denied.flat_map(str::split_whitespace).collect();
+    for call in ["process_vm_readv", "process_vm_writev", "process_madvise"] {
+        assert!(denied.contains(&call), "{call}");
+    }
+}
+
+#[test]
+fn the_daemon_has_two_capabilities_the_gpus_alone_and_no_core_files() {
     let expected: [(&str, &[&str]); 7] = [
         ("User", &["rocpmc"]),
-        ("AmbientCapabilities", &["CAP_PERFMON"]),
-        ("CapabilityBoundingSet", &["CAP_PERFMON"]),
+        ("AmbientCapabilities", &["CAP_PERFMON CAP_SYS_PTRACE"]),
+        ("CapabilityBoundingSet", &["CAP_PERFMON CAP_SYS_PTRACE"]),
         ("DevicePolicy", &["closed"]),
         ("DeviceAllow", &["char-kfd rw", "char-drm rw"]),
         ("LimitCORE", &["0"]),
-        ("MemoryMax", &["2G"]),
+        ("MemoryMax", &["8G"]),
     ];
     for (key, expected) in expected {
         assert_eq!(values(key), expected, "{key}");

@@ -35,9 +35,11 @@ tls:
   hostPort: 0
 
 resources:
+  # Each card that is being sampled takes 0.5 GiB, most of it for the runtime's queues. The limit has room for eight
+  # cards with 64 partitions.
   daemon:
-    requests: { cpu: 50m, memory: 256Mi }
-    limits: { memory: 2Gi }
+    requests: { cpu: 50m, memory: 4Gi }
+    limits: { memory: 8Gi }
   follower:
     requests: { cpu: 5m, memory: 16Mi }
     limits: { memory: 256Mi }

@@ -13,9 +13,9 @@ use crate::cli::failure::{Failure, NO, Outcome};
 use crate::cli::output::{self, FormatArgs};
 use crate::cli::render::{Document, joined};
 use crate::cli::source::{Client, SourceArgs};
-use crate::daemon::{ConfigSource, DEFAULT_CONFIG};
+use crate::daemon::{ConfigSource, DEFAULT_CONFIG, UnitSandbox};
 use crate::device::checkup::{self, Finding};
-use crate::device::profilers;
+use crate::device::{profilers, ptrace};
 
 const VERSION: u32 = 1;
 const TRIAL: Duration = Duration::from_millis(100);
@@ -123,11 +123,15 @@ async fn problems_of_the_daemon(source: &SourceArgs) -> Vec<Finding> {
     problems.iter().map(|problem| Finding::warning("daemon", problem, "do as it says")).collect()
 }
 
-/// If there is a daemon, that is the process which must see the profilers.
+/// The process that must see the profilers is the daemon, or else the service that is installed, or else this one.
 async fn sampler_sees_all_profilers(source: &SourceArgs) -> bool {
-    match source.daemon().await {
-        Ok(Some(daemon)) => daemon.status().await.is_some_and(|status| status.sees_all_profilers),
-        _ => profilers::can_see_all(),
+    if let Ok(Some(daemon)) = source.daemon().await {
+        return daemon.status().await.is_some_and(|status| status.sees_all_profilers);
+    }
+    match UnitSandbox::installed() {
+        Some(unit) if unit.grants("cap_sys_ptrace") => profilers::shows_initial_pid_namespace(),
+        Some(_) => ptrace::is_needless(),
+        None => profilers::can_see_all(),
     }
 }
 

@@ -7,6 +7,7 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
 use crate::cli::source::SourceArgs;
 use crate::daemon::{self, Address, ConfigSource, DEFAULT_CONFIG, Overrides, UnitSandbox};
+use crate::device::ptrace;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,6 +49,10 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
     };
     if args.check_config {
         return check(&config);
+    }
+    // The unit has the capability for the sake of older kernels. No thread has started yet, so all lose it.
+    if !rustix::process::geteuid().is_root() && ptrace::is_needless() {
+        ptrace::give_up().map_err(Failure::environment)?;
     }
     let activated = daemon::activated_sockets()
         .map_err(|error| Failure::Environment(format!("systemd passed an unusable socket: {error}")))?;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::counting::Counting;
 use super::error::WorkerError;
 use super::{Confirm, Request, Survey, TakeTurns, frame, survey, unframe};
-use crate::device::Usage;
+use crate::device::{Usage, ptrace, queues};
 
 /// Must be called before any thread starts, because the SDK edits the environment.
 pub fn serve(library: &Path) -> io::Result<()> {
@@ -20,7 +20,9 @@ pub fn serve(library: &Path) -> io::Result<()> {
     process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    rustix::thread::set_name(c"rocpmc-worker")?;
+    // Only the daemon looks at other processes, and the vendor's code must not be able to.
+    ptrace::give_up()?;
+    rustix::thread::set_name(queues::WORKER_NAME)?;
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let sdk = Sdk::open(library);
@@ -62,7 +64,7 @@ fn answer<'sdk>(
             encode(on(gpu).and_then(|agent| Ok(survey::confirm(sdk, agent, &passes)?)))
         }
         Request::Open(request) => {
-            encode(Counting::open(sdk, library, &request).map(|opened| counting.insert(opened).handles()))
+            encode(Counting::open(sdk, library, &request).map(|opened| counting.insert(opened).complete_lock()))
         }
         Request::TakeTurns(TakeTurns(turns)) => {
             let results = counting.as_mut().ok_or(WorkerError::NotOpen).and_then(|counting| counting.take(turns));

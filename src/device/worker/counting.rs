@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::time::Duration;
 
-use rocpmc_sys::{AgentId, Config, CounterId, DimensionInfo, Record, Sampler, Sdk};
+use rocpmc_sys::{AgentId, Config, CounterId, DimensionInfo, DriverLock, Record, Sampler, Sdk};
 use serde_json::json;
 
 use super::call_times::CallTimes;
 use super::error::WorkerError;
 use super::layout::Layout;
-use super::{ExtraCounter, GpuToOpen, NextPass, Open, Read, survey};
-use crate::device::{TurnResult, monotonic_now};
+use super::{ExtraCounter, GpuToOpen, NextPass, Open, Opened, Read, survey};
+use crate::device::{TurnResult, monotonic_now, system};
 
 /// The SDK builds a config's packets in its first start. If that takes this much longer, it is done once more.
 const SLOW_START: Duration = Duration::from_millis(2);
@@ -24,6 +24,7 @@ pub struct Counting<'sdk> {
 
 struct Gpu<'sdk> {
     agent: AgentId,
+    driver_id: u64,
     ids: HashMap<String, CounterId>,
     /// Kept for good, because the SDK never frees what it builds for a config.
     passes: HashMap<usize, Pass<'sdk>>,
@@ -79,7 +80,7 @@ impl<'sdk> Counting<'sdk> {
                 let gpu = survey::describe(gpu);
                 gpu.render_minor == *render_minor && gpu.pci_address == *pci_address && gpu.topology == *topology
             });
-            let agent = found.ok_or(WorkerError::NoSuchGpu(*index))?.id;
+            let (agent, driver_id) = found.map(|gpu| (gpu.id, gpu.gpu_id)).ok_or(WorkerError::NoSuchGpu(*index))?;
             let ids = sdk
                 .counters(agent)?
                 .into_iter()
@@ -87,7 +88,14 @@ impl<'sdk> Counting<'sdk> {
                 .map(|counter| (counter.name, counter.id));
             gpus.insert(
                 *index,
-                Gpu { agent, ids: ids.collect(), passes: HashMap::new(), open: None, starts: CallTimes::of_starts() },
+                Gpu {
+                    agent,
+                    driver_id,
+                    ids: ids.collect(),
+                    passes: HashMap::new(),
+                    open: None,
+                    starts: CallTimes::of_starts(),
+                },
             );
         }
         let runtime = rocpmc_sys::find_hsa_library(library).ok_or_else(|| WorkerError::NoRuntime(library.into()))?;
@@ -96,8 +104,15 @@ impl<'sdk> Counting<'sdk> {
         Ok(Self { sampler, sdk, gpus })
     }
 
-    pub fn handles(&self) -> Vec<(u64, u32)> {
-        self.gpus.iter().map(|(index, gpu)| (gpu.agent.0, *index)).collect()
+    pub fn complete_lock(&self) -> Opened {
+        let gpu_ids: Vec<u64> = self.gpus.values().map(|gpu| gpu.driver_id).collect();
+        let lock = self.sampler.complete_lock(&system::path("dev/kfd"), &gpu_ids);
+        let is_refused = |gpu: &Gpu| matches!(&lock, DriverLock::Asked { refused } if refused.contains(&gpu.driver_id));
+        Opened {
+            gpus_by_handle: self.gpus.iter().map(|(index, gpu)| (gpu.agent.0, *index)).collect(),
+            driver_lacks_lock: lock == DriverLock::Missing,
+            refused_lock: self.gpus.iter().filter(|(_, gpu)| is_refused(gpu)).map(|(index, _)| *index).collect(),
+        }
     }
 
     pub fn take(&mut self, turns: Vec<(u32, Option<NextPass>)>) -> Result<Vec<TurnResult<Read>>, WorkerError> {

@@ -1,5 +1,6 @@
 //! What the worker is asked, and what it answers. Both ends are one binary, so nothing here is a stored format.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
@@ -40,7 +41,7 @@ questions! {
     Survey -> Option<Surveyed>, "listing counters";
     Confirm -> Vec<bool>, "checking a pass";
     GetVersion -> [u32; 3], "loading";
-    Open -> Vec<(u64, u32)>, "setting up counting";
+    Open -> Opened, "setting up counting";
     TakeTurns -> (Vec<TurnResult<Read>>, Usage), "counting";
 }
 
@@ -63,11 +64,20 @@ pub struct Confirm {
 #[derive(Serialize, Deserialize)]
 pub struct GetVersion;
 
-/// Sets up counting. The answer is the SDK's handle for each GPU, with its index.
+/// Sets up counting on GPUs of one card.
 #[derive(Serialize, Deserialize)]
 pub struct Open {
     pub gpus: Vec<GpuToOpen>,
     pub extras: Vec<ExtraCounter>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Opened {
+    /// The GPU of each of the SDK's handles, by which its warnings name them.
+    pub gpus_by_handle: BTreeMap<u64, u32>,
+    pub driver_lacks_lock: bool,
+    /// The GPUs that were refused the device lock with no warning from the SDK.
+    pub refused_lock: Vec<u32>,
 }
 
 /// The worker may not see every GPU, so it finds this one by its render node. The rest must still agree.
