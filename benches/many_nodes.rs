@@ -1,6 +1,7 @@
-//! The whole process `rocpmc job report --nodes`, against a mock daemon of eight GPUs for each node, over mutual TLS.
+//! The whole process `rocpmc job report --nodes`, against a mock daemon of eight GPUs for each node, over mutual TLS;
+//! and `rocpmc job report --from`, on the exports of as many nodes.
 //!
-//!     NODES=500 cargo bench --bench many_nodes
+//!     NODES=500 cargo bench --bench many_nodes [-- files]
 //!
 //! Each daemon has a loopback address of its own. They all share this machine's cores with the client.
 
@@ -10,7 +11,10 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use prost::Message;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair, SignatureAlgorithm};
+use rocpmc::api::v1::JobExport;
+use rocpmc::cluster::export;
 
 const RUNS: usize = 5;
 const NODES_PER_SUBNET: usize = 250;
@@ -90,10 +94,49 @@ fn main() {
     let nodes: usize = env::var("NODES").map_or(500, |count| count.parse().expect("NODES is a number"));
     let host = |node| format!("127.0.{}.{}", 1 + node / NODES_PER_SUBNET, 1 + node % NODES_PER_SUBNET);
     let hosts: Vec<String> = (0..nodes).map(host).collect();
+    measure_files(nodes);
+    if env::args().any(|argument| argument == "files") {
+        return;
+    }
     println!("With P-256 keys, as the manual makes them:");
     measure(&hosts, &rcgen::PKCS_ECDSA_P256_SHA256);
     println!("With P-384 keys, whose arithmetic is much slower:");
     measure(&hosts, &rcgen::PKCS_ECDSA_P384_SHA384);
+}
+
+/// The nodes have one mock node's values, each off by up to 2%.
+fn measure_files(nodes: usize) {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, host) = (folder.path(), "127.0.0.1".to_owned());
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    write_certificates(folder, std::slice::from_ref(&host), &rcgen::PKCS_ECDSA_P256_SHA256);
+    let daemon = start_daemon(folder, &host, port);
+    run_job(folder, std::slice::from_ref(&host));
+    time(folder, &format!("job export 1 --server unix:{host} -o one"));
+    drop(daemon);
+    let one = fs::read(folder.join("one")).unwrap();
+    let job = JobExport::decode(one.splitn(2, |byte| *byte == b'\n').nth(1).unwrap()).unwrap().job.unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    fs::create_dir(folder.join("all")).unwrap();
+    for node in 1..=nodes {
+        let mut job = job.clone();
+        for gpu in &mut job.gpus {
+            gpu.uuid += &format!("-{node}");
+            for number in gpu.values.iter_mut().flat_map(|value| value.total.iter_mut().chain(&mut value.mean)) {
+                *number *= 1.0 - 0.02 * random.f64();
+            }
+        }
+        let content = export::encode(job, format!("node{node}"), format!("node[1-{nodes}]"));
+        fs::write(folder.join(format!("all/node{node}.job")), content).unwrap();
+    }
+    println!("From files of {} kB, with {} values for each of 8 GPUs:", one.len() / 1000, job.gpus[0].values.len());
+    let one = median(folder, "job report --from one");
+    println!("1 node: {one:.1?}");
+    for format in ["summary", "table", "csv", "json"] {
+        let all = median(folder, &format!("job report --from all --format {format}"));
+        let gain = nodes as f64 * one.div_duration_f64(all);
+        println!("{nodes} nodes as {format}: {all:.1?}, {gain:.1} times faster than a command for each");
+    }
 }
 
 fn measure(hosts: &[String], algorithm: &'static SignatureAlgorithm) {

@@ -12,7 +12,7 @@ use crate::device::checkup::{Finding, Verdict};
 use crate::device::profilers::Profiler;
 use crate::sampler::{GpuHealth, Sample, Value};
 use crate::tenancy::holds::Hold;
-use crate::tenancy::jobs::{Job, JobGpu, JobValue, Mode, State};
+use crate::tenancy::jobs::{Job, JobGpu, JobTotals, JobValue, Mode, State};
 
 /// The fields that are the same for every subscriber that gets this sample.
 pub(super) fn shared_fields(sample: &Sample) -> v1::WatchResponse {
@@ -123,7 +123,10 @@ pub fn job_report(job: &Job, with_shared: bool) -> v1::JobReport {
 /// For a list of jobs.
 pub fn job_without_values(job: &Job, with_shared: bool) -> v1::JobReport {
     let mut report = job_report(job, with_shared);
-    report.gpus.iter_mut().for_each(|gpu| gpu.values.clear());
+    for gpu in &mut report.gpus {
+        gpu.values.clear();
+        gpu.facts.clear();
+    }
     report
 }
 
@@ -134,6 +137,7 @@ fn job_gpu(gpu: &JobGpu, with_shared: bool) -> v1::JobGpu {
         end_time: Some(gap.end.into()),
         reason: gap.reason.clone(),
     });
+    let facts = gpu.hardware.iter().flat_map(|hardware| &hardware.facts);
     let shared_seconds = gpu.whole.seconds - gpu.alone().seconds;
     v1::JobGpu {
         agent: gpu.index,
@@ -146,22 +150,28 @@ fn job_gpu(gpu: &JobGpu, with_shared: bool) -> v1::JobGpu {
         includes_shared: with_shared && shared_seconds > 0.0,
         gap_seconds: gpu.gap_seconds,
         gaps: gaps.collect(),
-        values: account.entries.iter().map(job_value).collect(),
+        values: account.entries.iter().map(|entry| job_value(account, entry)).collect(),
+        rest_seconds: account.rest_seconds,
+        arch: gpu.hardware.as_ref().map(|hardware| hardware.arch.clone()).unwrap_or_default(),
+        facts: facts.map(|(fact, value)| (fact.to_string(), *value)).collect(),
     }
 }
 
-fn job_value(entry: &JobValue) -> v1::JobValue {
-    let (total, mean) = if entry.is_count { (entry.value(), None) } else { (None, entry.value()) };
+fn job_value(account: &JobTotals, entry: &JobValue) -> v1::JobValue {
+    let estimate = account.estimate(entry);
+    let (total, mean) = if entry.is_count { (estimate.number, None) } else { (None, estimate.number) };
     v1::JobValue {
         name: entry.name.clone(),
         unit: entry.unit.clone(),
         total,
         mean,
-        seconds: entry.seconds,
+        seconds: estimate.seconds,
         mixes_passes: entry.mixes_passes,
         reason: entry.reason.clone(),
         peak: entry.peak(),
-        error: entry.error(),
+        error: estimate.error,
+        rest_error: estimate.rest_error,
+        is_rate: entry.is_rate,
         is_mean_of_samples: entry.is_mean_of_samples(),
     }
 }

@@ -7,6 +7,7 @@ use super::failure::Failure;
 use super::source::SourceArgs;
 use crate::api::v1;
 use crate::cluster::host_list;
+use crate::cluster::job_choice::JobChoice;
 use crate::cluster::nodes::{self, NodeError};
 use crate::daemon::{self, Address};
 
@@ -50,13 +51,13 @@ impl NodeArgs {
 /// An answer for each node, in their order. `--timeout` bounds the whole.
 pub async fn job_reports(
     nodes: &[Node],
-    request: &v1::GetJobReportRequest,
+    choice: &JobChoice,
     source: &SourceArgs,
-) -> Result<Vec<Result<v1::JobReport, Failure>>, Failure> {
+) -> Result<Vec<Result<Vec<v1::JobReport>, Failure>>, Failure> {
     daemon::allow_many_connections();
     let endpoints: Vec<Endpoint> =
         nodes.par_iter().map(|node| source.endpoint(&node.address)).collect::<Result<_, _>>()?;
-    let answers = nodes::job_reports(endpoints, request, source.timeout).await.map_err(Failure::environment)?;
+    let answers = nodes::job_reports(endpoints, choice, source.timeout).await.map_err(Failure::environment)?;
     Ok(answers.into_iter().map(|answer| Ok(answer?)).collect())
 }
 

@@ -9,20 +9,17 @@ use std::time::{Duration, SystemTime};
 use indexmap::IndexMap;
 use prost_types::Timestamp;
 use rocpmc_core::measure::quantile;
+use rocpmc_core::metrics::Library;
 
+use super::values::own_error;
+use super::{overview, straggler};
 use crate::api::v1;
 
 /// Runs on two nodes that are this far apart are not the same run, even if the nodes' clocks differ a little.
 const RUNS_APART: Duration = Duration::from_secs(60);
-/// The metrics that say how much work a GPU does. Without any of them, every count and rate stands in.
-const MEASURES_OF_WORK: [&str; 2] = ["flop_rate", "gpu_busy"];
-/// A GPU must be this far below the median to be called a straggler.
-const LEAST_SHORTFALL: f64 = 0.1;
-/// A GPU that was sampled for a smaller share of its peers' time may have been seen in one phase of the job alone.
-const LEAST_TIME_TO_JUDGE: f64 = 0.5;
 
-/// Each of `nodes` has either a job or a problem.
-pub fn merge(id: String, mut nodes: Vec<v1::NodeAnswer>) -> v1::ClusterJobReport {
+/// Each of `nodes` has either a job or a problem. `library` has the rules and the peaks for the overview.
+pub fn merge(id: String, mut nodes: Vec<v1::NodeAnswer>, library: &Library) -> v1::ClusterJobReport {
     remove_repeats(&mut nodes);
     set_aside_other_runs(&mut nodes);
     let jobs = || nodes.iter().filter_map(|node| node.job.as_ref());
@@ -34,7 +31,11 @@ pub fn merge(id: String, mut nodes: Vec<v1::NodeAnswer>) -> v1::ClusterJobReport
         }
     }
     fill_in_medians(&mut gpus);
-    v1::ClusterJobReport {
+    straggler::mark_idle(&mut gpus);
+    // Jobs that ran one after the other, as the tasks of an array may, never waited for each other.
+    let last_start = jobs().map(|job| time(job.start_time)).max().unwrap_or(SystemTime::UNIX_EPOCH);
+    let ran_together = jobs().all(|job| job.running || time(job.end_time) >= last_start);
+    let mut report = v1::ClusterJobReport {
         id,
         complete: nodes.iter().all(|node| node.job.is_some()),
         mock: jobs().flat_map(|job| &job.gpus).any(|gpu| gpu.mock),
@@ -43,10 +44,13 @@ pub fn merge(id: String, mut nodes: Vec<v1::NodeAnswer>) -> v1::ClusterJobReport
         end_time: jobs().map(|job| time(job.end_time)).max().map(Into::into),
         gap_seconds: gpus.iter().map(|gpu| gpu.gap_seconds).sum(),
         values: summaries(&gpus),
-        straggler: straggler(&gpus),
+        straggler: if ran_together { straggler::find(&gpus) } else { None },
+        overview: None,
         gpus,
         nodes,
-    }
+    };
+    report.overview = overview::of(&report, library);
+    report
 }
 
 fn time(timestamp: Option<Timestamp>) -> SystemTime {
@@ -73,17 +77,21 @@ fn remove_repeats(nodes: &mut Vec<v1::NodeAnswer>) {
 
 /// A job that was requeued keeps its id, and leaves its earlier run on the nodes that it no longer has.
 fn set_aside_other_runs(nodes: &mut [v1::NodeAnswer]) {
-    let starts = nodes.iter().filter_map(|node| Some(time(node.job.as_ref()?.start_time)));
-    let Some(last_start) = starts.max() else { return };
+    let mut last_starts: HashMap<String, SystemTime> = HashMap::new();
+    for job in nodes.iter().filter_map(|node| node.job.as_ref()) {
+        let last_start = last_starts.entry(job.id.clone()).or_insert(SystemTime::UNIX_EPOCH);
+        *last_start = time(job.start_time).max(*last_start);
+    }
     for node in nodes {
-        let ended_before = |job: &v1::JobReport| {
-            !job.running && last_start.duration_since(time(job.end_time)).is_ok_and(|apart| apart > RUNS_APART)
-        };
-        if node.job.as_ref().is_some_and(ended_before) {
+        if node.job.as_ref().is_some_and(|job| ended_before(job, last_starts[&job.id])) {
             node.job = None;
             node.problem = "its run of this job ended before another node's began, so it is another run".into();
         }
     }
+}
+
+fn ended_before(job: &v1::JobReport, moment: SystemTime) -> bool {
+    !job.running && moment.duration_since(time(job.end_time)).is_ok_and(|apart| apart > RUNS_APART)
 }
 
 fn compared(node: &str, gpu: &v1::JobGpu, job_seconds: f64) -> v1::ComparedGpu {
@@ -105,6 +113,8 @@ fn compared(node: &str, gpu: &v1::JobGpu, job_seconds: f64) -> v1::ComparedGpu {
         mixes_passes: value.mixes_passes,
         reason: value.reason.clone(),
         error: value.error,
+        rest_error: value.rest_error,
+        is_rate: value.is_rate,
         peak: value.peak,
         is_mean_of_samples: value.is_mean_of_samples,
         sampled_share: share(value.seconds, job_seconds),
@@ -119,6 +129,8 @@ fn compared(node: &str, gpu: &v1::JobGpu, job_seconds: f64) -> v1::ComparedGpu {
         job_seconds,
         sampled_share: share(gpu.sampled_seconds, job_seconds),
         gap_seconds: gpu.gap_seconds,
+        idle: false,
+        rest_seconds: gpu.rest_seconds,
         gap_reason: main_reason(&gpu.gaps).into(),
     }
 }
@@ -150,10 +162,10 @@ fn each_value(gpus: &[v1::ComparedGpu]) -> impl Iterator<Item = (&v1::ComparedGp
     gpus.iter().flat_map(|gpu| gpu.values.iter().map(move |value| (gpu, value)))
 }
 
-fn medians(gpus: &[v1::ComparedGpu], number_of: fn(&v1::ComparedValue) -> Option<f64>) -> HashMap<Peers<'_>, f64> {
+fn medians(gpus: &[v1::ComparedGpu]) -> HashMap<Peers<'_>, f64> {
     let mut numbers: HashMap<Peers, Vec<f64>> = HashMap::new();
     for (gpu, value) in each_value(gpus) {
-        if let Some(number) = number_of(value) {
+        if let Some(number) = value.value {
             numbers.entry(Peers::of(gpu, value)).or_default().push(number);
         }
     }
@@ -161,7 +173,7 @@ fn medians(gpus: &[v1::ComparedGpu], number_of: fn(&v1::ComparedValue) -> Option
 }
 
 fn fill_in_medians(gpus: &mut [v1::ComparedGpu]) {
-    let medians = medians(gpus, |value| value.value);
+    let medians = medians(gpus);
     let in_order: Vec<_> = each_value(gpus).map(|(gpu, value)| medians.get(&Peers::of(gpu, value)).copied()).collect();
     for (value, median) in gpus.iter_mut().flat_map(|gpu| &mut gpu.values).zip(in_order) {
         value.median = median;
@@ -183,9 +195,11 @@ fn summaries(gpus: &[v1::ComparedGpu]) -> Vec<v1::JobSummary> {
     by_metric.values().map(|values| summary(values, gpu_seconds)).collect()
 }
 
-/// The error of a sum, taking those of different GPUs to be independent. `None` if no term is an estimate.
-fn error_of_sum(errors: impl Iterator<Item = f64>) -> Option<f64> {
-    errors.reduce(f64::hypot)
+/// The error of the weighted sum of `values`. `None` if no term is an estimate.
+fn error_of_sum(values: &[&v1::ComparedValue], weight: fn(&v1::ComparedValue) -> f64) -> Option<f64> {
+    let independent = values.iter().filter_map(|value| Some(own_error(value)? * weight(value))).reduce(f64::hypot)?;
+    let common: f64 = values.iter().map(|value| value.rest_error() * weight(value)).sum();
+    Some(independent.hypot(common))
 }
 
 /// `values` are those of one metric, and there is at least one. `gpu_seconds` is the time of all the job's GPUs.
@@ -209,52 +223,25 @@ fn summary(values: &[&v1::ComparedValue], gpu_seconds: f64) -> v1::JobSummary {
     [summary.min, summary.median, summary.max] = [0.0, 0.5, 1.0].map(|share| quantile(numbers.iter().copied(), share));
     if values.iter().any(|value| value.is_count) {
         summary.total = Some(numbers.iter().sum());
-        summary.total_error = error_of_sum(values.iter().filter_map(|value| value.error));
+        summary.total_error = error_of_sum(values, |_| 1.0);
         summary.total_unit.clone_from(&summary.unit);
     } else if let Some(counted) = counted_unit(&summary.unit) {
         summary.total = Some(values.iter().filter_map(|value| Some(value.value? * value.seconds)).sum());
-        summary.total_error = error_of_sum(values.iter().filter_map(|value| Some(value.error? * value.seconds)));
+        summary.total_error = error_of_sum(values, |value| value.seconds);
         summary.total_unit = counted.into();
         summary.rate = Some(numbers.iter().sum());
-        summary.rate_error = error_of_sum(values.iter().filter_map(|value| value.error));
+        summary.rate_error = error_of_sum(values, |_| 1.0);
     }
     summary
-}
-
-/// A count is taken per second, since a GPU that was sampled for less time has not done less.
-fn pace(value: &v1::ComparedValue) -> Option<f64> {
-    let number = value.value?;
-    if !value.is_count {
-        return Some(number);
-    }
-    if value.seconds > 0.0 { Some(number / value.seconds) } else { None }
-}
-
-fn straggler(gpus: &[v1::ComparedGpu]) -> Option<v1::Straggler> {
-    let is_work = |value: &v1::ComparedValue| MEASURES_OF_WORK.contains(&value.name.as_str());
-    let has_work = each_value(gpus).any(|(_, value)| is_work(value) && value.value.is_some());
-    let usual_seconds = medians(gpus, |value| Some(value.seconds));
-    let medians = medians(gpus, pace);
-    let mut worst: Option<v1::Straggler> = None;
-    for (gpu, value) in each_value(gpus) {
-        let is_judged = if has_work { is_work(value) } else { value.is_count || counted_unit(&value.unit).is_some() };
-        let (Some(pace), Some(&median)) = (pace(value), medians.get(&Peers::of(gpu, value))) else { continue };
-        let is_too_brief = value.seconds < LEAST_TIME_TO_JUDGE * usual_seconds[&Peers::of(gpu, value)];
-        if !is_judged || is_too_brief || median <= 0.0 {
-            continue;
-        }
-        let shortfall = 1.0 - pace / median;
-        if shortfall >= LEAST_SHORTFALL && worst.as_ref().is_none_or(|worst| shortfall > worst.shortfall) {
-            worst =
-                Some(v1::Straggler { node: gpu.node.clone(), agent: gpu.agent, name: value.name.clone(), shortfall });
-        }
-    }
-    worst
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn merge(id: String, nodes: Vec<v1::NodeAnswer>) -> v1::ClusterJobReport {
+        super::merge(id, nodes, &Library::new(rocpmc_core::catalog::Install::find(None, None), &[]).unwrap())
+    }
 
     fn mean(name: &str, unit: &str, mean: Option<f64>, seconds: f64) -> v1::JobValue {
         v1::JobValue { name: name.into(), unit: unit.into(), mean, seconds, ..Default::default() }
@@ -293,8 +280,6 @@ mod tests {
             (waves.total, waves.min, waves.median, waves.max),
             (Some(220.0), Some(50.0), Some(70.0), Some(100.0))
         );
-        let straggler = report.straggler.unwrap();
-        assert_eq!((straggler.node.as_str(), straggler.name.as_str(), straggler.shortfall), ("b", "gpu_busy", 0.5));
     }
 
     #[test]
@@ -329,18 +314,17 @@ mod tests {
     }
 
     #[test]
-    fn a_smaller_gpu_or_a_shorter_sampling_makes_no_straggler() {
-        let nodes = vec![
-            node("a", "big", 0, vec![waves(1000.0, 10.0)]),
-            node("b", "big", 0, vec![waves(1010.0, 10.0)]),
-            node("c", "big", 0, vec![waves(500.0, 5.0)]),
-            node("d", "small", 0, vec![waves(10.0, 10.0)]),
-            node("e", "big", 0, vec![waves(1.0, 1.0)]),
-            node("f", "big", 0, vec![waves(1020.0, 10.0)]),
-        ];
-        let report = merge("1".into(), nodes);
-        assert_eq!(report.straggler, None);
-        assert_eq!([report.gpus[2].values[0].median, report.gpus[3].values[0].median], [Some(1000.0), Some(10.0)]);
+    fn the_errors_of_rests_add_up_linearly() {
+        let value = v1::JobValue { error: Some(5.0), rest_error: Some(4.0), ..waves(100.0, 10.0) };
+        let nodes = ["a", "b", "c", "d"].map(|name| node(name, "X", 0, vec![value.clone()]));
+        assert_eq!(merge("1".into(), nodes.into()).values[0].total_error, Some(16_f64.hypot(6.0)));
+    }
+
+    #[test]
+    fn jobs_that_a_label_joins_may_have_run_one_after_the_other() {
+        let mut nodes = vec![node("a", "X", 0, vec![waves(1.0, 10.0)]), node("a", "X", 1000, vec![waves(2.0, 10.0)])];
+        nodes[1].job.as_mut().unwrap().id = "second".into();
+        assert_eq!(merge("array_id=1_*".into(), nodes).values[0].total, Some(3.0));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::transport::Endpoint;
 
+use super::job_choice::JobChoice;
 use crate::api::v1::collector_client::CollectorClient;
 use crate::api::{MAX_RESPONSE_BYTES, root_cause, v1};
 
@@ -21,8 +22,6 @@ pub enum NodeError {
     Unreachable(#[from] tonic::transport::Error),
     #[error("{0}")]
     Refused(#[from] tonic::Status),
-    #[error("its answer has no report")]
-    NoReport,
 }
 
 /// TCP is off by default, so a new cluster refuses every connection.
@@ -36,14 +35,14 @@ fn advice(error: &tonic::transport::Error) -> &'static str {
 /// Returns an answer for each of `endpoints`, in their order, within `limit`.
 pub async fn job_reports(
     endpoints: Vec<Endpoint>,
-    request: &v1::GetJobReportRequest,
+    choice: &JobChoice,
     limit: Duration,
-) -> io::Result<Vec<Result<v1::JobReport, NodeError>>> {
+) -> io::Result<Vec<Result<Vec<v1::JobReport>, NodeError>>> {
     // Nearly all the work is the arithmetic of TLS, so it is spread over the cores.
     let threads = tokio::runtime::Runtime::new()?;
     let mut calls = JoinSet::new();
     for (position, endpoint) in endpoints.into_iter().enumerate() {
-        let answer = job_report(endpoint, request.clone());
+        let answer = job_report(endpoint, choice.clone());
         let call = async move { (position, timeout(limit, answer).await.unwrap_or(Err(NodeError::Silent(limit)))) };
         calls.spawn_on(call, threads.handle());
     }
@@ -53,9 +52,8 @@ pub async fn job_reports(
     Ok(answers.into_iter().map(|(_, answer)| answer).collect())
 }
 
-async fn job_report(endpoint: Endpoint, request: v1::GetJobReportRequest) -> Result<v1::JobReport, NodeError> {
+async fn job_report(endpoint: Endpoint, choice: JobChoice) -> Result<Vec<v1::JobReport>, NodeError> {
     let channel =
         timeout(CONNECT_TIMEOUT, endpoint.connect()).await.map_err(|_| NodeError::Silent(CONNECT_TIMEOUT))??;
-    let mut collector = CollectorClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES);
-    collector.get_job_report(request).await?.into_inner().job.ok_or(NodeError::NoReport)
+    Ok(choice.ask(CollectorClient::new(channel).max_decoding_message_size(MAX_RESPONSE_BYTES)).await?)
 }

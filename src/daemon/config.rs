@@ -16,12 +16,12 @@ use super::{Address, DEFAULT_SOCKET};
 use crate::device::DEFAULT_SDK_TIMEOUT;
 use crate::sampler::WatchSpec;
 use crate::service::{Gpus, Sources};
-use crate::tenancy::{DutyCycle, MonitorSettings, Settings};
+use crate::tenancy::{DutyCycle, MonitorSettings, Settings, jobs};
 
 pub const DEFAULT_CONFIG: &str = "/etc/rocpmc/rocpmc.toml";
 const DEFAULT_STATE_DIR: &str = "/var/lib/rocpmc";
 const DEFAULT_GROUP: &str = "rocpmc";
-const DEFAULT_MONITOR_SET: &str = "monitor";
+const DEFAULT_SET: &str = "monitor";
 const DEFAULT_MONITOR_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_TIME: Duration = Duration::from_secs(3653 * 86_400);
 const VERSION: u32 = 1;
@@ -68,26 +68,24 @@ struct Monitor {
 
 impl Monitor {
     fn settings(&self) -> MonitorSettings {
-        let mut wanted = WatchSpec { with_inputs: true, ..wanted(&self.sets, &self.metrics, &self.counters) };
-        if wanted.is_default() {
-            wanted.selection.sets.push(DEFAULT_MONITOR_SET.into());
-        }
         MonitorSettings {
-            wanted,
+            wanted: WatchSpec { with_inputs: true, ..wanted(&self.sets, &self.metrics, &self.counters) },
             interval: self.interval.unwrap_or(DEFAULT_MONITOR_INTERVAL),
             devices: self.devices.clone(),
-            duty: self.count_for.zip(self.period).map(|(count_for, period)| DutyCycle { count_for, period }),
+            duty: duty_cycle(self.count_for, self.period),
         }
     }
+}
 
-    fn has_sound_duty(&self) -> bool {
-        match (self.count_for, self.period) {
-            (Some(count_for), Some(period)) => {
-                self.interval.unwrap_or(DEFAULT_MONITOR_INTERVAL) <= count_for && count_for < period
-            }
-            (None, None) => true,
-            _ => false,
-        }
+fn duty_cycle(count_for: Option<Duration>, period: Option<Duration>) -> Option<DutyCycle> {
+    Some(DutyCycle { count_for: count_for?, period: period? })
+}
+
+fn is_valid_duty(interval: Duration, count_for: Option<Duration>, period: Option<Duration>) -> bool {
+    match (count_for, period) {
+        (Some(count_for), Some(period)) => interval <= count_for && count_for < period,
+        (None, None) => true,
+        _ => false,
     }
 }
 
@@ -105,6 +103,12 @@ struct Jobs {
     sets: Vec<String>,
     metrics: Vec<String>,
     counters: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    count_for: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    period: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    max_hold: Option<Duration>,
     keep: Option<NonZeroUsize>,
     #[serde(with = "humantime_serde")]
     max_age: Option<Duration>,
@@ -119,7 +123,10 @@ pub struct Metrics {
 }
 
 fn wanted(sets: &[String], metrics: &[String], counters: &[String]) -> WatchSpec {
-    let selection = Selection { sets: sets.into(), metrics: metrics.into(), blocks: Vec::new() };
+    let mut selection = Selection { sets: sets.into(), metrics: metrics.into(), blocks: Vec::new() };
+    if selection.is_empty() && counters.is_empty() {
+        selection.sets.push(DEFAULT_SET.into());
+    }
     WatchSpec { counters: counters.into(), selection, with_parts: true, ..WatchSpec::default() }
 }
 
@@ -173,13 +180,16 @@ impl Config {
         let needs_tls =
             self.listen.iter().flatten().find(|address| matches!(address, Address::Tls(_)) && self.tls.is_none());
         let monitor = self.monitor.clone().unwrap_or_default();
-        let times = [self.sdk_timeout, monitor.interval, monitor.period, self.jobs.max_age, self.holds.max_age];
+        let jobs = &self.jobs;
+        let times = [self.sdk_timeout, monitor.interval, monitor.period, jobs.period, jobs.max_age, self.holds.max_age];
         if self.version.is_some_and(|version| version != VERSION) {
             Some(format!("this rocpmc reads configurations of version {VERSION}"))
         } else if times.iter().flatten().any(|time| time.is_zero() || *time > LONGEST_TIME) {
             Some("sdk_timeout, interval, period and max_age must be above zero, and at most ten years".into())
-        } else if !monitor.has_sound_duty() {
+        } else if !is_valid_duty(monitor.settings().interval, monitor.count_for, monitor.period) {
             Some("[monitor]: count_for and period go together, with interval <= count_for < period".into())
+        } else if !is_valid_duty(jobs::INTERVAL, jobs.count_for, jobs.period) {
+            Some("[jobs]: count_for and period go together, with 1s <= count_for < period".into())
         } else if self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_none() && tls.reader_ca.is_none()) {
             Some("[tls] needs client_ca, reader_ca or both".into())
         } else if self.mock_load.is_some() && self.mock.is_none() {
@@ -207,12 +217,18 @@ impl Config {
         self.state_dir.clone().or(from_systemd).or_else(|| self.mock.is_none().then(|| DEFAULT_STATE_DIR.into()))
     }
 
+    /// Whether `[jobs]` names what to sample. The default must not fail on GPUs that can count none of it.
+    pub(super) fn names_values_for_jobs(&self) -> bool {
+        [&self.jobs.sets, &self.jobs.metrics, &self.jobs.counters].iter().any(|names| !names.is_empty())
+    }
+
     pub(super) fn group(&self) -> String {
         self.group.as_deref().unwrap_or(DEFAULT_GROUP).into()
     }
 
     pub(super) fn settings(&self, library: Arc<Library>) -> Settings {
-        let (defaults, Jobs { sample, sets, metrics, counters, keep, max_age }) = (Settings::new(library), &self.jobs);
+        let (defaults, Jobs { sample, sets, metrics, counters, count_for, period, max_hold, keep, max_age }) =
+            (Settings::new(library), &self.jobs);
         Settings {
             max_worker_bytes: self
                 .max_worker_mib
@@ -220,6 +236,8 @@ impl Config {
             monitor: self.monitor.as_ref().map(Monitor::settings),
             for_jobs: wanted(sets, metrics, counters),
             sample_jobs: *sample,
+            duty_of_jobs: duty_cycle(*count_for, *period),
+            longest_hold_of_job: *max_hold,
             kept_reports: keep.map_or(defaults.kept_reports, Into::into),
             longest_job: max_age.unwrap_or(defaults.longest_job),
             longest_hold: self.holds.max_age.unwrap_or(defaults.longest_hold),

@@ -43,7 +43,7 @@ pub fn check(source: &ConfigSource) -> Result<(), Error> {
 fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded, Error> {
     let settings = config.settings(Arc::new(Library::new(config.sources().install, &config.metric_files)?));
     let monitor = settings.monitor.iter().map(|monitor| ("[monitor]", &monitor.wanted, &monitor.devices[..]));
-    let for_jobs = (!settings.for_jobs.is_default()).then_some(("[jobs]", &settings.for_jobs, &[][..]));
+    let for_jobs = config.names_values_for_jobs().then_some(("[jobs]", &settings.for_jobs, &[][..]));
     for (section, wanted, devices) in monitor.chain(for_jobs) {
         let check = |agents: &[Agent]| -> Result<(), tenancy::Error> {
             jobs::check_size(&wanted.compile(agents, &settings.library)?)

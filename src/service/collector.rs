@@ -143,9 +143,9 @@ impl Collecting {
             (self.may_see_all(call), self.collector.jobs.report(&request.id, request.earlier as usize));
         // Whether another user's job exists is hidden too.
         if !sees_all && job.as_ref().ok().is_none_or(|job| Some(job.owner) != call.caller.peer.uid()) {
-            return Err(self.denial(call, "read reports other than those of their own jobs"));
+            return Err(self.denial(call, "read a report unless this host has a job of their own by that id"));
         }
-        Ok(v1::GetJobReportResponse { job: Some(api::job_report(&job?, sees_all)) })
+        Ok(v1::GetJobReportResponse { job: Some(api::job_report(&job?, sees_all && !request.for_owner)) })
     }
 
     fn list_jobs(&self, request: v1::ListJobsRequest, call: &Call) -> Result<v1::ListJobsResponse, Refusal> {

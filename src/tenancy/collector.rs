@@ -40,10 +40,11 @@ impl Collector {
         let sampler = Sampler::spawn(Engine::new(backend.clone(), Arc::new(monotonic_now), lock_files))?;
         sampler.limit_memory(settings.max_worker_bytes);
         let shared = Arc::new(Shared { backend, sampler, store, settings: Mutex::new(Arc::new(settings)) });
+        let (holds, jobs) = (Holds::load(shared.clone()), Jobs::load(shared.clone()));
         let collector = Arc::new(Self {
-            holds: Holds::load(shared.clone()),
-            jobs: Jobs::load(shared.clone()),
-            monitor: Monitor::new(shared.clone()),
+            monitor: Monitor::new(shared.clone(), jobs.monitor_feed()),
+            holds,
+            jobs,
             shared,
             noted_problems: Mutex::default(),
         });
@@ -142,7 +143,9 @@ fn housekeeping(collector: &Weak<Collector>) {
     for round in (0..ROUNDS_PER_SAVE).cycle() {
         let Some(collector) = collector.upgrade() else { return };
         collector.jobs.close_missed();
+        collector.jobs.end_long_holds();
         collector.jobs.follow_queues();
+        collector.jobs.take_turns();
         collector.holds.end_too_old();
         if !collector.holds.list().is_empty() {
             collector.holds.yield_to_jobs(&collector.jobs.assignments());

@@ -1,6 +1,7 @@
 //! Who has a GPU: the holds of profilers, batch jobs, and the monitor.
 
 mod collector;
+mod duty_cycle;
 mod error;
 pub mod holds;
 pub mod jobs;
@@ -12,6 +13,7 @@ pub mod store;
 mod warning;
 
 pub use collector::Collector;
+pub use duty_cycle::DutyCycle;
 pub use error::Error;
-pub use settings::{DutyCycle, MonitorSettings, Settings};
+pub use settings::{MonitorSettings, Settings};
 pub use warning::Warning;

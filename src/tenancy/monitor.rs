@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use indexmap::IndexMap;
 use rocpmc_core::catalog::Agent;
 use rocpmc_core::measure::Flag;
 
+use super::jobs::MonitorFeed;
 use super::process::{boot_clock, boot_clock_at};
 use super::shared::Shared;
 use super::{Error, MonitorSettings, Settings};
@@ -17,6 +18,7 @@ pub struct Monitor {
     shared: Arc<Shared>,
     /// The sampler takes this lock to add a sample, so nothing may wait while holding it.
     state: Arc<Mutex<State>>,
+    jobs: MonitorFeed,
 }
 
 #[derive(Default)]
@@ -26,15 +28,15 @@ struct State {
     readings: Readings,
     /// How much of this period each GPU's samples have covered.
     covered: BTreeMap<u32, Duration>,
-    /// When the next period begins, by the boot clock.
-    next_period: Duration,
+    /// When the next turn begins, by the boot clock.
+    next_turn: Duration,
     /// The health of the monitor's GPUs when its duty cycle last paused.
     last_turn: Vec<GpuHealth>,
 }
 
 impl Monitor {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, state: Arc::default() }
+    pub(super) fn new(shared: Arc<Shared>, jobs: MonitorFeed) -> Self {
+        Self { shared, state: Arc::default(), jobs }
     }
 
     pub fn readings(&self) -> Readings {
@@ -63,7 +65,7 @@ impl Monitor {
 
     pub(super) fn start_if_stopped(&self) {
         let state = lock(&self.state);
-        if state.subscription.is_none() && boot_clock() >= state.next_period {
+        if state.subscription.is_none() && boot_clock() >= state.next_turn {
             drop(state);
             self.start();
         }
@@ -74,8 +76,7 @@ impl Monitor {
         let settings = self.shared.settings();
         let Some(MonitorSettings { duty: Some(duty), interval, .. }) = &settings.monitor else { return };
         let mut state = lock(&self.state);
-        // Counting ends on the nearest whole sample, since a part of one may lack some passes.
-        let is_done = state.covered.values().all(|covered| *covered + *interval / 2 >= duty.count_for);
+        let is_done = duty.is_turn_over(state.covered.values(), *interval);
         if is_done && state.subscription.is_some() {
             let mut gpus = self.shared.sampler.health().gpus;
             gpus.retain(|gpu| state.covered.contains_key(&gpu.agent.index));
@@ -107,7 +108,9 @@ impl Monitor {
         let gpus = subscriber.iter().flat_map(|subscriber| &subscriber.gpus);
         state.covered = gpus.map(|(agent, _)| (agent.index, Duration::ZERO)).collect();
         let duty = settings.monitor.as_ref().and_then(|monitor| monitor.duty);
-        state.next_period = boot_clock() + duty.map_or(Duration::ZERO, |duty| duty.period);
+        let now = SystemTime::now();
+        let wait = duty.and_then(|duty| duty.turn_of_next_period(now).duration_since(now).ok());
+        state.next_turn = boot_clock() + wait.unwrap_or_default();
         // The new one is there before the old one leaves, so that the worker stays.
         let new = subscriber.map(|subscriber| self.shared.sampler.subscribe(subscriber, |_| {}));
         let Some(old) = std::mem::replace(&mut state.subscription, new) else { return };
@@ -122,9 +125,10 @@ impl Monitor {
         let mut agents = self.shared.backend.agents()?.to_vec();
         agents.retain(|agent| devices.is_empty() || devices.contains(&agent.index));
         let gpus = WatchSpec { with_contributions: true, ..wanted }.compile(&agents, &settings.library)?;
-        let state = self.state.clone();
-        let rest = duty.map_or(Duration::ZERO, |duty| duty.period);
+        let (state, jobs) = (self.state.clone(), self.jobs.clone());
+        let rest = duty.map_or(Duration::ZERO, |duty| duty.longest_rest());
         let sink = Arc::new(move |sample: Sample| {
+            jobs.give(&sample, duty);
             let mut state = lock(&state);
             state.covered.entry(sample.agent.index).and_modify(|covered| *covered += sample.length);
             state.readings.add(sample, interval, rest);

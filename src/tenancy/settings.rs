@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rocpmc_core::metrics::Library;
 
+use super::DutyCycle;
 use crate::sampler::WatchSpec;
 
 /// What a reload may change.
@@ -17,6 +18,10 @@ pub struct Settings {
     /// What to sample for a job, and whether to unless it says otherwise.
     pub for_jobs: WatchSpec,
     pub sample_jobs: bool,
+    /// With no duty cycle, a sampled job is sampled all the time.
+    pub duty_of_jobs: Option<DutyCycle>,
+    /// A job's hold ends this long after the job's start, if the site has such a limit.
+    pub longest_hold_of_job: Option<Duration>,
     pub kept_reports: usize,
     pub longest_job: Duration,
     pub longest_hold: Duration,
@@ -32,6 +37,8 @@ impl Settings {
             monitor: None,
             for_jobs: WatchSpec { with_parts: true, ..WatchSpec::default() },
             sample_jobs: false,
+            duty_of_jobs: None,
+            longest_hold_of_job: None,
             kept_reports: 1000,
             longest_job: Duration::from_secs(30 * 86_400),
             longest_hold: Duration::from_secs(86_400),
@@ -47,11 +54,4 @@ pub struct MonitorSettings {
     pub devices: Vec<u32>,
     /// With no duty cycle, the monitor counts all the time.
     pub duty: Option<DutyCycle>,
-}
-
-/// Counting for a part of each period, since even idle profiling queues are reported to slow jobs.
-#[derive(Clone, Copy, Debug)]
-pub struct DutyCycle {
-    pub count_for: Duration,
-    pub period: Duration,
 }

@@ -10,10 +10,8 @@ pub enum Warning {
     ReportUnsaved(String),
     #[error("job {0} was running with other options; that run is closed, and its report is kept as an earlier run")]
     JobRestarted(String),
-    #[error(
-        "job {job} does not hold GPU {gpus}, since another user's job has the same card; it will while it has a queue there"
-    )]
-    HoldNotApplied { job: String, gpus: String },
+    #[error("job {job} does not hold GPU {gpus}, since {why}")]
+    HoldNotApplied { job: String, gpus: String, why: &'static str },
     #[error("GPU {gpu} is noted as the job's, and not sampled: {why}")]
     GpuNotSampled { gpu: u32, why: String },
 }

@@ -243,7 +243,7 @@ fn leases_are_renewed_while_the_kubelet_is_down() {
     let file = rocpmc_core::files::list(&sandbox.path("state")).unwrap().pop().unwrap();
     let _follower = follow(&sandbox);
     wait_until("the job has a new lease", || {
-        let job: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let job: Value = serde_json::from_reader(flate2::read::GzDecoder::new(fs::File::open(&file).unwrap())).unwrap();
         job["state"] == "running" && job["time_limit"] != "10h"
     });
     wait_until("the outage is logged", || sandbox.read("follower.log").contains("the jobs stay as they are"));

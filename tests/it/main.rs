@@ -20,6 +20,8 @@ mod giving_way;
 mod gpu_users;
 mod holds;
 mod holds_of_users;
+mod job_exports;
+mod job_overview;
 mod jobs;
 mod kubelet;
 mod limits;

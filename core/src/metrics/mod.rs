@@ -19,6 +19,9 @@ pub use panel_filter::PanelId;
 pub use rule::TYPICAL_SECONDS;
 pub use rule::{Bound, Rule};
 
+use crate::catalog::{Fact, Gpu};
+use crate::expr::{self, Numbers, Symbol};
+
 /// A metric is a named formula, or several, still as text. [`crate::measure::Binder`] gives it a meaning on a GPU.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metric {
@@ -42,6 +45,17 @@ pub struct Metric {
 }
 
 impl Metric {
+    /// Returns its peak on `gpu`, if it has one that the GPU's facts alone give.
+    pub fn nominal_peak(&self, gpu: &Gpu) -> Option<f64> {
+        let formula = expr::parse(&self.fields.iter().find(|field| field.label == "Peak")?.formula).ok()?;
+        let fact = |symbol: &Symbol| match symbol {
+            Symbol::Variable(name) => gpu.fact(&Fact::named(name)),
+            _ => None,
+        };
+        let peak = expr::evaluate(&formula, &|symbol| Numbers::one(fact(symbol).unwrap_or(f64::NAN))).mean();
+        (peak > 0.0).then_some(peak)
+    }
+
     /// Returns the id of one of its rows, if it has a row for each channel.
     pub fn id_of_channel(&self, channel: u32) -> String {
         format!("{}.{channel}", self.id.rsplit_once('.').map_or(&*self.id, |(table, _)| table))

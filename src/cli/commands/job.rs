@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::{job_export, job_report};
 use crate::api::v1::{self, JobMode};
 use crate::cli::child::Signals;
-use crate::cli::failure::{Failure, NO, Outcome};
-use crate::cli::node_args::{self, Node, NodeArgs};
+use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output::{self, FormatArgs};
-use crate::cli::render::{cluster_job, job, joined};
+use crate::cli::render::{Document, job};
 use crate::cli::source::{SourceArgs, duration};
 use crate::cluster::follower::{DEFAULT_KUBELET_SOCKET, Follower};
-use crate::cluster::job_report;
 use crate::daemon::{self, Address};
 
 #[derive(clap::Subcommand)]
@@ -24,8 +23,10 @@ pub enum Command {
     Stop(JobArgs),
     /// List the jobs of a node: those that are running, and then the newest
     List(ListArgs),
-    /// Print a job's totals, ratios, peaks and gaps, from one node or many
-    Report(ReportArgs),
+    /// Print what a job achieved, with its totals and gaps, from one node, many nodes or files
+    Report(job_report::Args),
+    /// Write this node's part of a job to a file that only the job's owner may read
+    Export(job_export::Args),
     /// Keep a job running for each Kubernetes pod that has GPUs
     FollowKubelet(FollowArgs),
 }
@@ -49,7 +50,7 @@ pub struct StartArgs {
     #[arg(long, value_name = "UID")]
     owner: u32,
     /// A label for its report and for Prometheus, such as partition=gpu
-    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = job_report::label)]
     labels: Vec<(String, String)>,
     /// Sample for this job, even if the site does not for all. It is reported to slow jobs
     #[arg(long)]
@@ -78,27 +79,6 @@ pub struct ListArgs {
 }
 
 #[derive(clap::Args)]
-pub struct ReportArgs {
-    /// The scheduler's id for the job
-    id: String,
-    /// If the job was started more than once, go back N runs from the latest
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    earlier: u32,
-    #[command(flatten)]
-    nodes: NodeArgs,
-    /// How to print
-    #[arg(long, value_enum, default_value = "table")]
-    format: ReportFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ReportFormat {
-    Table,
-    Json,
-    Csv,
-}
-
-#[derive(clap::Args)]
 pub struct FollowArgs {
     /// The kubelet's socket for pod resources
     #[arg(long, value_name = "PATH", default_value = DEFAULT_KUBELET_SOCKET)]
@@ -108,17 +88,13 @@ pub struct FollowArgs {
     interval: Duration,
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
-    Ok((name.into(), value.into()))
-}
-
 pub async fn run(command: Command, source: &SourceArgs) -> Outcome {
     match command {
         Command::Start(args) => start(args, source).await,
         Command::Stop(args) => stop(args, source).await,
         Command::List(args) => list(args, source).await,
-        Command::Report(args) => report(args, source).await,
+        Command::Report(args) => job_report::run(args, source).await,
+        Command::Export(args) => job_export::run(args, source).await,
         Command::FollowKubelet(args) => follow_kubelet(args, source).await,
     }
 }
@@ -142,7 +118,7 @@ async fn start(args: StartArgs, source: &SourceArgs) -> Outcome {
     };
     let response = source.require_daemon().await?.collector().start_job(request).await?.into_inner();
     output::warn(&response.warnings);
-    args.job.output.print(&response, |response| job::document(&response.job))?;
+    args.job.output.print(&response, |response| response.job.as_ref().map_or_else(Document::default, job::started))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -150,7 +126,9 @@ async fn stop(args: JobArgs, source: &SourceArgs) -> Outcome {
     let request = v1::StopJobRequest { id: args.id };
     let response = source.require_daemon().await?.collector().stop_job(request).await?.into_inner();
     output::warn(&response.warnings);
-    args.output.print(&response, |response| job::document(&response.job))?;
+    let node = v1::NodeAnswer { job: response.job.clone(), ..Default::default() };
+    let report = crate::cluster::job_report::merge(String::new(), vec![node], &source.library()?);
+    args.output.print(&response, |_| job::report(&report, true))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -159,53 +137,6 @@ async fn list(args: ListArgs, source: &SourceArgs) -> Outcome {
     let response = source.require_daemon().await?.collector().list_jobs(request).await?.into_inner();
     args.output.print(&response, |response| job::list(&response.jobs))?;
     Ok(ExitCode::SUCCESS)
-}
-
-async fn report(args: ReportArgs, source: &SourceArgs) -> Outcome {
-    let request = v1::GetJobReportRequest { id: args.id.clone(), earlier: args.earlier };
-    if let Some(nodes) = args.nodes.several(source)? {
-        return report_of_nodes(nodes, request, args.format, source).await;
-    }
-    let response = source.require_daemon().await?.collector().get_job_report(request).await?.into_inner();
-    output::print(&match args.format {
-        ReportFormat::Table => job::report(&response.job).to_terminal(),
-        ReportFormat::Json => output::json(&response),
-        ReportFormat::Csv => {
-            let name = source.server().map_or("localhost".into(), ToString::to_string);
-            let node = v1::NodeAnswer { name, job: response.job, problem: String::new() };
-            cluster_job::csv(&job_report::merge(args.id, vec![node]))
-        }
-    })?;
-    Ok(ExitCode::SUCCESS)
-}
-
-/// The answer is no if a node is missing from the report, and a failure if all are.
-async fn report_of_nodes(
-    nodes: Vec<Node>,
-    request: v1::GetJobReportRequest,
-    format: ReportFormat,
-    source: &SourceArgs,
-) -> Outcome {
-    let answers = node_args::job_reports(&nodes, &request, source).await?;
-    let is_unknown_everywhere = answers.iter().all(|answer| matches!(answer, Err(Failure::BadRequest(_))));
-    let mut named = Vec::new();
-    for (Node { name, .. }, answer) in nodes.into_iter().zip(answers) {
-        named.push(match answer {
-            Ok(job) => v1::NodeAnswer { name, job: Some(job), problem: String::new() },
-            Err(failure) => v1::NodeAnswer { name, job: None, problem: failure.to_string() },
-        });
-    }
-    if named.iter().all(|node| node.job.is_none()) {
-        let problems = joined(named.iter().map(|node| format!("{}: {}", node.name, node.problem)), "\n");
-        return Err(if is_unknown_everywhere { Failure::BadRequest(problems) } else { Failure::Environment(problems) });
-    }
-    let report = job_report::merge(request.id, named);
-    output::print(&match format {
-        ReportFormat::Table => cluster_job::document(&report).to_terminal(),
-        ReportFormat::Json => output::json(&report),
-        ReportFormat::Csv => cluster_job::csv(&report),
-    })?;
-    Ok(if report.complete { ExitCode::SUCCESS } else { NO.into() })
 }
 
 /// The jobs go on when this ends, so that an upgrade does not cut their reports in two.

@@ -8,6 +8,8 @@ pub mod doctor;
 pub mod hold;
 pub mod info;
 pub mod job;
+mod job_export;
+mod job_report;
 pub mod list;
 pub mod manuals;
 pub mod metrics;

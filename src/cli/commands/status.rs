@@ -91,7 +91,7 @@ fn document(status: &v1::GetStatusResponse) -> Document {
     }
     let job = |job: &v1::JobReport| {
         let gpus = joined(job.gpus.iter().map(|gpu| format!("{} ({})", gpu.agent, gpu.pci_address)), ", ");
-        vec![job.id.clone(), owner(job), values::moment(job.start_time), mode_words(job.mode()).into(), gpus]
+        vec![job.id.clone(), owner(job), values::moment(job.start_time), mode_words(job).into(), gpus]
     };
     section("Jobs", "No jobs.", &["Job", "User", "Since", "Mode", "GPUs"], status.jobs.iter().map(job).collect());
     document

@@ -1,11 +1,12 @@
 //! The report of a job on several nodes, as tables and as CSV.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
+use super::job_overview::lag;
 use super::values::{estimate, moment, quantity};
-use super::{Document, count};
+use super::{Document, count, joined};
 use crate::api::v1;
 
 const HEADINGS: [&str; 17] = [
@@ -27,11 +28,22 @@ const HEADINGS: [&str; 17] = [
     "mock",
     "note",
 ];
+/// The columns for each GPU, where more values than these were sampled, the first two among them. CSV has all.
+const MAIN_VALUES: [&str; 8] = [
+    "gpu_busy",
+    "gpu_clock",
+    "flop_rate",
+    "flop_peak_share",
+    "hbm_rate",
+    "hbm_peak_share",
+    "mfma_utilisation",
+    "occupancy",
+];
 const SHARED: &str = "includes another job's work";
 const MEAN_OF_SAMPLES: &str = "a mean over time, as an older rocpmc kept it";
 
-pub fn document(report: &v1::ClusterJobReport) -> Document {
-    let mut document = Document::default();
+pub fn add_title(document: &mut Document, report: &v1::ClusterJobReport) {
+    let nodes: HashSet<&String> = report.nodes.iter().map(|node| &node.name).collect();
     let missing: Vec<_> = report.nodes.iter().filter(|node| node.job.is_none()).collect();
     let end = if report.running { "still running".into() } else { format!("ended {}", moment(report.end_time)) };
     document.text(format!(
@@ -39,38 +51,31 @@ pub fn document(report: &v1::ClusterJobReport) -> Document {
         report.id,
         count(report.gpus.len(), "GPU"),
         if report.mock { " (mock)" } else { "" },
-        count(report.nodes.len() - missing.len(), "node"),
+        count(nodes.len().saturating_sub(missing.len()), "node"),
         moment(report.start_time),
     ));
     if !missing.is_empty() {
-        document.heading(format!("Missing from all below: {} of {}", missing.len(), count(report.nodes.len(), "node")));
+        document.heading(format!("Missing from all below: {} of {}", missing.len(), count(nodes.len(), "node")));
         document.table(&["Node", "Why"], missing.iter().map(|node| [node.name.clone(), node.problem.clone()]));
     }
-    add_gaps(&mut document, report);
+}
+
+pub fn add_details(document: &mut Document, report: &v1::ClusterJobReport) {
+    add_gaps(document, report);
     if report.values.is_empty() {
-        if report.gpus.iter().all(|gpu| gpu.gap_seconds == 0.0) {
-            super::job::add_how_to_sample(&mut document);
-        } else {
-            document.heading("Nothing was sampled for this job.");
-        }
-        return document;
+        return;
     }
     document.heading("Over the job");
     let header = ["Name", "Total", "All GPUs", "Median", "Least", "Most", "Peak", "Sampled", ""];
     document.table(&header, report.values.iter().map(|summary| summary_row(summary, report.gpus.len())));
-    document.heading(match &report.straggler {
-        Some(straggler) => format!("Straggler: GPU {} of {}, {}.", straggler.agent, straggler.node, lag(straggler)),
-        None => "No GPU that was sampled for long enough is a tenth or more behind the median.".into(),
-    });
     let mut by_product: IndexMap<&str, Vec<&v1::ComparedGpu>> = IndexMap::new();
     for gpu in &report.gpus {
         by_product.entry(&gpu.product).or_default().push(gpu);
     }
     for (product, gpus) in by_product {
         document.heading(format!("Each {product}"));
-        add_gpus(&mut document, &gpus);
+        add_gpus(document, &gpus);
     }
-    document
 }
 
 /// A row for each reason, since there may be thousands of GPUs.
@@ -89,10 +94,6 @@ fn add_gaps(document: &mut Document, report: &v1::ClusterJobReport) {
     }
     document.heading("Gaps, which no total includes");
     document.table(&["GPUs", "In all", "Mostly because"], rows);
-}
-
-fn lag(straggler: &v1::Straggler) -> String {
-    format!("{:.0}% below the median in {}", 100.0 * straggler.shortfall, straggler.name)
 }
 
 fn shown(number: Option<f64>, unit: &str) -> String {
@@ -143,6 +144,9 @@ fn add_gpus(document: &mut Document, gpus: &[&v1::ComparedGpu]) {
     for value in gpus.iter().flat_map(|gpu| &gpu.values) {
         medians.entry(&value.name).or_insert_with(|| shown(value.median, &value.unit));
     }
+    if medians.len() > MAIN_VALUES.len() && MAIN_VALUES[..2].iter().all(|name| medians.contains_key(name)) {
+        medians = MAIN_VALUES.iter().filter_map(|name| medians.swap_remove_entry(name)).collect();
+    }
     let mut first_row = vec!["median".to_owned(), String::new(), String::new()];
     first_row.extend(medians.values().cloned());
     let mut rows = vec![first_row];
@@ -155,7 +159,8 @@ fn add_gpus(document: &mut Document, gpus: &[&v1::ComparedGpu]) {
                 None => String::new(),
             });
         }
-        row.push(if gpu.includes_shared { SHARED.into() } else { String::new() });
+        let notes = [gpu.idle.then_some("idle"), gpu.includes_shared.then_some(SHARED)];
+        row.push(joined(notes.into_iter().flatten(), "; "));
         rows.push(row);
     }
     let header: Vec<&str> = ["Node", "GPU", "Sampled"].into_iter().chain(medians.into_keys()).chain([""]).collect();
@@ -286,7 +291,7 @@ fn gap_note(gpu: &v1::ComparedGpu) -> Option<String> {
 
 fn value_note(gpu: &v1::ComparedGpu, value: &v1::ComparedValue) -> String {
     let mut notes = Vec::from_iter(gap_note(gpu));
-    let missed_seconds = (gpu.sampled_share - value.sampled_share) * gpu.job_seconds;
+    let missed_seconds = (gpu.sampled_share - value.sampled_share) * gpu.job_seconds + gpu.rest_seconds;
     if value.value.is_none() {
         notes.push(value.reason.clone());
     } else if !value.reason.is_empty() {
@@ -297,6 +302,9 @@ fn value_note(gpu: &v1::ComparedGpu, value: &v1::ComparedValue) -> String {
     }
     if value.is_mean_of_samples {
         notes.push(MEAN_OF_SAMPLES.into());
+    }
+    if gpu.idle {
+        notes.push("idle".into());
     }
     if gpu.includes_shared {
         notes.push(SHARED.into());

@@ -1,6 +1,6 @@
-//! One node's jobs, as tables.
+//! A job's report, and one node's jobs, as tables.
 
-use super::{Document, joined, values};
+use super::{Document, cluster_job, job_overview, joined, values};
 use crate::api::v1::{self, JobMode};
 use crate::tenancy::jobs::NO_OWNER;
 
@@ -25,7 +25,7 @@ pub fn list(jobs: &[v1::JobReport]) -> Document {
             owner(job),
             values::moment(job.start_time),
             if job.running { "running".into() } else { values::moment(job.end_time) },
-            mode_words(job.mode()).into(),
+            mode_words(job).into(),
             joined(job.gpus.iter().map(|gpu| gpu.agent), ","),
             labels(job),
         ]
@@ -38,24 +38,59 @@ pub fn list(jobs: &[v1::JobReport]) -> Document {
     document
 }
 
-pub fn mode_words(mode: JobMode) -> &'static str {
-    match mode {
+pub fn mode_words(job: &v1::JobReport) -> &'static str {
+    match job.mode() {
+        JobMode::Recorded if job.gpus.iter().any(|gpu| gpu.sampled_seconds > 0.0) => "sampled by the monitor",
         JobMode::Sampled => "sampled",
         JobMode::Held => "hold asked for",
         JobMode::Recorded | JobMode::Unspecified => "not sampled",
     }
 }
 
-pub fn document(job: &Option<v1::JobReport>) -> Document {
+/// The overview, and `with_details` the tables after it: each GPU's for one node's job, or else those over all parts.
+pub fn report(report: &v1::ClusterJobReport, with_details: bool) -> Document {
     let mut document = Document::default();
-    let Some(job) = job else { return document };
+    let only_part = match &report.nodes[..] {
+        [v1::NodeAnswer { job: Some(job), .. }] => Some(job),
+        _ => None,
+    };
+    match only_part {
+        Some(job) => add_title(&mut document, job),
+        None => cluster_job::add_title(&mut document, report),
+    }
+    job_overview::add(&mut document, report);
+    match only_part {
+        Some(job) if with_details => add_gpus(&mut document, job),
+        None if with_details => cluster_job::add_details(&mut document, report),
+        _ => {}
+    }
+    if report.values.is_empty() {
+        document.heading("Nothing was sampled for this job.");
+        let mut jobs = report.nodes.iter().flat_map(|node| &node.job);
+        if jobs.all(|job| job.mode() == JobMode::Recorded) && report.gap_seconds == 0.0 {
+            let advice = "To sample a job, put rocpmc=sample in Slurm's --comment, start it with --sample, or switch \
+                jobs.sample or the monitor on.";
+            document.paragraph(0, advice);
+        }
+    }
+    document
+}
+
+pub fn started(job: &v1::JobReport) -> Document {
+    let mut document = Document::default();
+    add_title(&mut document, job);
+    add_gpus(&mut document, job);
+    document
+}
+
+fn add_title(document: &mut Document, job: &v1::JobReport) {
     let end = if job.running { "still running".into() } else { format!("ended {}", values::moment(job.end_time)) };
     let of_user = if job.owner == NO_OWNER { String::new() } else { format!(" of user {}", job.owner) };
     document.text(format!(
         "Job {}{of_user}: started {}, {end}; {}.",
         job.id,
         values::moment(job.start_time),
-        mode_words(job.mode())
+        mode_words(job)
     ));
     if !job.labels.is_empty() {
         document.text(format!("Labels: {}", labels(job)));
@@ -63,6 +98,9 @@ pub fn document(job: &Option<v1::JobReport>) -> Document {
     if !job.end_missed.is_empty() {
         document.text(format!("Nobody stopped it, but {}.", job.end_missed));
     }
+}
+
+fn add_gpus(document: &mut Document, job: &v1::JobReport) {
     for gpu in &job.gpus {
         document.heading(format!(
             "GPU {}: {}{}, {}, {}",
@@ -72,32 +110,17 @@ pub fn document(job: &Option<v1::JobReport>) -> Document {
             gpu.pci_address,
             gpu.uuid
         ));
-        if job.mode() == JobMode::Sampled && gpu.sampled_seconds + gpu.shared_seconds + gpu.gap_seconds > 0.0 {
-            add_account(&mut document, gpu);
+        if gpu.sampled_seconds + gpu.shared_seconds + gpu.gap_seconds > 0.0 {
+            add_account(document, gpu);
         }
     }
-    document
-}
-
-/// For someone who came for the values, it also says how to get some.
-pub fn report(job: &Option<v1::JobReport>) -> Document {
-    let mut document = document(job);
-    if job.as_ref().is_some_and(|job| job.mode() == JobMode::Recorded) {
-        add_how_to_sample(&mut document);
-    }
-    document
-}
-
-pub fn add_how_to_sample(document: &mut Document) {
-    document.heading("Nothing was sampled for this job.");
-    document.paragraph(
-        0,
-        "To sample a job, put rocpmc=sample in Slurm's --comment, start it with --sample, or switch jobs.sample on.",
-    );
 }
 
 fn add_account(document: &mut Document, gpu: &v1::JobGpu) {
     document.text(format!("Sampled for {:.1} s, with {:.1} s of gaps.", gpu.sampled_seconds, gpu.gap_seconds));
+    if gpu.rest_seconds > 0.0 {
+        document.text(format!("The values stand for {:.1} s between the turns of a duty cycle too.", gpu.rest_seconds));
+    }
     if gpu.shared_seconds > 0.0 {
         let treatment = if gpu.includes_shared { "these values include its work" } else { "that time is left out" };
         document.text(format!("Another job shared this GPU for {:.1} s; {treatment}.", gpu.shared_seconds));

@@ -4,6 +4,7 @@ pub mod cluster_job;
 pub mod dashboard;
 pub mod inspection;
 pub mod job;
+mod job_overview;
 pub mod picture;
 pub mod run;
 pub mod values;

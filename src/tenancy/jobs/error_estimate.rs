@@ -11,7 +11,7 @@ use crate::sampler::{Contribution, Value, Work};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ErrorEstimate {
-    weights: f64,
+    pub weights: f64,
     /// The sum of the squares of the weighted errors, which are taken to be independent.
     squares: f64,
     /// The weighted values of the samples that saw work, by that work.

@@ -1,7 +1,7 @@
 //! The holds that jobs ask for.
 //!
 //! A hold takes a whole card, and any user can ask for one. So on a card that another user's job has too, it is in
-//! force only while the job really uses that card.
+//! force only while the job really uses that card. A hold also hides the job from the monitor, so a site may limit it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::{Assignment, Job, JobHold, Jobs, Mode, NO_OWNER};
 use crate::device::queues::{self, Queues};
 use crate::sampler::{Holder, PendingRelease, lock};
-use crate::tenancy::Warning;
 use crate::tenancy::process::Process;
+use crate::tenancy::{Settings, Warning};
 
 impl Job {
     pub fn holds(&self, card: &str) -> bool {
@@ -25,10 +25,29 @@ impl Job {
     pub(super) fn warning_of_hold(&self) -> Option<Warning> {
         let gpus: Vec<String> =
             self.gpus.iter().filter(|gpu| !self.holds(gpu.card())).map(|gpu| gpu.index.to_string()).collect();
-        if self.mode != Mode::Held || gpus.is_empty() {
+        if self.asked_mode() != Mode::Held || gpus.is_empty() {
             return None;
         }
-        Some(Warning::HoldNotApplied { job: self.id.clone(), gpus: gpus.join(",") })
+        let why = if self.is_hold_revoked {
+            "the site's jobs.max_hold allows it no more"
+        } else {
+            "another user's job has the same card; it will while it has a queue there"
+        };
+        Some(Warning::HoldNotApplied { job: self.id.clone(), gpus: gpus.join(","), why })
+    }
+
+    /// Turns a job whose hold is past the site's limit into one that asked for nothing. Returns whether it did.
+    pub(super) fn limit_hold(&mut self, settings: &Settings) -> bool {
+        let is_past = self.mode == Mode::Held && settings.longest_hold_of_job.is_some_and(|limit| self.age() >= limit);
+        if is_past {
+            self.mode = Mode::of_site(settings);
+            self.is_hold_revoked = true;
+            self.hold = None;
+            let now = self.now();
+            self.gpus.iter_mut().for_each(|gpu| gpu.skip_to(now, "the job held its GPUs"));
+            tracing::info!("hold ended by jobs.max_hold {self}");
+        }
+        is_past
     }
 
     fn cards_to_hold(&self, assignments: &[Assignment]) -> BTreeSet<String> {
@@ -89,6 +108,18 @@ impl Jobs {
             }
         }
         self.shared.sampler.hold(Holder::Jobs, all_cards)
+    }
+
+    pub(in crate::tenancy) fn end_long_holds(&self) {
+        let settings = self.shared.settings();
+        let mut has_any_ended = false;
+        for run in lock(&self.table).running() {
+            has_any_ended |= run.job.limit_hold(&settings);
+        }
+        if has_any_ended {
+            self.apply_holds();
+            self.resume_sampling();
+        }
     }
 
     /// Queues come and go with no word to the daemon.

@@ -2,6 +2,7 @@
 
 mod error_estimate;
 mod exclusive_use;
+mod gpu;
 mod holding;
 mod labels;
 mod record;
@@ -9,17 +10,19 @@ mod retention;
 mod sampling;
 mod table;
 mod totals;
+mod turn_scatter;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use exclusive_use::ExclusiveUse;
+pub use gpu::JobGpu;
 pub use labels::{Labels, check_labels};
-pub use record::{Job, JobGpu, JobHold, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
+pub use record::{ARRAY_ID, Job, JobHold, MAX_ID_BYTES, Mode, NO_OWNER, State, is_valid_id};
 use record::{PREFIX, VERSION};
 use rocpmc_core::catalog::{Agent, card_of};
-pub use sampling::check_size;
+pub use sampling::{INTERVAL, MonitorFeed, check_size};
 use table::{JobTable, Run};
 pub use totals::{JobTotals, JobValue};
 
@@ -96,7 +99,7 @@ impl Jobs {
         }
         // This may close a run, so it waits until the last closing serial is known.
         for job in running {
-            table.begin(Run { job, subscription: None });
+            table.begin(job.into());
         }
         let jobs = Self {
             shared,
@@ -153,7 +156,7 @@ impl Jobs {
         let mut job = found.ok_or_else(|| Error::NoSuchJob(id.into()))?;
         if job.state == State::Running {
             job.seen = job.now();
-            job.account_for_obstacles(job.seen);
+            job.gpus.iter_mut().for_each(|gpu| gpu.settle(job.seen));
         }
         Ok(job)
     }
@@ -162,11 +165,12 @@ impl Jobs {
     /// closed first. A job that cannot be saved or sampled starts all the same, with a warning: who may hold its GPUs
     /// depends on it.
     pub(super) fn start(&self, start: JobStart) -> Result<(Job, Vec<Warning>), Error> {
-        let default_mode = if self.shared.settings().sample_jobs { Mode::Sampled } else { Mode::Recorded };
-        let mut job = Job::new(start.id, start.owner, start.mode.unwrap_or(default_mode), &start.agents);
+        let settings = self.shared.settings();
+        let mut job = Job::new(start.id, start.owner, start.mode.unwrap_or(Mode::of_site(&settings)), &start.agents);
         job.labels = start.labels;
         job.process = start.process;
         job.time_limit = start.time_limit;
+        job.limit_hold(&settings);
         let mut warnings = Vec::new();
         let starting = lock(&self.starting);
         match self.renew(&job) {
@@ -217,7 +221,7 @@ impl Jobs {
             warning = Some(Warning::JobRestarted(job.id.clone()));
         }
         let mut table = lock(&self.table);
-        let mut run = Run { job: job.clone(), subscription: None };
+        let mut run = Run::from(job.clone());
         self.begin_sampling(&mut run, sampling);
         table.begin(run);
         tracing::info!("job started {job} mode={:?}", job.mode);

@@ -9,9 +9,10 @@ use std::time::{Duration, SystemTime};
 use rocpmc_core::catalog::Agent;
 use serde::{Deserialize, Serialize};
 
+use super::gpu::JobGpu;
 use super::labels::Labels;
-use super::totals::JobTotals;
 use crate::sampler::Sample;
+use crate::tenancy::Settings;
 use crate::tenancy::process::{BOOT_ID, Process, boot_clock, boot_clock_at};
 use crate::tenancy::store::COMPRESSED;
 
@@ -20,12 +21,8 @@ pub(super) const PREFIX: &str = "job-";
 pub const MAX_ID_BYTES: usize = 64;
 /// The owner of a job that is no local user's, such as a pod's. Linux gives no process this uid.
 pub const NO_OWNER: u32 = u32::MAX;
-/// Past this many, further gaps of a GPU are only added up.
-const MAX_LISTED_GAPS: usize = 100;
-/// Samples meet end to start, but each reads the clock anew.
-const SAMPLE_JITTER: Duration = Duration::from_millis(100);
-const NOT_BEGUN: &str = "the daemon was not running, or sampling had not begun";
-const LAST_WINDOW: &str = "the job ended before its next window did, or while the daemon was not running";
+/// The label by which a task of an array can be asked for, in place of its id.
+pub const ARRAY_ID: &str = "array_id";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,6 +39,9 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     pub mode: Mode,
+    /// The job asked for a hold, which the site's limit has ended.
+    #[serde(default)]
+    pub(super) is_hold_revoked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<JobHold>,
     #[serde(with = "humantime_serde")]
@@ -74,7 +74,7 @@ pub struct JobHold {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// Only its GPUs are noted, since sampling is reported to slow jobs.
+    /// Nothing is sampled for the job, since that is reported to slow jobs. It takes the monitor's samples, if any.
     Recorded,
     Sampled,
     /// The job asks that nobody samples its GPUs.
@@ -90,44 +90,11 @@ pub enum State {
     EndMissed(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct JobGpu {
-    pub uuid: String,
-    pub pci_address: String,
-    /// The GPU's index at the time. Indices shift, so they identify nothing.
-    pub index: u32,
-    pub product: String,
-    pub mock: bool,
-    /// The totals of the time in which the GPU was this job's alone, once those differ from `whole`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    alone: Option<JobTotals>,
-    /// The totals of all the time, including any in which another job had the GPU too.
-    #[serde(default)]
-    pub whole: JobTotals,
-    /// Version 1 kept the shared time apart, in place of the whole.
-    #[serde(default, skip_serializing)]
-    shared: JobTotals,
-    pub gaps: Vec<UnsampledPeriod>,
-    pub gap_seconds: f64,
-    /// Why it cannot be sampled at all, if it cannot.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) obstacle: Option<String>,
-    /// The last time at which another job was known to have it.
-    #[serde(with = "humantime_serde")]
-    pub(super) shared_until: Option<SystemTime>,
-    #[serde(with = "humantime_serde")]
-    accounted_until: SystemTime,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct UnsampledPeriod {
-    #[serde(with = "humantime_serde")]
-    pub start: SystemTime,
-    #[serde(with = "humantime_serde")]
-    pub end: SystemTime,
-    pub reason: String,
+impl Mode {
+    /// The mode of a job that asks for none.
+    pub(super) fn of_site(settings: &Settings) -> Self {
+        if settings.sample_jobs { Self::Sampled } else { Self::Recorded }
+    }
 }
 
 /// A job's id is part of a file name and of a Prometheus label.
@@ -143,21 +110,6 @@ fn micros(time: SystemTime) -> u64 {
 impl Job {
     pub(super) fn new(id: String, owner: u32, mode: Mode, agents: &[Agent]) -> Self {
         let start = SystemTime::now();
-        let gpu = |agent: &Agent| JobGpu {
-            uuid: agent.uuid.clone(),
-            pci_address: agent.pci_address.clone(),
-            index: agent.index,
-            product: agent.product.clone(),
-            mock: agent.mock,
-            alone: None,
-            whole: JobTotals::default(),
-            shared: JobTotals::default(),
-            gaps: Vec::new(),
-            gap_seconds: 0.0,
-            obstacle: None,
-            shared_until: None,
-            accounted_until: start,
-        };
         Self {
             version: VERSION,
             id,
@@ -167,6 +119,7 @@ impl Job {
             owner,
             labels: Labels::new(),
             mode,
+            is_hold_revoked: false,
             hold: None,
             start,
             seen: start,
@@ -174,7 +127,7 @@ impl Job {
             boot_id: BOOT_ID.clone(),
             process: None,
             time_limit: None,
-            gpus: agents.iter().map(gpu).collect(),
+            gpus: agents.iter().map(|agent| JobGpu::new(agent, start)).collect(),
         }
     }
 
@@ -186,9 +139,7 @@ impl Job {
                 self.closing_serial = micros(self.seen);
             }
             self.start_since_boot = boot_clock_at(self.start);
-            for gpu in &mut self.gpus {
-                gpu.whole = gpu.alone().merged(&gpu.shared);
-            }
+            self.gpus.iter_mut().for_each(JobGpu::upgrade_from_version_1);
         }
         self.version = VERSION;
         self
@@ -207,9 +158,20 @@ impl Job {
         self.start + self.age()
     }
 
-    /// Takes a sample that has only just been made.
+    pub(super) fn array_id(&self) -> Option<&str> {
+        self.labels.get(ARRAY_ID).map(String::as_str)
+    }
+
+    pub(super) fn asked_mode(&self) -> Mode {
+        if self.is_hold_revoked { Mode::Held } else { self.mode }
+    }
+
+    /// Takes a sample that has only just been made. The monitor's first may show the GPU's last user, and is left out.
     pub(super) fn add(&mut self, sample: &Sample, is_shared_now: bool) {
         let end = self.now() - sample.end.elapsed().unwrap_or_default();
+        if end - sample.length < self.start {
+            return;
+        }
         for gpu in self.gpus.iter_mut().filter(|gpu| gpu.is(&sample.agent)) {
             gpu.add(sample, end, is_shared_now);
         }
@@ -227,7 +189,8 @@ impl Job {
     }
 
     pub(super) fn has_options_of(&self, other: &Self) -> bool {
-        (&self.id, self.owner, self.mode, &self.process) == (&other.id, other.owner, other.mode, &other.process)
+        (&self.id, self.owner, self.asked_mode(), &self.process)
+            == (&other.id, other.owner, other.asked_mode(), &other.process)
             && self.labels == other.labels
             && self.gpus.iter().map(|gpu| &gpu.pci_address).eq(other.gpus.iter().map(|gpu| &gpu.pci_address))
     }
@@ -249,26 +212,8 @@ impl Job {
         self.state = state;
         self.closing_serial = closing_serial;
         self.hold = None;
-        self.account_for_obstacles(self.seen);
-        if self.mode == Mode::Sampled {
-            for gpu in &mut self.gpus {
-                gpu.skip_to(self.seen, LAST_WINDOW);
-            }
-        }
         for gpu in &mut self.gpus {
-            gpu.alone.iter_mut().chain([&mut gpu.whole]).for_each(JobTotals::close);
-        }
-    }
-
-    /// A GPU that cannot be sampled gets no samples that would tell of its gap.
-    pub(super) fn account_for_obstacles(&mut self, until: SystemTime) {
-        for gpu in &mut self.gpus {
-            if let Some(why) = gpu.obstacle.clone()
-                && until > gpu.accounted_until
-            {
-                gpu.add_gap(gpu.accounted_until, until, &why);
-                gpu.accounted_until = until;
-            }
+            gpu.close(self.seen, self.mode == Mode::Sampled);
         }
     }
 }
@@ -287,58 +232,5 @@ impl fmt::Display for Job {
             write!(out, " pid={}", process.pid)?;
         }
         write!(out, " gpus={}", Vec::from_iter(self.gpus.iter().map(|gpu| gpu.pci_address.as_str())).join(","))
-    }
-}
-
-impl JobGpu {
-    pub fn is(&self, agent: &Agent) -> bool {
-        (&self.uuid, &self.pci_address) == (&agent.uuid, &agent.pci_address)
-    }
-
-    /// The totals of the time in which the GPU was this job's alone.
-    pub fn alone(&self) -> &JobTotals {
-        self.alone.as_ref().unwrap_or(&self.whole)
-    }
-
-    pub fn card(&self) -> &str {
-        rocpmc_core::catalog::card_of(&self.pci_address)
-    }
-
-    pub(super) fn mark_shared(&mut self, now: SystemTime) {
-        self.shared_until = Some(now);
-    }
-
-    /// A sample that touches any shared time counts as shared.
-    fn add(&mut self, sample: &Sample, end: SystemTime, is_shared_now: bool) {
-        let start = end - sample.length;
-        self.skip_to(start, NOT_BEGUN);
-        self.accounted_until = end;
-        if let Some(gap) = &sample.gap {
-            return self.add_gap(start, end, &gap.detail);
-        }
-        let is_shared = is_shared_now || self.shared_until.is_some_and(|until| until >= start);
-        if is_shared {
-            self.alone.get_or_insert_with(|| self.whole.clone());
-        } else if let Some(alone) = &mut self.alone {
-            alone.add(sample);
-        }
-        self.whole.add(sample);
-    }
-
-    fn skip_to(&mut self, time: SystemTime, reason: &str) {
-        if time > self.accounted_until + SAMPLE_JITTER {
-            self.add_gap(self.accounted_until, time, reason);
-            self.accounted_until = time;
-        }
-    }
-
-    fn add_gap(&mut self, start: SystemTime, end: SystemTime, reason: &str) {
-        self.gap_seconds += end.duration_since(start).unwrap_or_default().as_secs_f64();
-        let has_room = self.gaps.len() < MAX_LISTED_GAPS;
-        match self.gaps.last_mut() {
-            Some(last) if last.reason == reason && last.end + SAMPLE_JITTER >= start => last.end = end,
-            _ if has_room => self.gaps.push(UnsampledPeriod { start, end, reason: reason.into() }),
-            _ => {}
-        }
     }
 }

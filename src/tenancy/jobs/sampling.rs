@@ -1,15 +1,15 @@
 //! Sampling for a job. A GPU that cannot be sampled is the job's all the same, and its time is a gap that says why.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::table::Run;
+use super::table::{JobTable, Run};
 use super::{Job, Jobs, Mode};
-use crate::sampler::{CompiledWatches, Subscriber, WatchSpec, lock};
-use crate::tenancy::Error;
+use crate::sampler::{CompiledWatches, Sample, Subscriber, WatchSpec, lock};
+use crate::tenancy::{DutyCycle, Error};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub const INTERVAL: Duration = Duration::from_secs(1);
 /// A report of this many values fits the 4 MiB that gRPC clients take by default.
 const MAX_VALUES: usize = 16_384;
 
@@ -30,7 +30,21 @@ pub(super) struct Sampling {
     obstacles: BTreeMap<String, String>,
 }
 
+/// The way by which the monitor's samples reach the jobs.
+#[derive(Clone)]
+pub struct MonitorFeed(Arc<Mutex<JobTable>>);
+
+impl MonitorFeed {
+    pub fn give(&self, sample: &Sample, duty: Option<DutyCycle>) {
+        lock(&self.0).add_sample_of_monitor(sample, duty);
+    }
+}
+
 impl Jobs {
+    pub(in crate::tenancy) fn monitor_feed(&self) -> MonitorFeed {
+        MonitorFeed(self.table.clone())
+    }
+
     /// This may wait for the SDK, so the table must not be locked.
     pub(super) fn prepare_sampling(&self, job: &Job) -> Sampling {
         if job.mode != Mode::Sampled {
@@ -64,8 +78,13 @@ impl Jobs {
     }
 
     pub(super) fn begin_sampling(&self, run: &mut Run, Sampling { gpus, mut obstacles }: Sampling) {
-        run.job.account_for_obstacles(run.job.now());
+        if run.job.mode != Mode::Sampled || run.subscription.is_some() {
+            return;
+        }
+        let (now, duty) = (run.job.now(), self.shared.settings().duty_of_jobs);
         for gpu in &mut run.job.gpus {
+            gpu.account_for_obstacle(now);
+            gpu.longest_rest = duty.map(|duty| duty.longest_rest());
             let obstacle = obstacles.remove(&gpu.pci_address);
             if let Some(why) = &obstacle
                 && obstacle != gpu.obstacle
@@ -74,9 +93,19 @@ impl Jobs {
             }
             gpu.obstacle = obstacle;
         }
+        let is_its_turn = run.next_turn.take().is_some();
         if gpus.is_empty() {
             return;
         }
+        // A first turn at once would give the job's start-up the weight of a whole period.
+        if let Some(duty) = duty
+            && !is_its_turn
+        {
+            run.next_turn = Some(duty.first_turn_after(now));
+            return;
+        }
+        run.next_turn = duty.map(|duty| duty.turn_of_next_period(now));
+        run.covered = gpus.iter().map(|(agent, _)| (agent.index, Duration::ZERO)).collect();
         let (table, serial) = (self.table.clone(), run.job.serial);
         let sink = Arc::new(move |sample| lock(&table).add_sample(serial, &sample));
         let subscriber = Subscriber { gpus, interval: INTERVAL, stretch: true, cumulative: false, sink };
@@ -85,7 +114,22 @@ impl Jobs {
 
     /// Tries again for the jobs that an earlier daemon left running, and those of which nothing could be sampled.
     pub(in crate::tenancy) fn resume_sampling(&self) {
-        let is_idle = |run: &&mut Run| run.job.mode == Mode::Sampled && run.subscription.is_none();
+        self.sample_where(|run| run.next_turn.is_none());
+    }
+
+    /// Ends and begins the turns of the duty cycle. Between them a job has no subscription, and so needs no worker.
+    pub(in crate::tenancy) fn take_turns(&self) {
+        let duty = self.shared.settings().duty_of_jobs;
+        for run in lock(&self.table).running() {
+            if duty.is_some_and(|duty| duty.is_turn_over(run.covered.values(), INTERVAL)) {
+                run.subscription = None;
+            }
+        }
+        self.sample_where(|run| run.next_turn.is_some_and(|turn| duty.is_none() || run.job.now() >= turn));
+    }
+
+    fn sample_where(&self, is_due: impl Fn(&Run) -> bool) {
+        let is_idle = |run: &&mut Run| run.job.mode == Mode::Sampled && run.subscription.is_none() && is_due(run);
         let idle: Vec<Job> = lock(&self.table).running().filter(is_idle).map(|run| run.job.clone()).collect();
         for job in idle {
             let sampling = self.prepare_sampling(&job);

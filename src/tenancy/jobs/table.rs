@@ -1,10 +1,12 @@
 //! The runs of jobs that this host knows: those in memory, and the names of those on disk.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
 
-use super::record::{Job, State};
+use super::record::{Job, Mode, State};
 use super::retention::{self, Claim};
 use crate::sampler::{Sample, Subscription};
+use crate::tenancy::DutyCycle;
 
 #[derive(Default)]
 pub struct JobTable {
@@ -20,12 +22,23 @@ pub struct JobTable {
 pub struct Run {
     pub job: Job,
     pub subscription: Option<Subscription>,
+    /// How much time the subscription's samples have covered, by GPU.
+    pub covered: BTreeMap<u32, Duration>,
+    /// When the next turn of the duty cycle begins, by the job's clock.
+    pub next_turn: Option<SystemTime>,
+}
+
+impl From<Job> for Run {
+    fn from(job: Job) -> Self {
+        Self { job, subscription: None, covered: BTreeMap::new(), next_turn: None }
+    }
 }
 
 /// What stays in memory of a closed job that is on disk.
 pub struct ArchivedRun {
     pub file_name: String,
     id: String,
+    array_id: Option<String>,
     closing_serial: u64,
     claim: Claim,
 }
@@ -33,8 +46,13 @@ pub struct ArchivedRun {
 impl JobTable {
     pub fn archive(&mut self, job: &Job, file_name: String) {
         self.runs.retain(|run| run.job.serial != job.serial);
-        let run =
-            ArchivedRun { file_name, id: job.id.clone(), closing_serial: job.closing_serial, claim: Claim::of(job) };
+        let run = ArchivedRun {
+            file_name,
+            id: job.id.clone(),
+            array_id: job.array_id().map(Into::into),
+            closing_serial: job.closing_serial,
+            claim: Claim::of(job),
+        };
         self.archived.insert(job.serial, run);
     }
 
@@ -63,17 +81,33 @@ impl JobTable {
         self.runs.iter().find(|run| run.job.serial == serial).map(|run| run.job.clone())
     }
 
-    /// The serials of a job's runs, oldest first.
+    /// The serials of the runs that have this id or array id, oldest first.
     pub fn serials_of(&self, id: &str) -> BTreeSet<u64> {
-        let in_memory = self.runs.iter().map(|run| (run.job.serial, run.job.id.as_str()));
-        let on_disk = self.archived.iter().map(|(serial, run)| (*serial, run.id.as_str()));
-        in_memory.chain(on_disk).filter(|(_, known)| *known == id).map(|(serial, _)| serial).collect()
+        let in_memory = self.runs.iter().map(|Run { job, .. }| (job.serial, &job.id, job.array_id()));
+        let on_disk = self.archived.iter().map(|(serial, run)| (*serial, &run.id, run.array_id.as_deref()));
+        let named = in_memory.chain(on_disk).filter(|(_, own_id, array_id)| *own_id == id || *array_id == Some(id));
+        named.map(|(serial, ..)| serial).collect()
+    }
+
+    fn is_shared(&mut self, sample: &Sample) -> bool {
+        self.running().filter(|run| run.job.has(&sample.agent)).count() > 1
     }
 
     pub fn add_sample(&mut self, serial: u64, sample: &Sample) {
-        let is_shared = self.running().filter(|run| run.job.has(&sample.agent)).count() > 1;
+        let is_shared = self.is_shared(sample);
         if let Some(run) = self.run(serial) {
+            *run.covered.entry(sample.agent.index).or_default() += sample.length;
             run.job.add(sample, is_shared);
+        }
+    }
+
+    /// Gives the sample to the jobs on its GPU that have no sampling of their own.
+    pub fn add_sample_of_monitor(&mut self, sample: &Sample, duty: Option<DutyCycle>) {
+        let is_shared = self.is_shared(sample);
+        for Run { job, .. } in self.running().filter(|run| run.job.mode == Mode::Recorded) {
+            let Some(gpu) = job.gpus.iter_mut().find(|gpu| gpu.is(&sample.agent)) else { continue };
+            gpu.longest_rest = duty.map(|duty| duty.longest_rest());
+            job.add(sample, is_shared);
         }
     }
 
@@ -94,7 +128,7 @@ impl JobTable {
                 gpu.mark_shared(now);
             }
         }
-        self.runs.push(Run { job: job.clone(), subscription: None });
+        self.runs.push(job.clone().into());
         Some(job)
     }
 

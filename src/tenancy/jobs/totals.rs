@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error_estimate::ErrorEstimate;
+use super::turn_scatter::{TurnScatter, WeightedSum};
 use crate::sampler::{Contribution, DIVIDES_BY_ZERO, Label, MISSED_ALL_WORK, Sample, Totals, Value};
 
 /// A shorter sample, as at the end of a job, may have caught nothing but one burst.
@@ -15,6 +16,9 @@ const SHORTEST_FOR_A_PEAK: Duration = Duration::from_millis(500);
 pub struct JobTotals {
     /// The seconds for which the GPU was sampled.
     pub seconds: f64,
+    /// The seconds between the turns of a duty cycle, which the sampled ones stand for.
+    #[serde(default)]
+    pub rest_seconds: f64,
     pub entries: Vec<JobValue>,
 }
 
@@ -24,6 +28,9 @@ pub struct JobValue {
     pub name: String,
     pub unit: String,
     pub is_count: bool,
+    /// The value is something per time.
+    #[serde(default)]
+    pub is_rate: bool,
     /// The seconds of the samples in which the value's counters were counted.
     pub seconds: f64,
     pub mixes_passes: bool,
@@ -37,13 +44,47 @@ pub struct JobValue {
     /// The highest value of a rate in one sample.
     peak: Option<f64>,
     errors: Option<ErrorEstimate>,
-    /// What version 1 kept in place of the last four: the total of a count, and for anything else the sum of each
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turns: Option<TurnScatter>,
+    /// What version 1 kept in place of the totals and errors: the total of a count, and for anything else the sum of each
     /// value times the seconds that it stood for.
     #[serde(skip_serializing_if = "Option::is_none")]
     sum: Option<f64>,
 }
 
+/// A value over the sampled time and the rests.
+pub struct Estimate {
+    pub number: Option<f64>,
+    pub seconds: f64,
+    pub error: Option<f64>,
+    /// The part of the error that is due to the rests.
+    pub rest_error: Option<f64>,
+}
+
 impl JobTotals {
+    /// Ends a turn of the duty cycle, with the rest after it.
+    pub(super) fn add_rest(&mut self, length: Duration) {
+        self.rest_seconds += length.as_secs_f64();
+        for entry in &mut self.entries {
+            entry.turns = entry.turns_so_far();
+        }
+    }
+
+    /// `entry` is one of this account's.
+    pub fn estimate(&self, entry: &JobValue) -> Estimate {
+        let (number, error) = (entry.value(), entry.error());
+        if self.rest_seconds == 0.0 || self.seconds == 0.0 {
+            return Estimate { number, seconds: entry.seconds, error, rest_error: None };
+        }
+        let counted_share = self.seconds / (self.seconds + self.rest_seconds);
+        let seconds = entry.seconds / counted_share;
+        let (factor, weight) = if entry.is_count { (1.0 / counted_share, seconds) } else { (1.0, 1.0) };
+        let rest_error = entry.turns_so_far().and_then(|turns| turns.error(counted_share)).map(|error| error * weight);
+        let errors = [error.map(|error| error * factor), rest_error];
+        let error = errors.into_iter().flatten().reduce(f64::hypot);
+        Estimate { number: number.map(|number| number * factor), seconds, error, rest_error }
+    }
+
     pub fn add(&mut self, sample: &Sample) {
         self.seconds += sample.length.as_secs_f64();
         for value in sample.values.iter() {
@@ -112,6 +153,18 @@ impl JobValue {
         Some(self.peak?.max(self.value?))
     }
 
+    /// The turns, with the one that is under way taken as ended. `None` while there is no value.
+    fn turns_so_far(&self) -> Option<TurnScatter> {
+        let value = self.value()?;
+        let weight = match &self.errors {
+            Some(errors) if !self.is_count => errors.weights,
+            _ => self.seconds,
+        };
+        let mut turns = self.turns.clone().unwrap_or_else(TurnScatter::new);
+        turns.end_turn(WeightedSum { sum: if self.is_count { value } else { value * weight }, weight });
+        Some(turns)
+    }
+
     pub fn error(&self) -> Option<f64> {
         self.errors.as_ref()?.of_value(self.value?, self.is_count)
     }
@@ -150,6 +203,7 @@ impl JobValue {
             self.reason.clear();
         }
         self.totals = Some(totals);
+        self.is_rate = contribution.is_rate();
         if let Some(why) = &value.caveat
             && self.value.is_some()
         {

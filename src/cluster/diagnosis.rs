@@ -1,0 +1,88 @@
+//! The rules of findings, applied to a job as if all its busy time were one kernel that fills the GPU.
+
+use indexmap::IndexMap;
+use rocpmc_core::catalog::{Fact, Gpu};
+use rocpmc_core::measure::{BoundRule, Cause, Flag, Gap, Judgement, Known, Value, quantile};
+use rocpmc_core::metrics::{Bound, Library, Rule};
+
+use super::values::{CLOCK, busy_share, value_of};
+use crate::api::v1;
+
+/// Rules scale their thresholds by this, and are strictest for a grid that reaches every compute unit.
+const GRID_REACH: &str = "grid_reach";
+
+#[derive(Default)]
+pub struct Diagnosis {
+    pub bound: Option<Bound>,
+    /// The reason for the verdict, or why there is none. It is empty if no unit was counted.
+    pub sentence: String,
+    pub findings: Vec<v1::JobFinding>,
+}
+
+/// The median values of some GPUs while they were busy.
+struct WhileBusy<'a> {
+    hardware: &'a Gpu,
+    values: IndexMap<String, Value>,
+}
+
+impl Known for WhileBusy<'_> {
+    fn metric(&self, position: usize) -> &Value {
+        &self.values[position]
+    }
+
+    fn fact(&self, fact: &Fact) -> Option<f64> {
+        self.hardware.fact(fact)
+    }
+
+    fn seconds(&self) -> Option<f64> {
+        None
+    }
+}
+
+fn exact(number: f64) -> Value {
+    Value { number: Ok(number), flags: Default::default(), coverage: 1.0, error: None }
+}
+
+/// A rule's count is that of one dispatch, which a job does not have.
+fn while_busy(gpus: &[&v1::ComparedGpu], name: &str) -> Value {
+    let (mut numbers, mut errors, mut is_percentage) = (Vec::new(), Vec::new(), false);
+    for gpu in gpus {
+        let (Some(value), Some(busy)) = (value_of(gpu, name), busy_share(gpu)) else { continue };
+        if !value.is_count {
+            let time = if value.is_rate && name != CLOCK { busy } else { 1.0 };
+            numbers.push(value.value() / time);
+            errors.extend(value.error.map(|error| error / time));
+            is_percentage = value.unit == "%";
+        }
+    }
+    let Some(number) = quantile(numbers, 0.5) else { return Gap::from(Cause::NotCollected).into() };
+    let flags = (is_percentage && number > 100.0).then_some(Flag::OutOfRange).into_iter().collect();
+    Value { error: quantile(errors, 0.5), flags, ..exact(number) }
+}
+
+/// `gpus` are of the kind that `hardware` describes, and none is idle.
+pub fn diagnose(gpus: &[&v1::ComparedGpu], hardware: &Gpu, library: &Library) -> Diagnosis {
+    let rules = library.rules(&hardware.arch);
+    let mut values = IndexMap::from([(GRID_REACH.to_owned(), exact(100.0))]);
+    for name in rules.iter().flat_map(Rule::metrics).filter(|name| library.has_own_on(name, &hardware.arch)) {
+        values.entry(name.into()).or_insert_with(|| while_busy(gpus, name));
+    }
+    let known = WhileBusy { hardware, values };
+    let mut holding = Vec::new();
+    for rule in rules {
+        let bound = BoundRule::new(rule, &|name| known.values.get_index_of(name));
+        if let Judgement::Holds { stake, .. } = bound.judge(&known) {
+            holding.push((stake, bound.rule));
+        }
+    }
+    holding.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    let mut diagnosis = Diagnosis::default();
+    for (_, Rule { id, title, advice, bound, .. }) in holding {
+        if bound.is_none() {
+            diagnosis.findings.push(v1::JobFinding { id, title, advice });
+        } else if diagnosis.bound.is_none() {
+            (diagnosis.bound, diagnosis.sentence) = (bound, title);
+        }
+    }
+    diagnosis
+}
