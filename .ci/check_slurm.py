@@ -2,6 +2,7 @@
 """Under a real Slurm the prolog and epilog credit the right GPUs, and never hold up or drain the node. Needs root."""
 
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -67,7 +68,8 @@ def check_listed_files(node: Node, slurm: Cluster) -> None:
     modes = [(f"JOB_MODE_{mode}", USER.pw_uid) for mode in ("SAMPLED", "HELD", "RECORDED")]
     expect(found == modes and not planted.exists(), "a comment opts in or out, and does nothing else", found)
     labels = node.report(jobs[0])["labels"]
-    expect(labels == {"user": USER.pw_name, "partition": "all"}, "a job has its user's name and partition", labels)
+    expected = {"user": USER.pw_name, "partition": "all", "job_name": "wrap"}
+    expect(labels == expected, "a job has its user's name, its partition and its own name", labels)
     slurm.submit(0)
     recorded = [job["id"] for job in node.daemon.ask("status")["jobs"]]
     expect(recorded == jobs, "a job without a GPU is not recorded", recorded)
@@ -75,6 +77,47 @@ def check_listed_files(node: Node, slurm: Cluster) -> None:
     slurm.cancel_all()
     node.await_all_closed()
     expect(not any(node.report(job)["end_missed"] for job in jobs), "the epilog stops each job")
+
+
+def await_summary(file: Path) -> str:
+    wait_for(f"a summary in {file.name}", lambda: "The whole report" in file.read_text())
+    return file.read_text()
+
+
+def check_reports_from_files(node: Node, slurm: Cluster) -> None:
+    shared, tools, output = node.folder / "shared", node.folder / "tools", slurm.folder / "output"
+    shared.mkdir()
+    shared.chmod(0o1777)
+    tools.mkdir()
+    # The build folder may be closed to the job's owner.
+    binary = shutil.copy(node.daemon.binary, tools / "rocpmc")
+    (tools / "mail").write_text(f'#!/bin/sh\n{{ id -u; echo "$@"; cat; }} >{output}/mail\n')
+    (tools / "mail").chmod(0o755)
+    settings = node.settings(ROCPMC_BIN=str(binary), ROCPMC_SLURM_EXPORT=str(shared), ROCPMC_SLURM_PATH=str(tools))
+
+    def sbatch(*options: str) -> str:
+        common = ["--parsable", "--gres=gpu:1", "--comment=rocpmc=sample", f"--output={output}/%A_%a"]
+        return slurm.run("sbatch", *common, *options, "--wrap=echo mine; sleep 4")
+
+    slurm.set_hooks({**settings, "ROCPMC_SLURM_SUMMARY": "output"})
+    array = sbatch("--array=3-4", "--account=physics", "--job-name=my $(train) é")
+    for task in (f"{array}_3", f"{array}_4"):
+        text = await_summary(output / task)
+        expect(text.startswith("mine\n") and f"array_id={task}" in text, f"the output of {task} ends in its summary", text)
+        labels = node.report(task)["labels"]
+        expect((labels["account"], labels["job_name"]) == ("physics", "my $(train) é"), "it has its labels", labels)
+        summary = slurm.run(binary, "--socket=none", "job", "report", "--from", shared / task)
+        expect("MFMA BF16" in summary and "of the peak" in summary, "its owner reads it with no daemon", summary)
+        found = [(path.stat().st_uid, path.stat().st_mode & 0o777) for path in (shared / task, shared / task / "node1.job")]
+        expect(found == [(USER.pw_uid, 0o700), (USER.pw_uid, 0o600)], "and nobody else may", found)
+
+    slurm.set_hooks({**settings, "ROCPMC_SLURM_SUMMARY": "mail"})
+    job = sbatch("--job-name=not UTF-8: \udcff")
+    head = await_summary(output / "mail").splitlines()[:2]
+    expected = [str(USER.pw_uid), f"-s What job {job} achieved {USER.pw_name}"]
+    expect(head == expected, "a job of any name is recorded, and its summary is mailed as its owner", head)
+    slurm.cancel_all()
+    slurm.set_hooks(node.settings())
 
 
 def check_hang(node: Node, slurm: Cluster) -> None:
@@ -100,6 +143,10 @@ def check_missing(node: Node, slurm: Cluster) -> None:
     slurm.cancel_all()
     node.await_log(job, "not closed yet")
     expect(slurm.node_state() == "idle", "a missing binary does not drain the node")
+    slurm.set_hooks({}, package=Path(missing))
+    slurm.submit(1)
+    slurm.cancel_all()
+    expect(slurm.node_state() == "idle", "with the manual's hook, a node without the package runs jobs")
     slurm.set_hooks(node.settings())
     node.call_hook("prolog", slurm, "902")
     node.report("902")
@@ -123,16 +170,16 @@ def check_missing(node: Node, slurm: Cluster) -> None:
     print("ok  an epilog keeps trying until the daemon is back")
 
 
-def check_doubtful_lists(node: Node, slurm: Cluster) -> None:
+def check_ambiguous_lists(node: Node, slurm: Cluster) -> None:
     dri = node.folder / "dri"
     (dri / "plain").touch()
-    doubts = {
+    faults = {
         "is not a device": f"File={dri}/plain",
         "cannot tell the render node": f"File={dri}/other0",
         "lists one GPU twice": f"MultipleFiles={dri}/card8,{dri}/renderD132",
     }
     (slurm.folder / "fake_gpus.conf").unlink()
-    for number, (words, files) in enumerate(doubts.items(), 910):
+    for number, (words, files) in enumerate(faults.items(), 910):
         (slurm.folder / "gres.conf").write_text(f"Name=gpu {files}\nName=gpu File={dri}/renderD[128-129]\n")
         node.call_hook("prolog", slurm, str(number))
         node.await_log(str(number), words)
@@ -164,6 +211,7 @@ NodeName=node1 Name=gpu MultipleFiles={dri}/card8,{dri}/renderD132
         node = Node(daemon, folder)
         with cluster(folder / "listed", "gpu:5", 1, {"gres.conf": listed}, node.settings()) as slurm:
             check_listed_files(node, slurm)
+            check_reports_from_files(node, slurm)
             check_hang(node, slurm)
             check_missing(node, slurm)
         with cluster(
@@ -176,7 +224,7 @@ NodeName=node1 Name=gpu MultipleFiles={dri}/card8,{dri}/renderD132
             expect(gpus == [[1], [2], [0]], "so do those of their shards", gpus)
             slurm.cancel_all()
             node.await_all_closed()
-            check_doubtful_lists(node, slurm)
+            check_ambiguous_lists(node, slurm)
         node.await_all_closed()
 
 

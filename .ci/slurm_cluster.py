@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -38,12 +39,14 @@ class Cluster:
         self.run("scancel", "--full", "--signal=KILL", f"--user={USER.pw_name}")
         wait_for("the queue to empty", lambda: not self.run("squeue", "--noheader"))
 
-    def set_hooks(self, settings: dict[str, str]) -> None:
-        """As a site would: its own scripts set variables, and call ours."""
+    def set_hooks(self, settings: dict[str, str], package: Path = HOOKS) -> None:
+        """Writes the manual's script, with a site's variables, for a node that has our scripts in `package`."""
+        script = re.search(r"```sh\n#!/bin/sh\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL)
+        assert script
+        lines = script[1].replace("/usr/share/rocpmc/slurm", shlex.quote(str(package)))
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
-        for name in ("prolog", "epilog"):
-            (self.folder / name).write_text(f"#!/bin/sh\n{exports}exec {shlex.quote(str(HOOKS / name))}\n")
-            (self.folder / name).chmod(0o755)
+        (self.folder / "hook").write_text(f"#!/bin/sh\n{exports}{lines}")
+        (self.folder / "hook").chmod(0o755)
 
 
 def configuration(folder: Path, gres: str, first_job: int) -> str:
@@ -65,8 +68,8 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
-Prolog={folder}/prolog
-Epilog={folder}/epilog
+Prolog={folder}/hook
+Epilog={folder}/hook
 GresTypes={",".join(kind.split(":")[0] for kind in gres.split(","))}
 NodeName=node1 NodeAddr=127.0.0.1 CPUs=8 Gres={gres}
 PartitionName=all Nodes=node1 Default=YES
