@@ -189,6 +189,9 @@ fn metrics_to_try(pattern: &str, metrics: &[Metric], sets: &[v1::MetricSet]) -> 
     if let Some(set) = sets.iter().find(|set| set.name == pattern) {
         return format!("{start} The set of that name has {}.", set.metrics.join(", "));
     }
+    if let Some(nearest) = rocpmc_core::metrics::nearest_to_nvidia_name(pattern) {
+        return format!("{start} That is NVIDIA's name, and the nearest here is {nearest}.");
+    }
     match &lookup::near_misses(pattern, metrics.iter().map(|metric| metric.id.as_str()))[..] {
         [] => format!("{start} Try one word, no pattern to see them all, or `rocpmc list` to search the counters."),
         ids => format!("{start} Did you mean {}?", ids.join(", ")),

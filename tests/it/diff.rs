@@ -75,21 +75,21 @@ fn kernels_are_paired_by_name_then_bare_name_then_place_and_shape() {
 
 #[test]
 fn a_reader_sees_at_once_that_mending_the_conflicts_cost_time() {
-    let sandbox = recorded(&[gemm(1000.0, 50.0, 19.0)], &[gemm(1290.0, 6.0, 68.0)]);
+    let sandbox = recorded(&[gemm(1000.0, 50.0, 19.0)], &[gemm(1290.0, 6.0, 78.0)]);
     let expected = "\
 #1 gemm
   Time: 1 ms -> 1.29 ms, +29.0%; no launch was repeated, so the scatter is not known.
   Bound by: not known -> LDS.
 
   Moved most              Base          New           Change        Id
-  LDS utilisation         19.0%         68.0%         +49.0 points  lds_utilisation
+  LDS utilisation         19.0%         78.0%         +59.0 points  lds_utilisation
   LDS bank conflicts      50.0%         6.0%          -44.0 points  lds_bank_conflicts
 ";
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let table = sandbox.run("diff a b").succeeds().prints("Finding gone: LDS bank conflicts").stdout;
     assert!(words(&table).contains(&words(expected)), "{table}");
     sandbox.run("diff a b --format markdown").prints("| LDS bank conflicts | 50.0% | 6.0% | -44.0 points |");
-    sandbox.run("diff a b --format html").prints("<g class=\"arrow\"").prints("left:19.0%;width:49.0%");
+    sandbox.run("diff a b --format html").prints("<g class=\"arrow\"").prints("left:19.0%;width:59.0%");
     assert_eq!(sandbox.json("diff b a")["kernels"][0]["findings_came"], json!(["lds_bank_conflicts"]));
 }
 

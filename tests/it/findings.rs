@@ -3,7 +3,7 @@
 use rocpmc_core::catalog::builtin;
 use serde_json::json;
 
-use crate::made_up::{CYCLES, GFX942, GFX950, Launch, PERCENT, launch, record};
+use crate::made_up::{CYCLES, GFX942, GFX950, GFX1151, Launch, PERCENT, launch, record};
 use crate::plans::{column, each, passes};
 use crate::report::{field, value};
 use crate::support::Sandbox;
@@ -32,30 +32,30 @@ fn conflicted(name: &str) -> Launch {
     launch(name).counting(&[
         ("GRBM_GUI_ACTIVE", 8.0 * CYCLES),
         ("SQ_LDS_BANK_CONFLICT", 35.0 * PERCENT),
-        ("SQ_LDS_IDX_ACTIVE", 70.0 * PERCENT),
+        ("SQ_LDS_IDX_ACTIVE", 80.0 * PERCENT),
     ])
 }
 
 #[test]
 fn a_kernel_opens_with_its_verdict_and_the_three_findings_with_most_at_stake() {
-    let lanes = [("SQ_ACTIVE_INST_VALU", 16.0 * PERCENT), ("SQ_THREAD_CYCLES_VALU", 32.0 * 16.0 * PERCENT)];
-    let sandbox = recorded(&[Launch { scratch: 8, ..conflicted("k").counting(&lanes).of_workgroups(80) }]);
+    let lanes = [("SQ_ACTIVE_INST_VALU", 44.0 * PERCENT), ("SQ_THREAD_CYCLES_VALU", 32.0 * 44.0 * PERCENT)];
+    let stalls = [("SQ_LDS_UNALIGNED_STALL", 30.0 * PERCENT)];
+    let sandbox = recorded(&[Launch { scratch: 8, ..conflicted("k").counting(&lanes).counting(&stalls) }]);
     for selection in ["", "SQ_WAVES"] {
         let kernel = &sandbox.json(&format!("report out {selection}"))["kernels"][0];
-        assert_eq!(column(&kernel["findings"], "id"), ["lds_bank_conflicts", "grid_too_small", "divergence"]);
+        assert_eq!(column(&kernel["findings"], "id"), ["lds_bank_conflicts", "lds_unaligned_access", "divergence"]);
         assert_eq!(column(&kernel["more_findings"], "id"), ["scratch_spills"]);
         assert_eq!(kernel["verdict"]["bound"], "BOUND_LDS");
     }
     let table = sandbox.run("report out").succeeds().stdout;
     let opening = "#1 k
   1 ms a dispatch. Of the FLOP peak: not counted. Of the memory's peak: not counted.
-  Bound by LDS. The LDS is busy: LDS utilisation 70.0%, LDS bank conflicts 50.0%.
-  1. LDS bank conflicts (lds_bank_conflicts): fixing it saves at most 43.8% of the time.
-";
+  Bound by LDS. The busiest unit that was counted is the LDS, at 89% of what it can reach. LDS utilisation 80.0%,";
     assert!(table.contains(opening), "{table}");
+    assert!(table.contains("1. LDS bank conflicts (lds_bank_conflicts): fixing it saves at most 35.0%"), "{table}");
     sandbox
         .run("report out --format csv")
-        .prints(",lds,lds_bank_conflicts grid_too_small divergence scratch_spills,\n");
+        .prints(",lds,lds_bank_conflicts lds_unaligned_access divergence scratch_spills,\n");
 }
 
 #[test]
@@ -71,6 +71,69 @@ fn launches_of_different_sizes_are_each_judged_and_weigh_as_their_time() {
 }
 
 #[test]
+fn a_finding_is_shown_only_if_the_user_can_fix_it_and_the_program_would_gain() {
+    let small = |name: &str, microseconds| launch(name).of_workgroups(10).taking(microseconds);
+    let others = [small("__amd_rocclr_copyBuffer", 3000.0), small("ncclDevKernel_Generic", 2000.0)];
+    let sandbox = recorded(&[&others[..], &[small("hot", 1000.0), small("cold", 50.0)]].concat());
+    let report = sandbox.json("report out");
+    let counts = |key: &str| Vec::from_iter(each(&report["kernels"]).map(|kernel| each(&kernel[key]).count()));
+    assert_eq!([counts("findings"), counts("more_findings")], [[0, 0, 1, 0], [0, 0, 0, 1]]);
+    assert!(report["kernels"][1]["verdict"].is_null());
+    assert_eq!(sandbox.run("report out").succeeds().stdout.matches("grid_too_small").count(), 1);
+    sandbox.run("report out --kernel cold").prints("(grid_too_small)");
+}
+
+#[test]
+fn durations_are_given_with_their_range_if_the_mean_stands_for_few_of_them() {
+    let sandbox = recorded(&[launch("k").taking(430_600.0), launch("k").taking(630.0)]);
+    sandbox.run("report out").prints("215.6 ms a dispatch on average, but from 630 us to 430.6 ms.");
+    let sandbox = recorded(&[vec![launch("k"); 20], vec![launch("k").taking(10_000.0)]].concat());
+    assert!(sandbox.json("report out")["kernels"][0]["differing_seconds"].is_null());
+}
+
+#[test]
+fn a_unit_is_set_against_the_roof_that_was_measured() {
+    let sandbox = Sandbox::new();
+    sandbox.write("w/sysinfo.csv", "gpu_arch,gpu_model,cu_per_gpu,num_xcd,max_sclk\ngfx942,MI300X_A1,100,8,2000\n");
+    let headings = "Dispatch_ID,Kernel_Name,GPU_ID,TCP_TOTAL_CACHE_ACCESSES_sum,Start_Timestamp,End_Timestamp";
+    sandbox.write("w/pmc_perf.csv", format!("{headings}\n0,k,2,{},1,1000001\n", 60.0 * PERCENT));
+    sandbox.run("report w").prints("No verdict. The busiest unit that was counted is the vector L1 cache, at 75%");
+    sandbox.write("w/roofline.csv", "device,L1Bw\n0,8000\n");
+    sandbox.run("report w").prints("Bound by memory. The busiest unit that was counted is the vector L1 cache, at 96%");
+}
+
+#[test]
+fn a_defect_reaches_every_formula_on_its_event_but_for_ratios_that_cancel_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "mine.toml",
+        "version = 1\nmetric.wide.formula = '128 * TCC_BUBBLE_sum'\nmetric.hits.formula = 'GL2C_HIT'",
+    );
+    let flags = |gpu, counts: &[(&str, f64)], arguments: &str| {
+        record(&sandbox, "out", gpu, &[launch("k").counting(counts)]);
+        sandbox.json(&format!("report out --metric-file mine.toml {arguments}"))["kernels"][0]["metrics"][0]["values"]
+            [0]["flags"]
+            .clone()
+    };
+    let (defect, none) = (json!(["FIELD_FLAG_KNOWN_DEFECT"]), json!([]));
+    assert_eq!(flags(GFX950, &[("TCC_BUBBLE_sum", 0.0)], "wide"), defect);
+    assert_eq!(flags(GFX942, &[("TCC_BUBBLE_sum", 0.0)], "wide"), none);
+    let lookups = [("GL2C_HIT", 3.0), ("GL2C_MISS", 1.0)];
+    assert_eq!(flags(GFX1151, &lookups, "hits --rocm-version 7.2"), defect);
+    assert_eq!(flags(GFX1151, &lookups, "hits --rocm-version 7.12"), none);
+    assert_eq!(flags(GFX1151, &lookups, "l2_hit_rate --rocm-version 7.2"), none);
+}
+
+#[test]
+fn nvidias_names_lead_to_ours() {
+    let sandbox = recorded(&[launch("k")]);
+    for command in ["metrics --arch gfx942", "plan --arch gfx942", "report out"] {
+        sandbox.run(&format!("{command} dram__bytes_read.sum")).tells("hbm_read_bytes");
+        sandbox.run(&format!("{command} achieved_occupancy")).tells(" occupancy");
+    }
+}
+
+#[test]
 fn a_rule_that_lacks_counters_gives_no_finding_but_the_one_pass_that_settles_it() {
     let sandbox = recorded(&[launch("k").counting(&[("SQ_LDS_BANK_CONFLICT", 0.0)])]);
     let report = sandbox.json("report out");
@@ -82,7 +145,7 @@ fn a_rule_that_lacks_counters_gives_no_finding_but_the_one_pass_that_settles_it(
         let names = command.strip_prefix("rocpmc run ").unwrap().strip_suffix(" -- PROGRAM").unwrap();
         assert_eq!(passes(&sandbox.json(&format!("plan --arch gfx942 {names}"))).len(), 1, "{command}");
     }
-    sandbox.run("report out").prints("One more pass settles uncoalesced_access, ").prints("\n    rocpmc run ");
+    sandbox.run("report out").prints("One more pass settles lds_unaligned_access, ").prints("\n    rocpmc run ");
 }
 
 #[test]
@@ -112,7 +175,7 @@ fn the_set_diagnose_leaves_no_rule_open_on_any_architecture() {
 #[test]
 fn a_launch_is_blamed_only_for_its_own_counts() {
     let lds = |conflicts: f64| conflicted("k").counting(&[("SQ_LDS_BANK_CONFLICT", conflicts * PERCENT)]);
-    let sandbox = recorded(&[lds(2.0), lds(0.0).of_workgroups(1)]);
+    let sandbox = recorded(&[lds(2.0), lds(0.0).counting(&[("SQ_LDS_IDX_ACTIVE", PERCENT)]).of_workgroups(1)]);
     assert_eq!(column(&sandbox.json("report out")["kernels"][0]["findings"], "id"), ["grid_too_small"]);
 
     // Grids that fill the GPU about as often are judged together.
@@ -155,10 +218,15 @@ fn users_add_rules_and_switch_built_in_ones_off() {
     assert_eq!([&findings[0]["most_gain"], &findings[0]["evidence"][1]["value"]], [0.6, 100.0]);
     sandbox.run("report out --metric-file mine.toml --format html").prints("Waves do &lt;little&gt;");
     for (from, to, fault) in [
-        ("version = 2", "version = 1", "mine.toml:6: rule short_waves: a file with rules starts with `version = 2`"),
+        (
+            "version = 2",
+            "version = 1",
+            "mine.toml:6: rule short_waves: a file with such a rule starts with `version = 2`",
+        ),
         ("waves < 150", "SQ_WAVES < 150", "there is no metric SQ_WAVES; a rule names only metrics"),
         ("waves < 150", "TCC_HIT[0] < 150", "reads a counter"),
         ("waves < 150", "waves <", "mine.toml:6: rule short_waves: expected"),
+        ("waves < 150", "$busiest_load < 50", "a file with such a rule starts with `version = 3`"),
         ("gain =", "gian =", "unknown field `gian`"),
     ] {
         sandbox.write("mine.toml", OWN_RULES.replace(from, to));

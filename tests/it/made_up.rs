@@ -20,6 +20,8 @@ pub const GFX942: &str = "100,8,32,4,64,8,32,2000,gfx942,AMD Instinct MI300X";
 pub const GFX950: &str = "100,8,32,4,64,8,32,2000,gfx950,AMD Instinct MI350X";
 pub const GFX90A: &str = "100,1,8,4,64,8,32,2000,gfx90a,AMD Instinct MI210";
 pub const GFX1100: &str = "96,1,6,2,32,16,32,2000,gfx1100,AMD Radeon RX 7900 XTX";
+pub const GFX1151: &str = "40,1,2,2,32,16,32,2000,gfx1151,AMD Radeon 8060S";
+pub const GFX1201: &str = "64,1,4,2,32,16,32,2000,gfx1201,AMD Radeon RX 9070 XT";
 
 /// One dispatch.
 #[derive(Clone)]

@@ -168,14 +168,14 @@ fn metrics_that_need_no_counters_give_no_pass_and_a_warning() {
 fn a_request_of_which_nothing_can_be_planned_is_refused_with_what_to_try() {
     let sandbox = Sandbox::new();
     let metrics = "typo.formula = 'SQ_WAVSE'\nclassic.formula = 'Wavefronts'\nlower.formula = 'sq_waves'";
-    sandbox.write("mine.toml", format!("version = 1\n[metric]\n{metrics}"));
+    sandbox.write("mine.toml", format!("version = 1\nset.matrix.metrics = ['mfma_utilisation']\n[metric]\n{metrics}"));
     let plan = "plan --arch gfx942 --metric-file mine.toml typo classic lower";
     let refused = sandbox.run(plan).exits(2).tells("none of this can be counted on gfx942");
     refused.tells("did you mean SQ_WAVES").tells("here it is SQ_WAVES").tells("could be SQ_WAVES");
     let answer = sandbox.run(&format!("{plan} --format json")).exits(2).json();
     assert_eq!(with_placement(&answer, "UNPLANNABLE"), ["typo", "classic", "lower"]);
     sandbox.run(&format!("{plan} SQ_WAVES")).succeeds();
-    let empty = sandbox.run("plan --arch gfx1201 --set roofline").exits(2);
+    let empty = sandbox.run("plan --arch gfx1201 --metric-file mine.toml --set matrix").exits(2);
     assert!(!empty.stderr.contains("needs no counters"), "{}", empty.stderr);
 }
 

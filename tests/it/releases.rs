@@ -85,7 +85,8 @@ fn a_defect_is_reported_for_the_releases_and_gpus_that_have_it() {
         ("--arch 8050s SQ_WAVES", "before ROCm 10.0, the SDK reads some WGPs"),
         ("--arch rx7900xt SQ_WAVES", "before ROCm 10.0, the SDK reads some WGPs"),
         ("--arch 8050s SQ_WAVES --rocm-version 10.0", ""),
-        ("--arch 8050s GL2C_HIT", ""),
+        ("--arch 8050s GL2C_HIT", "before ROCm 7.12, the SDK reads 4 of"),
+        ("--arch 8050s GL2C_HIT --rocm-version 7.12", ""),
         ("--arch strix-halo SQ_WAVES", ""),
     ] {
         let details = &sandbox.json(&format!("info {arguments}"))["counters"][0];
@@ -131,10 +132,10 @@ fn mock_gpus_can_be_partitions_any_architecture_or_unable_to_count() {
 fn a_later_chip_has_its_generations_limits_and_an_installs_counters() {
     let sandbox = Sandbox::new();
     let stock = builtin::stock_definitions("gfx1100", Release::new(10, 0));
-    let text = definition_file::write(stock.iter().map(|definition| ("gfx1103", definition)));
+    let text = definition_file::write(stock.iter().map(|definition| ("gfx1109", definition)));
     sandbox.write("rocm/share/rocprofiler-sdk/config.yaml", text);
-    let plan = sandbox.json("plan --arch 780M --set overview");
-    assert_eq!(json!([plan["arch"], plan["optimal"], passes(&plan).len()]), json!(["gfx1103", true, 2]));
+    let plan = sandbox.json("plan --arch gfx1109 --set overview");
+    assert_eq!(json!([plan["arch"], plan["optimal"], passes(&plan).len()]), json!(["gfx1109", true, 2]));
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn a_daemon_plans_and_supplies_the_metrics() {
     let _daemon = sandbox.serve("--mock mi300x");
     let report = sandbox.run("run hbm_read_rate --set lds --format json -- true").succeeds().json();
     let metrics = report["kernels"][0]["metrics"].as_array().unwrap();
-    assert_eq!((metrics.len(), &report["mock"]), (5, &json!(true)));
+    assert_eq!((metrics.len(), &report["mock"]), (6, &json!(true)));
     assert!(value(&report, 0, "hbm_read_rate", "Value") > 0.0);
 }
 

@@ -66,6 +66,8 @@ pub struct KernelReport<'a> {
     pub workgroup_size: Option<f64>,
     /// The sizes of its grids, if they differ so much that its values say little about any one launch.
     pub differing_grids: Option<Spread>,
+    /// The times of its dispatches, if they differ so much that their mean says little about any one.
+    pub differing_seconds: Option<Spread>,
     /// An entry for one dispatch has that dispatch's place among those of its kernel, from 1.
     pub dispatch: Option<u32>,
     /// The facts in which its GPU differs from the report's.

@@ -13,8 +13,11 @@ use super::metric::{enum_name, flag_names};
 pub struct Diagnosis {
     /// The verdict is present if a rule that names a bound holds for most of the entry's time.
     pub verdict: Option<Verdict>,
+    /// Says what is known if there is no verdict. The text is empty if no unit was counted.
+    pub no_verdict_reason: String,
     /// The few findings with the most time at stake, in that order.
     pub findings: Vec<Finding>,
+    /// The other findings, among them all that have too little of the program's time at stake.
     pub more_findings: Vec<Finding>,
     /// The ids of the rules whose counters are missing. Rules for a verdict are here only if there is no verdict.
     pub open_rules: Vec<String>,
@@ -23,6 +26,7 @@ pub struct Diagnosis {
 }
 
 /// A verdict says what an entry's time is mostly due to, and which rule says so.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct Verdict {
     #[serde(serialize_with = "bound_name")]
@@ -30,6 +34,8 @@ pub struct Verdict {
     pub rule: String,
     pub reason: String,
     pub evidence: Vec<Figure>,
+    /// The busiest unit's share of what it can really reach, in percent, if the verdict rests on that.
+    pub load: Option<f64>,
 }
 
 /// A finding is a fault that a rule found in an entry.

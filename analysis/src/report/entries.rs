@@ -24,6 +24,8 @@ pub(crate) struct Entry<'a> {
     /// One for each process and GPU.
     pub members: Vec<Member<'a>>,
     pub seconds: Option<f64>,
+    /// Its kernel's share of the program's time, by which findings are weighed. A kernel that the user named has 1.
+    pub importance: f64,
 }
 
 /// Dispatches of one kernel in one process on one GPU.
@@ -49,7 +51,11 @@ struct Key<'a> {
 }
 
 /// The time of all the kernels of each cohort, but for those of which no dispatch was timed.
-pub(crate) struct TotalSeconds(HashMap<usize, f64>);
+pub(crate) struct TotalSeconds<'a> {
+    of_cohorts: HashMap<usize, f64>,
+    /// The keys are a cohort and a kernel's name.
+    of_kernels: HashMap<(usize, &'a str), f64>,
+}
 
 /// Groups `kernels` into entries as `by` says, and puts those that took the most time first.
 pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording: &Recording) -> Vec<Entry<'a>> {
@@ -85,7 +91,7 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
     let timed = |members: Vec<Member<'a>>| {
         let kernels: Vec<Cow<Kernel>> = members.iter().map(Member::kernel).collect();
         let seconds = launches::seconds(kernels.iter().map(AsRef::as_ref));
-        Entry { members, seconds }
+        Entry { members, seconds, importance: 1.0 }
     };
     let mut entries: Vec<Entry> = apart.into_iter().chain(together.into_values()).map(timed).collect();
     entries.sort_by(|a, b| b.seconds.unwrap_or(0.0).total_cmp(&a.seconds.unwrap_or(0.0)));
@@ -106,17 +112,25 @@ fn by_registers(kernel: &Kernel) -> BTreeMap<Registers, Kernel> {
     kernels
 }
 
-impl TotalSeconds {
-    pub(crate) fn of(recording: &Recording) -> Self {
+impl<'a> TotalSeconds<'a> {
+    pub(crate) fn of(recording: &'a Recording) -> Self {
         let mut by_name: IndexMap<(usize, &str), Vec<&Kernel>> = IndexMap::new();
         for (id, kernel) in &recording.kernels {
             by_name.entry((kernel.origin.cohort, &id.name)).or_default().push(kernel);
         }
-        let mut totals = HashMap::new();
-        for ((cohort, _), kernels) in by_name {
-            *totals.entry(cohort).or_default() += launches::seconds(kernels.into_iter()).unwrap_or(0.0);
+        let mut totals = Self { of_cohorts: HashMap::new(), of_kernels: HashMap::new() };
+        for ((cohort, name), kernels) in by_name {
+            let Some(seconds) = launches::seconds(kernels.into_iter()) else { continue };
+            *totals.of_cohorts.entry(cohort).or_default() += seconds;
+            totals.of_kernels.insert((cohort, name), seconds);
         }
-        Self(totals)
+        totals
+    }
+
+    /// Returns the share of the time that the member's kernel took, in all its dispatches and ranks.
+    pub(crate) fn share_of_kernel(&self, member: &Member) -> Option<f64> {
+        let cohort = member.kernel.origin.cohort;
+        Some(self.of_kernels.get(&(cohort, &*member.id.name))? / self.of_cohorts[&cohort])
     }
 }
 
@@ -177,10 +191,11 @@ impl Entry<'_> {
             seconds_error: self
                 .seconds
                 .and(turns::error_of_seconds(&Vec::from_iter(kernels.iter().map(AsRef::as_ref)))),
-            share: self.seconds.map(|own| own / totals.0[&first.kernel.origin.cohort]),
+            share: self.seconds.map(|own| own / totals.of_cohorts[&first.kernel.origin.cohort]),
             grid_size: only_shape.and_then(|shape| shape.grid()),
             workgroup_size: only_shape.and_then(|shape| shape.workgroup()),
             differing_grids: grids.filter(|grids| grids.most >= DIFFERING_GRIDS * grids.least.max(1.0)),
+            differing_seconds: self.seconds.and_then(|seconds| launches::scattered_seconds(&kernels, seconds)),
             difference: self.members.iter().find_map(|member| member.difference.as_deref()).unwrap_or_default().into(),
             facts: facts.iter().map(GpuFact::from).collect(),
             metrics: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cycles;
@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::passes::Work;
 use super::rows::{Context, ReadPlan, RecordedNames, Row, Rows};
 use super::turns::{ENOUGH_TO_COMPARE, Scaling, Turns};
-use super::zeros::MissingWaves;
+use super::zeros::{MissingWaves, Zero, Zeros};
 use crate::recording::{Kernel, Run};
 use rocpmc_core::catalog::{Fact, Gpu};
 use rocpmc_core::measure::{Gap, Measure, common_passes};
@@ -22,7 +22,7 @@ pub(crate) struct Subject<'a> {
     pub turns: &'a Turns,
     pub gpu: &'a Gpu,
     /// The recorded names that did not count.
-    pub silent: Option<&'a HashSet<&'a Arc<str>>>,
+    pub silent: Option<&'a Zeros<'a>>,
     pub may_pair_passes: bool,
 }
 
@@ -53,6 +53,8 @@ pub(crate) struct Column<'a> {
     /// NaN unless every dispatch has its value.
     pub total: f64,
     pub is_silent: bool,
+    pub is_suspect: bool,
+    pub is_saturated: bool,
     /// For each of its run's scalings, how badly that fits.
     misfits: Vec<f64>,
 }
@@ -73,14 +75,19 @@ impl<'a> Evaluator<'a> {
         for (position, run) in runs.iter().enumerate() {
             let missing_waves = MissingWaves::of(run, subject.gpu);
             for (name, values) in run.columns() {
-                let is_silent =
-                    subject.silent.is_some_and(|silent| silent.contains(name)) || missing_waves.spoils(name, values);
+                let zero = subject.silent.and_then(|zeros| zeros.get(name)).copied();
+                let is_silent = zero == Some(Zero::False) || missing_waves.spoils(name, values);
                 let misfits = scalings[position].iter().map(|scaling| scaling.misfit(values)).collect();
                 columns.push(Column {
                     run: position,
                     values,
                     total: run.total(values.iter().copied()),
                     is_silent,
+                    is_suspect: zero == Some(Zero::Suspect),
+                    is_saturated: rows
+                        .saturation
+                        .get(name)
+                        .is_some_and(|limit| values.iter().any(|count| count >= limit)),
                     misfits,
                 });
             }
@@ -142,6 +149,13 @@ impl<'a> Evaluator<'a> {
         let plausible = (0..scalings.len()).filter(|scaling| misfit(scaling).is_finite());
         let choices = if self.runs[run].len() < ENOUGH_TO_COMPARE { 1 } else { scalings.len() };
         Some(&scalings[plausible.take(choices).min_by(|a, b| misfit(a).total_cmp(&misfit(b)))?])
+    }
+
+    /// Says whether `row` reads a counter from one of `runs` whose zeros may be false.
+    pub(crate) fn reads_suspect_zeros(&self, row: &Row, runs: &[usize]) -> bool {
+        let is_suspect =
+            |names: &Vec<usize>| runs.iter().filter_map(|run| self.column(names, *run)).any(|column| column.is_suspect);
+        self.subject.silent.is_some() && row.sources.iter().flatten().any(is_suspect)
     }
 
     pub(crate) fn column(&self, names: &[usize], run: usize) -> Option<&Column<'a>> {

@@ -1,10 +1,12 @@
 //! Groups a kernel's dispatches by how they were launched, and gives each group its time.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use indexmap::IndexMap;
 use rocpmc_core::measure::Variance;
 
+use super::Spread;
 use crate::recording::{Kernel, Launch, Shape};
 
 /// A dispatch of the pass that gives its kernel's time.
@@ -48,6 +50,20 @@ pub(crate) fn group_by<'a, Key: Hash + Eq>(
         }
     }
     groups.into_iter().map(|(key, recorded)| Group { key, recorded }).collect()
+}
+
+/// Returns the spread of the dispatches' times, if half of them or more are not within a factor of two of the mean.
+/// `seconds` is the time of all the dispatches of `kernels`.
+pub(crate) fn scattered_seconds(kernels: &[Cow<Kernel>], seconds: f64) -> Option<Spread> {
+    let mean = seconds / kernels.iter().map(|kernel| kernel.dispatches()).sum::<usize>() as f64;
+    let timed = || {
+        let runs = kernels.iter().flat_map(|kernel| kernel.timing_runs());
+        let times = runs.flat_map(|run| run.nanoseconds().map(|nanoseconds| nanoseconds / 1e9).zip(run.weights()));
+        times.filter(|(seconds, _)| !seconds.is_nan())
+    };
+    let is_near = |seconds| (mean / 2.0..=mean * 2.0).contains(&seconds);
+    let excess_of_near: f64 = timed().map(|(seconds, weight)| if is_near(seconds) { weight } else { -weight }).sum();
+    if excess_of_near > 0.0 { None } else { Spread::of(timed().map(|(seconds, _)| seconds).collect()) }
 }
 
 impl<Key> Group<Key> {

@@ -35,6 +35,8 @@ pub struct FieldValue<'a> {
     pub is_total: bool,
     /// The names of the terms that a lower bound leaves out.
     pub lacking: Vec<&'a str>,
+    /// Why the value is only a bound, if that is not for the terms that it lacks.
+    pub caveat: &'static str,
     /// The spread is present if the entry has several ranks.
     pub over_ranks: Option<Spread>,
 }
@@ -59,6 +61,8 @@ pub enum Status {
     BadFormula,
     #[serde(rename = "FIELD_STATUS_NOT_COUNTING")]
     NotCounting,
+    #[serde(rename = "FIELD_STATUS_SATURATED")]
+    Saturated,
 }
 
 impl<'a> MetricReport<'a> {
@@ -75,7 +79,7 @@ impl<'a> MetricReport<'a> {
 
 impl<'a> FieldValue<'a> {
     pub(crate) fn new(field: &'a str, value: Value) -> Self {
-        Self { field, value, is_total: false, lacking: Vec::new(), over_ranks: None }
+        Self { field, value, is_total: false, lacking: Vec::new(), caveat: "", over_ranks: None }
     }
 
     /// Returns the number, which is present exactly when the status is [`Status::Ok`].
@@ -92,10 +96,9 @@ impl<'a> FieldValue<'a> {
             Some(Cause::Undefined) => Status::Undefined,
             Some(Cause::NoDuration) => Status::NoDuration,
             Some(Cause::NotCounting) => Status::NotCounting,
+            Some(Cause::Saturated) => Status::Saturated,
             Some(Cause::RunsDiffer) => Status::RunsDiffer,
-            Some(Cause::NotCollected | Cause::NotScheduled | Cause::Saturated | Cause::Held | Cause::Failed) => {
-                Status::NotCollected
-            }
+            Some(Cause::NotCollected | Cause::NotScheduled | Cause::Held | Cause::Failed) => Status::NotCollected,
         }
     }
 
@@ -103,7 +106,7 @@ impl<'a> FieldValue<'a> {
     pub fn detail(&self) -> Cow<'_, str> {
         match self.value.gap() {
             Some(gap) => Cow::Borrowed(&gap.detail),
-            None if self.lacking.is_empty() => "".into(),
+            None if self.lacking.is_empty() => self.caveat.into(),
             None => format!("without {}", self.lacking.join(", ")).into(),
         }
     }

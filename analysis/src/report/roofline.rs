@@ -3,7 +3,8 @@
 use super::evaluator::Evaluator;
 use super::rows::{Context, FLOP_RATE, Row, Rows};
 use super::{ArithmeticRoof, Level, MemoryRoof, MetricReport, Point, Spread};
-use rocpmc_core::catalog::{Fact, Gpu};
+use rocpmc_core::catalog::Gpu;
+use rocpmc_core::measure::Flag;
 use rocpmc_core::metrics::{self, Library, Selection};
 
 const INTENSITY: &str = "arithmetic_intensity";
@@ -60,16 +61,14 @@ impl Level {
             Self::VectorL1 => "L1Bw",
             Self::Lds => "LDSBw",
         };
-        MemoryRoof { level: self, bytes_per_second: nominal, measured_bytes_per_second: measured(gpu, column) }
+        MemoryRoof { level: self, bytes_per_second: nominal, measured_bytes_per_second: gpu.measured_peak(column) }
     }
 }
 
 impl Roofs {
     /// Starts with the roof of the device's memory alone.
     pub(crate) fn of(gpu: &Gpu) -> Self {
-        let factors = [Fact::MemoryClockMhz, Fact::MemoryChannels, Fact::MemoryChannelBytes];
-        let nominal = factors.iter().map(|fact| gpu.fact(fact)).product::<Option<f64>>().map(|rate| rate * 1e6);
-        Self { arithmetic: Vec::new(), memory: vec![Level::Hbm.roof(nominal, gpu)] }
+        Self { arithmetic: Vec::new(), memory: vec![Level::Hbm.roof(gpu.memory_peak(), gpu)] }
     }
 
     /// Where GPUs differ in their clocks, the roof is the highest.
@@ -89,11 +88,6 @@ fn raise<Roof, Name: PartialEq>(roofs: &mut Vec<Roof>, others: Vec<Roof>, descri
             None => roofs.push(other),
         }
     }
-}
-
-/// Returns a peak that rocprof-compute measured. Its file gives them in thousands of millions.
-fn measured(gpu: &Gpu, column: &str) -> Option<f64> {
-    gpu.fact(&Fact::Other(format!("{column}_empirical_peak").into())).map(|peak| peak * 1e9)
 }
 
 impl Roofline {
@@ -146,7 +140,7 @@ impl Roofline {
             let metric = evaluator.metric(self.rows.rows.iter().find(|row| row.metric == *term)?);
             if let (Some(_), Some(flops_per_second)) = (positive(&metric, 0), positive(&metric, 1)) {
                 let column = MEASURED_ARITHMETIC.iter().find(|(id, _)| *id == metric.id);
-                let measured_flops_per_second = column.and_then(|(_, column)| measured(gpu, column));
+                let measured_flops_per_second = column.and_then(|(_, column)| gpu.measured_peak(column));
                 placement.roofs.arithmetic.push(ArithmeticRoof {
                     name: metric.name.into(),
                     flops_per_second,
@@ -166,7 +160,7 @@ fn point(level: Level, flops: &MetricReport, of_level: &MetricReport) -> Option<
         flops_per_byte: number,
         flops_per_second,
         mixes_passes: of_level.values[0].value.mixes_passes(),
-        is_lower_bound: !flops.values[0].lacking.is_empty(),
+        is_lower_bound: flops.values[0].value.flags.contains(&Flag::LowerBound),
     };
     if level != Level::Hbm {
         point.flops_per_byte = flops_per_second / number;

@@ -140,6 +140,7 @@ impl Counts for RowCounts<'_> {
         };
         let column = |names: &Vec<usize>| match self.kernel.column(names, run) {
             Some(column) if column.is_silent => Err(Gap::new(Cause::NotCounting, input.name(catalog))),
+            Some(column) if column.is_saturated => Err(Gap::new(Cause::Saturated, input.name(catalog))),
             found => found.ok_or_else(lacking),
         };
         let total = |names| {

@@ -13,15 +13,17 @@ use crate::recording::manifest::pass_folder;
 use rocpmc_core::catalog::{Catalog, CounterId, Defect, Event, Gpu};
 use rocpmc_core::expr::Mode;
 use rocpmc_core::measure::{Basis, Binder, Input, Measure, Reading, Scope, Unbound};
-use rocpmc_core::metrics::{Metric, Per, unit_label};
+use rocpmc_core::metrics::{self, Metric, OneSided, Per, StandIn, unit_label};
 use rocpmc_core::plan::verify;
 
 /// The sum of the rates of all precisions. A recording that lacks some of them still gives a lower bound.
 pub(crate) const FLOP_RATE: &str = "flop_rate";
 /// This metric adds up the same terms, each as a share of its peak.
 const FLOP_PEAK_SHARE: &str = "flop_peak_share";
-/// Many recordings have the SDK's own sums of traffic, and not the counters that the metrics of it are made of.
-const STAND_INS: [(&str, &str); 2] = [("hbm_read_bytes", "FETCH_SIZE"), ("hbm_write_bytes", "WRITE_SIZE")];
+/// This metric is the count of the same operations, in two terms.
+const FLOP_COUNT: &str = "flop_count";
+/// A total is taken as saturated once its instances are this near their ceiling on average, as they never count alike.
+const NEARLY_SATURATED: f64 = 0.9;
 /// The counters of the GPU's cycles.
 const CYCLES: [&str; 2] = ["GRBM_GUI_ACTIVE", "GRBM_COUNT"];
 
@@ -50,6 +52,8 @@ pub(crate) struct Row {
     pub cycle_inputs: Vec<usize>,
     /// Terms of a sum that its value only grows with. Without some of them, it is a lower bound.
     pub terms: Vec<Term>,
+    /// What makes its value only a bound, each with the inputs that do so.
+    pub one_sided: Vec<(&'static OneSided, Vec<usize>)>,
     /// How the first kernel was read, with the runs that held each input. Nearly all kernels are read alike.
     first_reading: OnceLock<(Vec<Vec<usize>>, Reading)>,
     /// The plan for kernels that have [`Rows::usual_layout`].
@@ -88,6 +92,8 @@ pub(crate) type RecordedNames = Vec<Vec<usize>>;
 pub(crate) struct Rows {
     pub rows: Vec<Row>,
     pub recorded: IndexSet<Arc<str>>,
+    /// For each recorded total of 32-bit registers, the count from which it is taken as saturated.
+    pub saturation: HashMap<Arc<str>, f64>,
     /// The layout of the first kernel that was worked out.
     pub usual_layout: OnceLock<Arc<Layout>>,
 }
@@ -138,10 +144,20 @@ impl Rows {
                 measure => rows.push(index.row(position, metric, measure)),
             }
         }
-        find_terms(&mut rows, FLOP_RATE);
-        find_terms(&mut rows, FLOP_PEAK_SHARE);
-        Self { rows, recorded, usual_layout: OnceLock::new() }
+        for sum in [FLOP_RATE, FLOP_PEAK_SHARE, FLOP_COUNT] {
+            find_terms(&mut rows, sum);
+        }
+        let saturation = recorded.iter().filter_map(|name| Some((name.clone(), saturation(name, context.catalog)?)));
+        let saturation = saturation.collect();
+        Self { rows, recorded, saturation, usual_layout: OnceLock::new() }
     }
+}
+
+fn saturation(name: &str, catalog: &Catalog) -> Option<f64> {
+    let register = catalog.total_of(catalog.id(name)?)?;
+    Some(
+        NEARLY_SATURATED * catalog.ceiling(register)? as f64 * f64::from(catalog.counters[register.basic].instances()?),
+    )
 }
 
 /// Gives the terms of the sum `id` to the rows that rest on it.
@@ -216,23 +232,29 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// `metrics`, with one of [`STAND_INS`] for each that the recording cannot give otherwise, unless that is faulty.
+    /// Returns `metrics`, with a stand-in for each that the recording cannot give otherwise.
     fn with_stand_ins<'m>(&self, metrics: &'m [Metric]) -> Cow<'m, [Metric]> {
+        let mut metrics = Cow::Borrowed(metrics);
+        let mut settled = HashSet::new();
         let Context { catalog, per, .. } = *self.context;
         let is_recorded = |input: &Input| !self.source(input).is_empty();
-        let mut metrics = Cow::Borrowed(metrics);
-        for (id, counter) in STAND_INS {
-            let is_correct = catalog.id(counter).is_some_and(|counter| self.defect(counter).is_none());
-            if !self.recorded.contains(counter)
-                || !is_correct
-                || units::of_derived(counter, catalog) != units::KIBIBYTES
-            {
+        for stand_in in StandIn::on(&self.context.gpu.arch) {
+            let Some(position) = metrics.iter().position(|metric| metric.id == stand_in.metric) else { continue };
+            if settled.contains(&position) {
                 continue;
             }
-            let Some(position) = metrics.iter().position(|metric| metric.id == id) else { continue };
-            let own = Binder::new(catalog, &metrics, per).with_available(&is_recorded).metric(position, 1);
-            if own.is_ok_and(|own| !own.inputs.iter().all(is_recorded)) {
-                metrics.to_mut()[position].fields[0].formula = format!("1024 * {counter}");
+            // A term counts only if its counters were recorded as such, and not if they can be worked out.
+            let is_usable = |term: &&str| {
+                let term = [Metric { fields: vec![metrics::Field::new("", *term)], ..Metric::default() }];
+                let bound = Binder::new(catalog, &term, per).metric(0, 1);
+                bound.is_ok_and(|term| term.inputs.iter().all(is_recorded) && self.defect_of(&term).is_none())
+            };
+            let terms: Vec<&str> = stand_in.terms.iter().copied().filter(is_usable).collect();
+            let own = || Binder::new(catalog, &metrics, per).with_available(&is_recorded).metric(position, 1);
+            let is_needed = || own().is_ok_and(|own| !own.inputs.iter().all(is_recorded));
+            if !terms.is_empty() && (stand_in.is_better || is_needed()) {
+                metrics.to_mut()[position].fields[0].formula = terms.join(" + ");
+                settled.insert(position);
             }
         }
         metrics
@@ -296,7 +318,7 @@ impl<'a> Index<'a> {
             is_part: metric.is_part,
             fields: fields.map(field).collect(),
             planned: planned.chain(metric.level.clone()).filter_map(pass_named).collect(),
-            known_defect: stored_defect.or_else(|| inputs().find_map(|input| self.defect(input.id()?))),
+            known_defect: stored_defect.or_else(|| self.defect_of(measure.as_ref().ok()?)),
             mixes_when_merged: measure.as_ref().is_ok_and(|measure| self.mixes_when_merged(measure, &sources)),
             cycle_inputs: (0..)
                 .zip(inputs())
@@ -305,6 +327,7 @@ impl<'a> Index<'a> {
                 .collect(),
             pass_names: self.pass_names.clone(),
             terms: Vec::new(),
+            one_sided: measure.iter().flat_map(|measure| self.one_sided(metric, measure)).collect(),
             first_reading: OnceLock::new(),
             usual_plan: OnceLock::new(),
             sources,
@@ -325,7 +348,22 @@ impl<'a> Index<'a> {
         input.scope == Scope::Total && CYCLES.iter().any(|cycles| self.meaning(cycles) == meaning)
     }
 
-    fn defect(&self, counter: CounterId) -> Option<String> {
+    fn one_sided(&self, metric: &Metric, measure: &Measure) -> Vec<(&'static OneSided, Vec<usize>)> {
+        let with_inputs = |entry: &'static OneSided| {
+            let is_among = |input: &usize| {
+                let name = measure.inputs[*input].name(self.context.catalog);
+                entry.counters.contains(&name.trim_end_matches("_sum"))
+            };
+            (entry, (0..measure.inputs.len()).filter(is_among).collect::<Vec<_>>())
+        };
+        OneSided::of(metric, &self.context.gpu.arch).map(with_inputs).filter(|(_, inputs)| !inputs.is_empty()).collect()
+    }
+
+    fn defect_of(&self, measure: &Measure) -> Option<String> {
+        measure.inputs.iter().find_map(|input| self.defect(input.id()?, measure))
+    }
+
+    fn defect(&self, counter: CounterId, measure: &Measure) -> Option<String> {
         let Context { catalog, .. } = self.context;
         // The profiler had a definition of what it recorded, if only one that came with it and not with ROCm.
         let is_recorded = self.recorded.contains(catalog.counters[counter].name());
@@ -333,7 +371,8 @@ impl<'a> Index<'a> {
             Err(Defect::Undefined(_) | Defect::Later(..)) if is_recorded => None,
             uses => uses.as_ref().err().map(ToString::to_string),
         };
-        self.context.as_recorded.counters[counter].known_defect.map(ToString::to_string).or(unusable)
+        let known = self.context.as_recorded.counters[counter].known_defect;
+        known.filter(|defect| !measure.cancels(defect)).map(ToString::to_string).or(unusable)
     }
 
     /// A merged table has one column for each counter and one duration, so it cannot restate a part.

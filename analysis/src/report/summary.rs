@@ -12,12 +12,12 @@ use super::choice::{self, Choice};
 use super::entries::{self, Entry, Member, TotalSeconds};
 use super::evaluator::{Evaluator, Subject};
 use super::findings::portions::{self, Portion};
-use super::findings::{Case, Rulebook, Ruling, next_passes, weighing};
+use super::findings::{Case, Judged, Rulebook, next_passes, weighing};
 use super::roofline::{Placement, Roofline, Roofs};
 use super::rows::{Context, Rows};
 use super::turns::Turns;
 use super::values::over_ranks;
-use super::zeros::Silent;
+use super::zeros::{Silent, Zero};
 use super::{
     Diagnosis, Error, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release, warnings,
 };
@@ -64,6 +64,10 @@ impl<'a> Reporter<'a> {
         let kernels = gpus::place(recording, query, catalogs, &mut of_gpus)?;
         let mut entries = entries::hottest_first(kernels, query.by, recording);
         let more_kernels = entries.drain(query.top.unwrap_or(usize::MAX).clamp(1, entries.len())..).count();
+        let totals = TotalSeconds::of(recording);
+        for entry in entries.iter_mut().filter(|_| query.kernel.is_none()) {
+            entry.importance = totals.share_of_kernel(&entry.members[0]).unwrap_or(1.0);
+        }
         let hottest = &entries[0].members[0];
 
         // Both parse YAML, which is most of the time that a small report takes.
@@ -84,7 +88,7 @@ impl<'a> Reporter<'a> {
         let next_passes = next_passes(&kinds[&hottest.kind].rulebook, &catalog, manifest, &query.metric_files);
         let silent = Silent::find(recording, &gpu.arch);
         let reporter = Self { recording, per, kinds, entries, silent };
-        let (kernels, roofs) = reporter.outlines(&gpu, query);
+        let (kernels, roofs) = reporter.outlines(&totals, &gpu, query);
 
         let coded = |warning: &recording::Warning| CodedWarning { code: warning.code(), message: warning.to_string() };
         let mut warnings: IndexSet<CodedWarning> = recording.warnings.iter().map(coded).collect();
@@ -154,7 +158,7 @@ impl<'a> Reporter<'a> {
 
     /// Whether the entry's GPU has the rule `id`.
     pub(crate) fn has_rule(&self, position: usize, id: &str) -> bool {
-        self.kind_of(&self.entries[position]).rulebook.rules.iter().any(|bound| bound.rule.id == id)
+        self.kind_of(&self.entries[position]).rulebook.rules.rules.iter().any(|bound| bound.rule.id == id)
     }
 
     fn all_metrics(&self, entry: &Entry, evaluators: &[Evaluator]) -> Vec<MetricReport<'_>> {
@@ -176,16 +180,16 @@ impl<'a> Reporter<'a> {
             all.extend(portions::of(position, kernel, &member.gpu));
         }
         let judged = match &all[..] {
-            [only] => vec![(only, whole.rulings(only.time, &entry.members[only.member].gpu))],
+            [only] => vec![(only, whole.judge(only.time, &entry.members[only.member].gpu))],
             _ => all.par_iter().map(|portion| (portion, self.judge(entry, portion))).collect(),
         };
-        Diagnosis { figures: whole.figures(), ..weighing::diagnosis(book, judged, &entry.members) }
+        Diagnosis { figures: whole.figures(), ..weighing::diagnosis(book, judged, entry) }
     }
 
-    fn judge(&self, entry: &Entry<'a>, portion: &Portion) -> Vec<Ruling> {
+    fn judge(&self, entry: &Entry<'a>, portion: &Portion) -> Judged {
         let (kind, member) = (self.kind_of(entry), &entry.members[portion.member]);
         self.with_evaluators_of(kind, slice::from_ref(member), slice::from_ref(&portion.kernel), |evaluators| {
-            Case::new(&kind.rulebook, evaluators, &[]).rulings(portion.time, &member.gpu)
+            Case::new(&kind.rulebook, evaluators, &[]).judge(portion.time, &member.gpu)
         })
     }
 
@@ -231,8 +235,7 @@ impl<'a> Reporter<'a> {
         work(&evaluators)
     }
 
-    fn outlines(&self, gpu: &Gpu, query: &Query) -> (Vec<KernelReport<'static>>, Roofs) {
-        let totals = TotalSeconds::of(self.recording);
+    fn outlines(&self, totals: &TotalSeconds, gpu: &Gpu, query: &Query) -> (Vec<KernelReport<'static>>, Roofs) {
         let outline = |entry: &Entry<'a>| {
             let roofline = &self.kind_of(entry).roofline;
             let mut placement = Placement::default();
@@ -243,7 +246,7 @@ impl<'a> Reporter<'a> {
             let (in_memory, cache_roofline): (Vec<_>, _) =
                 placement.points.into_iter().partition(|point| point.level == Level::Hbm);
             let roofline = in_memory.first().copied();
-            (KernelReport { roofline, cache_roofline, ..entry.outline(&totals, gpu) }, placement.roofs)
+            (KernelReport { roofline, cache_roofline, ..entry.outline(totals, gpu) }, placement.roofs)
         };
         let (kernels, of_entries): (_, Vec<Roofs>) = self.entries.par_iter().map(outline).unzip();
         let mut roofs = Roofs::of(gpu);
@@ -256,22 +259,23 @@ impl<'a> Reporter<'a> {
     /// What is wrong with the counters that the shown metrics read.
     fn counter_warnings(&self) -> Vec<Warning> {
         let mut found = Vec::new();
-        let mut silent = BTreeSet::new();
+        let mut zeros = BTreeSet::new();
         for member in self.entries.iter().flat_map(|entry| &entry.members) {
-            silent.extend(self.silent.of(member.id).into_iter().flatten().map(|name| &***name));
+            zeros.extend(self.silent.of(member.id).into_iter().flatten().map(|(name, zero)| (&***name, *zero)));
         }
-        let mut withheld = BTreeSet::new();
+        let (mut withheld, mut suspect) = (BTreeSet::new(), BTreeSet::new());
         for Rows { rows, recorded, .. } in self.kinds.values().map(|kind| &kind.rows) {
             for row in rows {
                 if let Some(defect) = &row.known_defect {
                     found.push(Warning::KnownDefect(defect.clone()));
                 }
                 let names = row.sources.iter().flatten().flatten().map(|name| &*recorded[*name]);
-                withheld.extend(names.filter(|name| silent.contains(name)));
+                withheld.extend(names.clone().filter(|name| zeros.contains(&(name, Zero::False))));
+                suspect.extend(names.filter(|name| zeros.contains(&(name, Zero::Suspect))));
             }
         }
         let needs_stable_power = Architecture::of(&self.entries[0].members[0].gpu.arch).needs_stable_power;
-        found.extend(warnings::of_zeros(withheld, needs_stable_power));
+        found.extend(warnings::of_zeros(withheld, needs_stable_power).or_else(|| warnings::of_suspect_zeros(suspect)));
         found.extend(warnings::of_launches(&self.entries, needs_stable_power));
         found
     }

@@ -3,8 +3,6 @@
 use rocpmc_core::catalog::{Architecture, Catalog};
 use rocpmc_core::expr::{Expr, Operator};
 
-pub(crate) const KIBIBYTES: &str = "KiB";
-
 /// The shader counters that go up once in four cycles on GCN and CDNA, by the starts of their names.
 const IN_QUAD_CYCLES: [&str; 4] = ["SQ_WAVE_CYCLES", "SQ_WAIT_", "SQ_ACTIVE_INST_", "SQ_INST_CYCLES_"];
 
@@ -36,14 +34,14 @@ fn of_event(name: &str, catalog: &Catalog) -> &'static str {
     BY_WORD.iter().find(|(words, _)| has_one_of(words)).map_or("count", |(_, unit)| unit)
 }
 
-pub(crate) fn of_derived(name: &str, catalog: &Catalog) -> &'static str {
+fn of_derived(name: &str, catalog: &Catalog) -> &'static str {
     let Some(counter) = catalog.get(name) else { return "" };
     let factors = counter.formula.as_ref().and_then(|formula| formula.factors()).unwrap_or_default();
     let has = |operator, number| factors.contains(&(operator, &Expr::Number(number)));
     if counter.degree == Some(0) && (has(Operator::Multiply, 100.0) || has(Operator::Multiply, 400.0)) {
         "%"
     } else if counter.degree == Some(1) && has(Operator::Divide, 1024.0) {
-        KIBIBYTES
+        "KiB"
     } else {
         ""
     }

@@ -13,6 +13,8 @@ use super::spread::Spread;
 
 /// Rounding alone must not put a value out of range.
 const TOLERANCE: f64 = 1.0 + 1e-9;
+/// Counters that give only a bound make a value one if they account for this share of it.
+const NOTICEABLE: f64 = 0.01;
 
 impl Evaluator<'_> {
     pub(crate) fn metric<'r>(&self, row: &'r Row) -> MetricReport<'r> {
@@ -42,6 +44,7 @@ impl Evaluator<'_> {
         let mut counts =
             RowCounts { kernel: self, row, measure, omitted, rounds, scalings, are_as_counted: false, stretched: None };
         let flags = counts.flags(reading, runs);
+        let reads_suspect_zeros = self.reads_suspect_zeros(row, runs);
         let is_scaled = !counts.scalings.is_empty();
 
         let mut values = Vec::with_capacity(row.fields.len() + 1);
@@ -58,6 +61,21 @@ impl Evaluator<'_> {
             }
             if found.value.flags.contains(&Flag::LowerBound) {
                 found.lacking = lacking.iter().map(|term| &*row.terms[*term].name).collect();
+            }
+            // A sum with other terms that did count is most likely right, as with the sizes of requests.
+            let rests_on_zeros = |number| number == 0.0 || (measure.is_ratio() && label != "Peak");
+            if reads_suspect_zeros && found.value.number().is_some_and(rests_on_zeros) {
+                found.value.flags.insert(Flag::SuspectZero);
+            }
+            for (one_sided, inputs) in &row.one_sided {
+                let Some(number @ f64::MIN_POSITIVE..) = found.value.number() else { break };
+                let omitted = [&omitted[..], inputs].concat();
+                let without =
+                    measure.evaluate(*field, reading, &RowCounts { omitted: &omitted, ..counts.clone() }, &[]);
+                if without.number().is_some_and(|without| without < (1.0 - NOTICEABLE) * number) {
+                    found.value.flags.insert(one_sided.flag);
+                    found.caveat = one_sided.reason;
+                }
             }
             values.push(found);
         }
@@ -99,7 +117,8 @@ fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
     if measured.len() < of_ranks.len() {
         median.value.flags.insert(Flag::Partial);
     }
-    for FieldValue { value, lacking, .. } in measured {
+    for FieldValue { value, lacking, caveat, .. } in measured {
+        median.caveat = median.caveat.max(caveat);
         median.value.flags = median.value.flags.union(value.flags);
         median.value.coverage = median.value.coverage.min(value.coverage);
         median.value.error = median.value.error.into_iter().chain(value.error).reduce(f64::max);

@@ -24,6 +24,12 @@ pub enum Warning {
     )]
     NotCounting { first: String, others: usize, needs_stable_power: bool },
     #[error(
+        "{first}{} read 0 in every kernel; unless the kernels really had no such events, {}",
+        if *others > 0 { format!(" and {others} more counters") } else { String::new() },
+        likely_cause(true)
+    )]
+    SuspectZeros { first: String, others: usize },
+    #[error(
         "SQ_WAVES counted far fewer waves than {kernel:.80}{} launched, so the shader counters and the zeros of that \
          pass are withheld; {}",
         and_more(*others),
@@ -111,6 +117,11 @@ pub(crate) fn of_shapes(kernels: &[KernelReport]) -> Option<Warning> {
 /// `silent` has the counters that read zero and cannot have.
 pub(crate) fn of_zeros(silent: BTreeSet<&str>, needs_stable_power: bool) -> Option<Warning> {
     Some(Warning::NotCounting { first: silent.first()?.to_string(), others: silent.len() - 1, needs_stable_power })
+}
+
+/// `suspect` has the counters that read zero, and may have been switched off.
+pub(crate) fn of_suspect_zeros(suspect: BTreeSet<&str>) -> Option<Warning> {
+    Some(Warning::SuspectZeros { first: suspect.first()?.to_string(), others: suspect.len() - 1 })
 }
 
 /// Warns of entries whose waves contradict their launches, and of entries that stand for several compiled kernels.

@@ -3,7 +3,7 @@
 //! A profiler records zeros for counters that are switched off, as those of RDNA are outside a stable power state, or
 //! that another tool has taken over. Some counts give that away, since no launch can cause them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::recording::{KernelId, Recording, Run};
@@ -40,7 +40,8 @@ const ON_EVERY_GPU: [Certainty; 9] = [
 ];
 
 /// On a GPU that switches counters off, these zeros are far more likely false than true.
-const WITHOUT_STABLE_POWER: [Certainty; 4] = [
+const WITHOUT_STABLE_POWER: [Certainty; 5] = [
+    certain(&["SPI_CSN_WAVE"], "SPI_CSN_"),
     certain(&["GL2C_REQ"], "GL2C_"),
     certain(&["GL2C_HIT", "GL2C_MISS"], "GL2C_"),
     Certainty {
@@ -59,17 +60,32 @@ const WITHOUT_STABLE_POWER: [Certainty; 4] = [
     },
 ];
 
+/// How the names of counters start that are switched off outside a stable power state. One that counts shows that state.
+const NEED_STABLE_POWER: [&str; 6] = ["GL2C_", "FETCH_SIZE", "WRITE_SIZE", "L2CacheHit", "TCP_", "SQ_INSTS_"];
+
 /// For each recorded name, whether it counted anything in any kernel of one process on one GPU.
 #[derive(Default)]
 struct Activity<'a>(HashMap<&'a Arc<str>, bool>);
 
-/// The recorded names that did not count, by GPU and process.
+/// Says how far to trust a counter that read zero in every kernel of a process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Zero {
+    /// The counter did not count.
+    False,
+    /// The kernels may have had no such event, or the counter may have been switched off.
+    Suspect,
+}
+
+/// The recorded names of one process on one GPU whose zeros are not to be trusted.
+pub(crate) type Zeros<'a> = HashMap<&'a Arc<str>, Zero>;
+
+/// The untrusted zeros, by GPU and process.
 #[derive(Default)]
-pub(crate) struct Silent<'a>(HashMap<(&'a str, u32), HashSet<&'a Arc<str>>>);
+pub(crate) struct Silent<'a>(HashMap<(&'a str, u32), Zeros<'a>>);
 
 impl<'a> Silent<'a> {
     pub(crate) fn find(recording: &'a Recording, arch: &str) -> Self {
-        let of_power: &[_] = if Architecture::of(arch).needs_stable_power { &WITHOUT_STABLE_POWER } else { &[] };
+        let needs_stable_power = Architecture::of(arch).needs_stable_power;
         let mut activities: HashMap<(&str, u32), HashMap<_, _>> = HashMap::new();
         for (id, kernel) in &recording.kernels {
             let activity = activities.entry((&id.gpu, id.process)).or_default();
@@ -86,12 +102,12 @@ impl<'a> Silent<'a> {
         Self(
             activities
                 .into_iter()
-                .map(|(place, sets)| (place, Activity::of(sets.into_values()).silent(of_power)))
+                .map(|(place, sets)| (place, Activity::of(sets.into_values()).zeros(needs_stable_power)))
                 .collect(),
         )
     }
 
-    pub(crate) fn of(&self, kernel: &'a KernelId) -> Option<&HashSet<&'a Arc<str>>> {
+    pub(crate) fn of(&self, kernel: &'a KernelId) -> Option<&Zeros<'a>> {
         self.0.get(&(&kernel.gpu[..], kernel.process)).filter(|names| !names.is_empty())
     }
 }
@@ -116,25 +132,31 @@ impl<'a> Activity<'a> {
         self.0.iter().filter(|(name, _)| is_it(name)).map(|(_, counted)| *counted).max() == Some(false)
     }
 
-    fn silent(&self, of_power: &[Certainty]) -> HashSet<&'a Arc<str>> {
+    fn zeros(&self, needs_stable_power: bool) -> Zeros<'a> {
+        let of_power: &[_] = if needs_stable_power { &WITHOUT_STABLE_POWER } else { &[] };
         let mut families = Vec::new();
         for certainty in ON_EVERY_GPU.iter().chain(of_power) {
             if certainty.counters.iter().all(|counter| self.is_zero(counter)) && !(certainty.is_excused)(self) {
                 families.push(certainty.family);
             }
         }
-        let mut silent = HashSet::new();
-        if families.is_empty() {
-            return silent;
+        let mut zeros = Zeros::new();
+        if families.is_empty() && !needs_stable_power {
+            return zeros;
         }
-        // Once some counters are known to be off, a block that counted nothing at all cannot be trusted either.
+        let seems_stable =
+            families.is_empty() && NEED_STABLE_POWER.iter().any(|start| self.counted(start) == Some(true));
         for (name, _) in self.0.iter().filter(|(_, counted)| !**counted) {
             let block = name.split_inclusive('_').next().unwrap_or(name);
-            if families.iter().any(|family| name.starts_with(family)) || self.counted(block) == Some(false) {
-                silent.insert(*name);
+            // Once some counters are known to be off, a block that counted nothing at all cannot be trusted either.
+            let is_in_dead_block = !families.is_empty() && self.counted(block) == Some(false);
+            if is_in_dead_block || families.iter().any(|family| name.starts_with(family)) {
+                zeros.insert(*name, Zero::False);
+            } else if needs_stable_power && !seems_stable {
+                zeros.insert(*name, Zero::Suspect);
             }
         }
-        silent
+        zeros
     }
 }
 

@@ -77,7 +77,10 @@ fn enums_have_the_names_of_the_proto_files() {
     check("By", [By::Kernel, By::Shape, By::Rank, By::Dispatch]);
     check("MemoryLevel", [Level::Hbm, Level::L2, Level::VectorL1, Level::Lds]);
     check("Pairing", [Given, Name, BareName, PlaceAndShape, OnlyInBase, OnlyInNew]);
-    check("FieldStatus", [Ok, NotCollected, UnknownFact, NoDuration, RunsDiffer, Undefined, BadFormula, NotCounting]);
+    check(
+        "FieldStatus",
+        [Ok, NotCollected, UnknownFact, NoDuration, RunsDiffer, Undefined, BadFormula, NotCounting, Saturated],
+    );
     check(
         "FieldFlag",
         Vec::from_iter(Flag::VARIANTS.iter().map(|flag| format!("FIELD_FLAG_{}", <&str>::from(flag).to_uppercase()))),

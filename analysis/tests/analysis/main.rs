@@ -5,4 +5,5 @@ mod json;
 mod made_up;
 mod rules;
 mod support;
+mod verdicts;
 mod wrong_values;

@@ -1,7 +1,7 @@
-//! Each built-in rule, on made-up counts on both sides of each of its thresholds.
+//! Each built-in finding, on made-up counts on both sides of each of its thresholds.
 
 use rocpmc_analysis::report::Query;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::made_up::{CYCLES, GFX90A, GFX942, GFX950, GFX1100, Launch, PERCENT, launch, record};
 use crate::support::{Sandbox, column, each};
@@ -10,18 +10,20 @@ use crate::support::{Sandbox, column, each};
 const PERCENT_OF_MEMORY: f64 = 5.3248e9 / 100.0 / 64.0;
 
 /// The report of each of `launches`, each as a kernel of its own.
-fn reports(gpu: &str, launches: impl IntoIterator<Item = Launch>) -> Vec<Value> {
+pub fn reports(gpu: &str, launches: impl IntoIterator<Item = Launch>) -> Vec<Value> {
     let named = |(number, launch): (usize, Launch)| Launch { name: format!("k{number:02}"), ..launch };
     let sandbox = Sandbox::new();
     record(&sandbox, "out", gpu, &launches.into_iter().enumerate().map(named).collect::<Vec<_>>());
-    let mut kernels: Vec<Value> = each(&sandbox.report("out", Query::default())["kernels"]).cloned().collect();
+    // Kernels that are picked out have their findings whatever their share of the time.
+    let query = Query { kernel: Some("k".parse().unwrap()), ..Query::default() };
+    let mut kernels: Vec<Value> = each(&sandbox.report("out", query)["kernels"]).cloned().collect();
     kernels.sort_by_key(|kernel| kernel["name"].to_string());
     kernels
 }
 
 /// `rule` finds fault with `faulty`, and with none of `sound`. Returns the finding.
 #[track_caller]
-fn tells_apart(rule: &str, gpu: &str, faulty: Launch, sound: &[Launch]) -> Value {
+pub fn tells_apart(rule: &str, gpu: &str, faulty: Launch, sound: &[Launch]) -> Value {
     let kernels = reports(gpu, [&[faulty], sound].concat());
     for kernel in &kernels[1..] {
         let found = column(&kernel["findings"], "id");
@@ -33,15 +35,20 @@ fn tells_apart(rule: &str, gpu: &str, faulty: Launch, sound: &[Launch]) -> Value
     finding
 }
 
+/// The first field of the metric `id` for `launch`.
+pub fn metric(gpu: &str, launch: Launch, id: &str) -> Value {
+    each(&reports(gpu, [launch])[0]["metrics"]).find(|metric| metric["id"] == id).unwrap()["values"][0].clone()
+}
+
 fn gain_in_percent(finding: &Value) -> f64 {
     (100.0 * finding["most_gain"].as_f64().unwrap()).round()
 }
 
-fn busy() -> Launch {
+pub fn busy() -> Launch {
     launch("").counting(&[("GRBM_GUI_ACTIVE", 8.0 * CYCLES)])
 }
 
-fn reading(launch: Launch, percent_of_peak: f64) -> Launch {
+pub fn reading(launch: Launch, percent_of_peak: f64) -> Launch {
     let none = ["TCC_EA0_RDREQ_32B", "TCC_BUBBLE", "TCC_EA0_WRREQ", "TCC_EA0_WRREQ_64B"].map(|name| (name, 0.0));
     launch.counting(&none).counting(&[("TCC_EA0_RDREQ", percent_of_peak * PERCENT_OF_MEMORY)])
 }
@@ -63,6 +70,21 @@ fn bank_conflicts_count_if_they_take_time_or_most_of_the_lds() {
     assert_eq!(gain_in_percent(&finding), 40.0);
     let rdna = |conflicts| launch("").counting(&[("SQC_LDS_BANK_CONFLICT", conflicts), ("SQC_LDS_IDX_ACTIVE", 100.0)]);
     tells_apart("lds_bank_conflicts", GFX1100, rdna(26.0), &[rdna(24.0)]);
+}
+
+#[test]
+fn unaligned_lds_accesses_are_a_finding_and_no_bandwidth() {
+    let lds = |stalls: f64, active: f64| {
+        let counts = [("SQ_LDS_UNALIGNED_STALL", stalls), ("SQ_LDS_BANK_CONFLICT", 0.0), ("SQ_LDS_IDX_ACTIVE", active)];
+        busy().counting(&counts.map(|(name, percent)| (name, percent * PERCENT)))
+    };
+    let finding = tells_apart("lds_unaligned_access", GFX942, lds(50.0, 60.0), &[lds(4.9, 60.0), lds(0.9, 1.0)]);
+    assert_eq!(gain_in_percent(&finding), 50.0);
+    let bandwidth = |launch| metric(GFX942, launch, "lds_bandwidth");
+    assert_eq!(bandwidth(lds(50.0, 60.0)), bandwidth(lds(0.0, 10.0)));
+    let mut without_stalls = lds(0.0, 10.0);
+    without_stalls.counts.retain(|(name, _)| !name.contains("UNALIGNED"));
+    assert_eq!(bandwidth(without_stalls)["flags"], json!(["FIELD_FLAG_UPPER_BOUND"]));
 }
 
 #[test]
@@ -99,15 +121,14 @@ fn atomics_that_end_in_l2_are_contended_if_they_crowd_one_channel() {
 }
 
 #[test]
-fn a_grid_is_too_small_if_a_tenth_of_the_compute_units_get_nothing() {
-    let small = launch("").of_workgroups(89);
-    let finding =
-        tells_apart("grid_too_small", GFX942, small.clone(), &[launch("").of_workgroups(90), reading(small, 61.0)]);
-    assert_eq!(gain_in_percent(&finding), 11.0);
+fn a_grid_is_too_small_if_a_quarter_of_the_compute_units_get_nothing_for_long() {
+    let small = launch("").of_workgroups(74);
+    let sound = [launch("").of_workgroups(75), reading(small.clone(), 65.0), small.clone().taking(19.0)];
+    assert_eq!(gain_in_percent(&tells_apart("grid_too_small", GFX942, small, &sound)), 26.0);
     // No grid would get rid of the launch itself.
-    let finding = tells_apart("grid_too_small", GFX942, launch("").of_workgroups(2).taking(2.0), &[]);
-    assert_eq!(gain_in_percent(&finding), 49.0);
-    tells_apart("grid_too_small", GFX1100, launch("").of_workgroups(43), &[launch("").of_workgroups(44)]);
+    let finding = tells_apart("grid_too_small", GFX942, launch("").of_workgroups(4).taking(20.0), &[]);
+    assert_eq!(gain_in_percent(&finding), 72.0);
+    tells_apart("grid_too_small", GFX1100, launch("").of_workgroups(35), &[launch("").of_workgroups(36)]);
 }
 
 #[test]
@@ -140,7 +161,8 @@ fn lds_limits_occupancy_only_where_more_waves_would_help() {
     let with = |lds, launch| Launch { lds, ..launch };
     let sound = [with(12800, waiting(90.0)), with(32768, waiting(49.0)), with(32768, reading(waiting(90.0), 61.0))];
     tells_apart("occupancy_limited_by_lds", GFX942, with(13312, waiting(51.0)), &sound);
-    tells_apart("occupancy_limited_by_lds", GFX950, with(33280, waiting(51.0)), &[with(32768, waiting(90.0))]);
+    tells_apart("occupancy_limited_by_lds", GFX950, with(32768, waiting(51.0)), &[with(32000, waiting(90.0))]);
+    tells_apart("occupancy_limited_by_lds", GFX1100, with(26112, waiting(51.0)), &[with(25600, waiting(90.0))]);
 }
 
 #[test]
@@ -154,21 +176,24 @@ fn divergence_counts_if_the_idle_lanes_cost_time() {
         let cycles = utilisation * PERCENT;
         busy().counting(&[("SQ_ACTIVE_INST_VALU", cycles), ("SQ_THREAD_CYCLES_VALU", 0.64 * active * cycles)])
     };
-    let finding = tells_apart("divergence", GFX942, lanes(74.0, 20.0), &[lanes(76.0, 90.0), lanes(74.0, 19.0)]);
-    assert_eq!(gain_in_percent(&finding), 5.0);
+    let finding = tells_apart("divergence", GFX942, lanes(74.0, 78.0), &[lanes(76.0, 90.0), lanes(74.0, 76.0)]);
+    assert_eq!(gain_in_percent(&finding), 20.0);
 }
 
 #[test]
-fn matrix_units_are_idle_beside_many_multiply_adds() {
+fn matrix_units_are_idle_beside_many_multiply_adds_on_reused_data() {
     let arithmetic = |fused: f64, matrix: f64| {
         busy().counting(&[
             ("SQ_INSTS_VALU_FMA_F16", 0.0),
             ("SQ_INSTS_VALU_FMA_F32", fused * PERCENT),
             ("SQ_INSTS_VALU_FMA_F64", 0.0),
             ("SQ_VALU_MFMA_BUSY_CYCLES", 4.0 * matrix * PERCENT),
+            ("SQ_LDS_IDX_ACTIVE", 26.0 * PERCENT),
+            ("TCP_TOTAL_CACHE_ACCESSES", 39.0 * PERCENT),
         ])
     };
-    let sound = [arithmetic(9.0, 0.0), arithmetic(50.0, 1.1), reading(arithmetic(50.0, 0.0), 61.0)];
+    let in_registers = arithmetic(50.0, 0.0).counting(&[("SQ_LDS_IDX_ACTIVE", 24.0 * PERCENT)]);
+    let sound = [arithmetic(9.0, 0.0), arithmetic(50.0, 1.1), reading(arithmetic(50.0, 0.0), 65.0), in_registers];
     tells_apart("matrix_units_idle", GFX942, arithmetic(11.0, 0.9), &sound);
 }
 
@@ -178,45 +203,6 @@ fn l2_channels_are_uneven_if_a_busy_one_has_twice_its_share() {
         launch("").in_channels("TCC_REQ", 128, busiest * CYCLES / 100.0, others * CYCLES / 100.0)
     };
     tells_apart("uneven_l2_channels", GFX942, requests(26.0, 12.5), &[requests(26.0, 13.0), requests(24.0, 1.0)]);
-}
-
-#[test]
-fn the_busiest_unit_bounds_a_kernel_and_otherwise_its_size_or_latency() {
-    let units = [
-        ("l2_bound", "TCC_REQ", 1.28 * CYCLES),
-        ("vector_l1_bound", "TCP_TOTAL_CACHE_ACCESSES", PERCENT),
-        ("matrix_bound", "SQ_VALU_MFMA_BUSY_CYCLES", 4.0 * PERCENT),
-        ("vector_bound", "SQ_ACTIVE_INST_VALU", PERCENT),
-        ("lds_bound", "SQ_LDS_IDX_ACTIVE", PERCENT),
-    ];
-    let all_at = |percent: f64| reading(busy(), percent).counting(&units.map(|(_, name, one)| (name, percent * one)));
-    let flops = |percent: f64| launch("").counting(&[("SQ_INSTS_VALU_MFMA_MOPS_F16", 4.0 * percent * PERCENT)]);
-    let reads_alone = |percent: f64| {
-        let mut launch = reading(launch(""), percent);
-        launch.counts.retain(|(name, _)| !name.contains("WRREQ"));
-        launch
-    };
-    let mut cases = vec![
-        (all_at(59.0), Some("latency_bound")),
-        (reading(all_at(59.0), 61.0), Some("memory_bound")),
-        (reading(all_at(70.0), 71.0).of_workgroups(1), Some("memory_bound")),
-        (flops(61.0), Some("flop_bound")),
-        (flops(59.0), None),
-        (reads_alone(61.0), Some("memory_read_bound")),
-        (reads_alone(59.0), None),
-        (reading(launch(""), 59.0), None),
-        (all_at(1.0).of_workgroups(49), Some("few_workgroups")),
-        (all_at(1.0).of_workgroups(50), Some("latency_bound")),
-        (all_at(0.0).taking(9.9), Some("short_dispatch")),
-        (all_at(0.0).taking(10.1), Some("latency_bound")),
-    ];
-    for (rule, counter, one) in units {
-        cases.push((all_at(59.0).counting(&[(counter, 61.0 * one)]), Some(rule)));
-        cases.push((all_at(70.0).counting(&[(counter, 71.0 * one)]), Some(rule)));
-    }
-    let kernels = reports(GFX942, cases.iter().map(|(launch, _)| launch.clone()));
-    let found: Vec<Option<&str>> = kernels.iter().map(|kernel| kernel["verdict"]["rule"].as_str()).collect();
-    assert_eq!(found, cases.iter().map(|(_, rule)| *rule).collect::<Vec<_>>());
 }
 
 #[test]

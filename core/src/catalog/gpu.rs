@@ -33,6 +33,10 @@ pub enum Fact {
     MemoryChannelBytes,
     /// How many vector registers each one stands for that the profiler reports.
     RegistersPerCount,
+    /// The share of its nominal bandwidth that device memory can really reach, from 0 to 1. Likewise for the caches.
+    MemoryReach,
+    L2Reach,
+    L1Reach,
     /// A fact that only a recording can give, such as a measured peak.
     Other(Arc<str>),
 }
@@ -40,7 +44,7 @@ pub enum Fact {
 impl Fact {
     /// These are the names of facts, which are rocprof-compute's where it has one. Of two names the first is the usual
     /// one.
-    pub const NAMED: [(&str, Self); 16] = [
+    pub const NAMED: [(&str, Self); 19] = [
         ("cu_per_gpu", Self::ComputeUnits),
         ("num_xcd", Self::Xccs),
         ("se_per_gpu", Self::ShaderEngines),
@@ -57,6 +61,9 @@ impl Fact {
         ("pipes_per_gpu", Self::Pipes),
         ("memory_channel_bytes", Self::MemoryChannelBytes),
         ("vgprs_per_count", Self::RegistersPerCount),
+        ("hbm_reach", Self::MemoryReach),
+        ("l2_reach", Self::L2Reach),
+        ("l1_reach", Self::L1Reach),
     ];
 
     /// Returns the fact that `$name` stands for. A name that is not known becomes [`Fact::Other`].
@@ -131,8 +138,36 @@ impl Gpu {
         match (self.facts.get(fact), fact) {
             (Some(value), _) => Some(*value),
             (None, Fact::MemoryChannelBytes) => Some(Architecture::of(&self.arch).channel_bytes.into()),
+            // Without a measurement, each is about what rocprof-compute's benchmarks reach on an MI210 and an MI300X.
+            (None, Fact::MemoryReach) => Some(self.reach("HBMBw", self.memory_peak()).unwrap_or(0.8)),
+            (None, Fact::L2Reach) => {
+                Some(self.reach("L2Bw", self.cache_peak(128.0, &Fact::L2Channels)).unwrap_or(0.75))
+            }
+            (None, Fact::L1Reach) => {
+                Some(self.reach("L1Bw", self.cache_peak(64.0, &Fact::ComputeUnits)).unwrap_or(0.8))
+            }
             (None, _) => None,
         }
+    }
+
+    /// Returns the nominal bandwidth of the device's memory, in bytes per second.
+    pub fn memory_peak(&self) -> Option<f64> {
+        let factors = [Fact::MemoryClockMhz, Fact::MemoryChannels, Fact::MemoryChannelBytes];
+        factors.iter().map(|fact| self.fact(fact)).product::<Option<f64>>().map(|rate| rate * 1e6)
+    }
+
+    /// Returns the peak, per second, that rocprof-compute measured and wrote in `column` of its `roofline.csv`.
+    pub fn measured_peak(&self, column: &str) -> Option<f64> {
+        self.fact(&Fact::Other(format!("{column}_empirical_peak").into())).map(|peak| peak * 1e9)
+    }
+
+    fn cache_peak(&self, bytes_per_cycle: f64, instances: &Fact) -> Option<f64> {
+        Some(bytes_per_cycle * self.fact(instances)? * self.fact(&Fact::ClockMhz)? * 1e6)
+    }
+
+    /// A benchmark that reached under half the `nominal` peak was disturbed, and one above it measured something else.
+    fn reach(&self, column: &str, nominal: Option<f64>) -> Option<f64> {
+        Some(self.measured_peak(column)? / nominal?).filter(|share| (0.5..=1.0).contains(share))
     }
 
     /// Adds what only the counters' dimensions say.

@@ -24,6 +24,15 @@ pub(super) enum Subject {
         faulty_part: &'static str,
     },
     BlocksInWgpsIfSomeAreFusedOff,
+    /// Only some of a block's channels are read, so its counts are too low and the ratios among them are right.
+    SomeChannelsOf(&'static str),
+}
+
+impl KnownDefect {
+    /// Says whether a ratio of counters from one block is right in spite of the defect.
+    pub(crate) fn spares_ratios(&self) -> bool {
+        matches!(self.subject, Subject::SomeChannelsOf(_))
+    }
 }
 
 impl fmt::Display for KnownDefect {
@@ -51,6 +60,7 @@ impl DefectScope<'_> {
                 && match defect.subject {
                     Subject::Event(event) => event == name,
                     Subject::Formula { .. } => false,
+                    Subject::SomeChannelsOf(affected) => affected == block.name,
                     Subject::BlocksInWgpsIfSomeAreFusedOff => {
                         self.architecture.has_wgps_fused_off(self.topology) && self.architecture.is_in_wgps(block)
                     }

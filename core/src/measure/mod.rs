@@ -20,9 +20,9 @@ use std::sync::Arc;
 pub use bind::{Binder, Unbound};
 pub use choose::common_passes;
 pub use evaluate::{Counted, Counts, Form};
-pub use ruling::{BoundRule, Judgement};
+pub use ruling::{BoundRule, Conclusion, Judgement, Rules, Ruling, UnitLoad};
 pub use split::{Basis, Fits, Part, Placement, Reading};
-pub use statement::{Known, Statement, Truth};
+pub use statement::Known;
 pub use statistics::{RatioEstimator, Sizes, Slope, Variance};
 pub use value::{Cause, Flag, Flags, Gap, Value};
 
@@ -168,7 +168,15 @@ impl Measure {
 
     /// Returns what is known to be wrong with one of its counters.
     pub fn known_defect(&self, catalog: &Catalog) -> Option<&'static KnownDefect> {
-        self.inputs.iter().find_map(|input| catalog.counters[input.id()?].known_defect)
+        let mut defects = self.inputs.iter().filter_map(|input| catalog.counters[input.id()?].known_defect);
+        defects.find(|defect| !self.cancels(defect))
+    }
+
+    /// Says whether `defect` scales all that it reads alike, and so leaves its value right.
+    pub fn cancels(&self, defect: &KnownDefect) -> bool {
+        let is_in_one_block =
+            self.inputs.iter().all(|input| input.block.is_some() && input.block == self.inputs[0].block);
+        defect.spares_ratios() && is_in_one_block && self.is_ratio()
     }
 
     /// Goes through what the formulas of all its fields mention, with repeats.

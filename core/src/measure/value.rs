@@ -64,8 +64,12 @@ pub enum Flag {
     CyclesCapped,
     /// It rests on such cycles as they were counted.
     ExcessCycles,
-    /// Some terms of a sum were not collected.
+    /// The truth may be higher, as when some terms of a sum were not collected.
     LowerBound,
+    /// The truth may be lower.
+    UpperBound,
+    /// One of its counters read zero throughout, which may be true or may mean that it was switched off.
+    SuspectZero,
 }
 
 /// A set of flags, which takes no allocation.

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::panel::{self, Table};
 use super::panels::{PanelChoice, Panels, Parser};
-use super::{Error, Metric, PanelId, Per, Rule, Warning, own};
+use super::{Error, Metric, PanelId, Per, Rule, Warning, nearest_to_nvidia_name, own};
 use crate::catalog::Install;
 use crate::catalog::lookup::{self, LookupError, OtherKind};
 use crate::expr::Expr;
@@ -73,7 +73,8 @@ impl Library {
     pub fn rules(&self, arch: &str) -> Vec<Rule> {
         let files = std::iter::once(&*own::BUILT_IN_RULES).chain(&self.user_files);
         let entries: IndexMap<&String, _> = files.flat_map(|file| &file.rules).collect();
-        entries.into_iter().filter_map(|(id, entry)| entry.get_ref().on(id, arch)).collect()
+        let is_built_in = |id: &String| !self.user_files.iter().any(|file| file.rules.contains_key(id));
+        entries.into_iter().filter_map(|(id, entry)| entry.get_ref().on(id, arch, is_built_in(id))).collect()
     }
 
     /// Returns the metrics of `ids` that `arch` has, with their parts, as rules read them. A file from before there
@@ -118,7 +119,10 @@ impl Library {
         let metrics =
             lookup::near_misses(&unknown.name, ids.into_iter().filter(|id| self.has_own_on(id, &unknown.arch)));
         let candidates = unknown.near_misses.iter().chain(&metrics).map(String::as_str);
-        unknown.near_misses = lookup::near_misses(&unknown.name, candidates);
+        unknown.near_misses = match nearest_to_nvidia_name(&unknown.name) {
+            Some(id) => vec![id.into()],
+            None => lookup::near_misses(&unknown.name, candidates),
+        };
     }
 
     /// Finds the metrics that `selection` names on `arch`, with those that they refer to.
@@ -210,9 +214,11 @@ impl Library {
         if let Some(file) = self.own_files().find(|file| file.has(id)) {
             return Ok(file.metric(id, arch));
         }
-        let hint = match &lookup::near_misses(id, self.own_files().flat_map(own::File::ids))[..] {
-            [] => "`rocpmc metrics` lists them".into(),
-            near => format!("did you mean {}?", near.join(", ")),
+        let near = lookup::near_misses(id, self.own_files().flat_map(own::File::ids));
+        let hint = match nearest_to_nvidia_name(id) {
+            Some(nearest) => format!("that is NVIDIA's name, and the nearest here is {nearest}"),
+            None if near.is_empty() => "`rocpmc metrics` lists them".into(),
+            None => format!("did you mean {}?", near.join(", ")),
         };
         Err(Error::UnknownMetric { name: id.into(), hint })
     }

@@ -3,21 +3,27 @@
 mod error;
 mod formula;
 mod library;
+mod nsight;
+mod one_sided;
 pub mod own;
 pub(crate) mod panel;
 mod panel_filter;
 mod panels;
 mod rule;
 pub mod sets;
+mod stand_ins;
 mod written_formula;
 
 pub use error::{Error, Warning};
 pub use formula::{ACCUMULATION_REGISTERS, GRID_SIZE, VECTOR_REGISTERS, WORKGROUP_SIZE, expand_variable};
 pub use formula::{Defect, DispatchField, LAUNCH_FIELDS, Per, unit_label};
 pub use library::{Library, Selected, Selection, SetSummary};
+pub use nsight::nearest_to_nvidia_name;
+pub use one_sided::OneSided;
 pub use panel_filter::PanelId;
-pub use rule::TYPICAL_SECONDS;
-pub use rule::{Bound, Rule};
+pub(crate) use rule::BUSIEST_LOAD;
+pub use rule::{Bound, Rule, TYPICAL_SECONDS};
+pub use stand_ins::StandIn;
 
 use crate::catalog::{Fact, Gpu};
 use crate::expr::{self, Numbers, Symbol};

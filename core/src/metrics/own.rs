@@ -12,8 +12,8 @@ use super::{Field, Metric, rule};
 use crate::expr::{self, Expr, Symbol};
 use crate::files::{self, Text};
 
-/// Version 1 is the same without rules.
-const VERSION: i64 = 2;
+/// Version 2 is the same without the loads of units, and version 1 without any rules.
+const VERSION: i64 = 3;
 
 /// Holds one TOML file of metrics, sets and rules.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -69,7 +69,7 @@ impl File {
     pub(crate) fn parse(text: &Text) -> Result<Self, files::Error> {
         if !matches!(files::parse_toml::<Versioned>(text)?.version, Some(1..=VERSION)) {
             let problem =
-                format!("this rocpmc reads metric files that start with `version = 1` or `version = {VERSION}`");
+                format!("this rocpmc reads metric files that start with `version = 1` and up to `version = {VERSION}`");
             return Err(files::Error::content(&text.path, problem));
         }
         let file: Self = files::parse_toml(text)?;
@@ -88,8 +88,9 @@ impl File {
     pub(super) fn check_rules(&self, text: &Text, is_metric: impl Fn(&str) -> bool) -> Result<(), files::Error> {
         for (id, entry) in &self.rules {
             let fault = |problem: String| text.error_at(entry.span().start, format!("rule {id}: {problem}"));
-            if !self.knows_of_rules() {
-                return Err(fault(format!("a file with rules starts with `version = {VERSION}`")));
+            let needed = entry.get_ref().version();
+            if self.version < needed {
+                return Err(fault(format!("a file with such a rule starts with `version = {needed}`")));
             }
             check_id(id).map_err(fault)?;
             if let Some(name) = entry.get_ref().metrics().map_err(fault)?.iter().find(|name| !is_metric(name)) {
@@ -168,7 +169,7 @@ mod tests {
     #[test]
     fn faults_name_their_line() {
         for (content, expected) in [
-            ("version = 3\nnew = 1", "mine.toml: this rocpmc reads metric files that start with `version = 1`"),
+            ("version = 4\nnew = 1", "mine.toml: this rocpmc reads metric files that start with `version = 1`"),
             ("version = 1\n[metric.a]\nformual = 'A'", "mine.toml:3: unknown field `formual`"),
             ("version = 1\n\n[metric.a]\nformula = 'A +'", "mine.toml:3: metric a: expected"),
             ("version = 1\n[metric.a]\nformula = 'A / $secnods'", "mine.toml:2: metric a: there is no $secnods"),

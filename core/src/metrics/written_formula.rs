@@ -18,11 +18,9 @@ pub(super) enum Formula {
 impl Formula {
     /// The longest pattern that matches wins.
     pub(super) fn on(&self, arch: &str) -> Option<&str> {
-        let matches =
-            |pattern: &str| pattern.strip_suffix('*').map_or(pattern == arch, |prefix| arch.starts_with(prefix));
         let patterns =
             self.variants().flat_map(|(key, formula)| key.split_whitespace().map(move |pattern| (pattern, formula)));
-        let matching = patterns.filter(|(pattern, _)| matches(pattern));
+        let matching = patterns.filter(|(pattern, _)| matches_any(pattern, arch));
         matching.max_by_key(|(pattern, _)| pattern.trim_end_matches('*').len()).map(|(_, formula)| formula)
     }
 
@@ -32,6 +30,12 @@ impl Formula {
             Self::ByArch(formulas) => Box::new(formulas.iter().map(|(key, formula)| (key.as_str(), formula.as_str()))),
         }
     }
+}
+
+/// Says whether `arch` is among `patterns`, which are separated by spaces and may each end in `*`.
+pub(super) fn matches_any(patterns: &str, arch: &str) -> bool {
+    let matches = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == arch, |prefix| arch.starts_with(prefix));
+    patterns.split_whitespace().any(matches)
 }
 
 /// Beside the facts of the GPU, it may name the variables in `times`.

@@ -32,8 +32,17 @@ pub enum Channels {
 
 /// Holds text that does not have the form of a counter's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{0:.80}` is not a counter name; write NAME, NAME[3], NAME[0-15] or NAME:device=1")]
+#[error("`{0:.80}` is not a counter name; {next_step}", next_step = self.next_step())]
 pub struct Malformed(String);
+
+impl Malformed {
+    fn next_step(&self) -> String {
+        match crate::metrics::nearest_to_nvidia_name(&self.0) {
+            Some(nearest) => format!("it is NVIDIA's, and the nearest here is the metric {nearest}"),
+            None => "write NAME, NAME[3], NAME[0-15] or NAME:device=1".into(),
+        }
+    }
+}
 
 fn number(input: &mut &str) -> Result<u32, EmptyError> {
     delimited(space0, digit1.parse_to(), space0).parse_next(input)

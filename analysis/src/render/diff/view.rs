@@ -319,7 +319,14 @@ pub(super) fn metric_cells(metric: &MetricChange) -> [String; 3] {
 
 /// Names the flags that make a change less certain. Flags that only tell how a value was read are left to `report`.
 pub(super) fn metric_caveats(metric: &MetricChange) -> String {
-    let caveats = [Flag::OutOfRange, Flag::KnownDefect, Flag::LowerBound, Flag::ExcessCycles];
+    let caveats = [
+        Flag::OutOfRange,
+        Flag::KnownDefect,
+        Flag::LowerBound,
+        Flag::UpperBound,
+        Flag::SuspectZero,
+        Flag::ExcessCycles,
+    ];
     let applies = |flag: &Flag| metric.base_flags.contains(flag) || metric.new_flags.contains(flag);
     joined(caveats.into_iter().filter(applies).map(|flag| <&str>::from(flag).replace('_', " ")), ", ")
 }

@@ -4,7 +4,7 @@ use rocpmc_core::measure::Flag;
 use rocpmc_core::metrics::Bound;
 
 use super::wording::name_of_rank;
-use crate::report::{Figure, Finding, KernelReport, Report};
+use crate::report::{Figure, Finding, KernelReport, Report, Spread};
 use crate::text::{joined, number, percent, quantity, time};
 
 pub(crate) const FLOP_SHARE: &str = "flop_peak_share";
@@ -39,7 +39,9 @@ pub(crate) fn headline(kernel: &KernelReport) -> String {
         return "Its dispatches were not timed, so its shares of the peaks are not known.".into();
     };
     let [flops, memory] = [FLOP_SHARE, MEMORY_SHARE].map(|id| share(kernel, id));
-    format!("{each} a dispatch. Of the FLOP peak: {flops}. Of the memory's peak: {memory}.")
+    let range = |spread: Spread| format!(" on average, but from {} to {}", time(spread.least), time(spread.most));
+    let range = kernel.differing_seconds.map(range).unwrap_or_default();
+    format!("{each} a dispatch{range}. Of the FLOP peak: {flops}. Of the memory's peak: {memory}.")
 }
 
 /// A share of a peak, or why there is none.
@@ -48,19 +50,33 @@ pub(crate) fn share(kernel: &KernelReport, id: &str) -> String {
         return if kernel.seconds.is_some() { "not counted" } else { "not timed" }.into();
     };
     match figure.value {
-        Some(value) if figure.id == READ_SHARE => format!("{value:.1}% in reads"),
-        Some(value) if figure.flags.contains(&Flag::LowerBound) => format!("at least {value:.1}%"),
-        Some(value) => format!("{value:.1}%"),
+        Some(value) if figure.id == READ_SHARE => qualified(figure, format!("{value:.1}% in reads")),
+        Some(value) => qualified(figure, format!("{value:.1}%")),
         None if figure.detail.is_empty() => "not every dispatch was timed".into(),
         None => format!("needs --fact {}", figure.detail),
     }
 }
 
+/// Adds to the `text` of a figure what its flags say of its truth.
+fn qualified(figure: &Figure, text: String) -> String {
+    let has = |flag| figure.flags.contains(&flag);
+    if has(Flag::KnownDefect) || has(Flag::SuspectZero) {
+        format!("{text} (see the warnings)")
+    } else if has(Flag::UpperBound) {
+        format!("at most {text}")
+    } else if has(Flag::LowerBound) {
+        format!("at least {text}")
+    } else {
+        text
+    }
+}
+
 pub(crate) fn verdict(kernel: &KernelReport) -> String {
     match &kernel.diagnosis.verdict {
-        None => "The counters do not show what bounds it.".into(),
+        None if kernel.diagnosis.no_verdict_reason.is_empty() => "The counters do not show what bounds it.".into(),
+        None => format!("No verdict. {}.", kernel.diagnosis.no_verdict_reason),
         Some(verdict) if verdict.evidence.is_empty() => format!("Bound by {}. {}.", bound(kernel), verdict.reason),
-        Some(verdict) => format!("Bound by {}. {}: {}.", bound(kernel), verdict.reason, evidence(&verdict.evidence)),
+        Some(verdict) => format!("Bound by {}. {}. {}.", bound(kernel), verdict.reason, evidence(&verdict.evidence)),
     }
 }
 

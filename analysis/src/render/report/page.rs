@@ -44,7 +44,7 @@ pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: 
             }
             p { (printable(&diagnosis::verdict(kernel))) }
             @for one in &kernel.diagnosis.findings { (finding(one, "")) }
-            @if !kernel.diagnosis.more_findings.is_empty() {
+            @if !kernel.diagnosis.findings.is_empty() && !kernel.diagnosis.more_findings.is_empty() {
                 p.quiet { "With less at stake: " (printable(&joined(kernel.diagnosis.more_findings.iter().map(|one| &one.title), "; "))) "." }
             }
             @for remark in remarks(report, kernel) { p.note { (printable(&remark)) } }

@@ -85,7 +85,8 @@ fn as_part_of_launch(metric: &MetricReport) -> Option<String> {
 fn reason_to_fold(metric: &MetricReport) -> Option<&'static str> {
     let values = || metric.values.iter().filter(|value| value.field != PEAK);
     // With one of these flags, a zero may stand for something else.
-    let may_hide_counts = |flag| matches!(flag, Flag::KnownDefect | Flag::LowerBound | Flag::Clamped);
+    let may_hide_counts =
+        |flag| matches!(flag, Flag::KnownDefect | Flag::LowerBound | Flag::Clamped | Flag::SuspectZero);
     let is_zero = |value: &FieldValue| {
         value.number() == Some(0.0)
             && value.over_ranks.is_none_or(|spread| spread.most == 0.0)

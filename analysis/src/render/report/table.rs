@@ -74,7 +74,7 @@ fn add_diagnosis(document: &mut Document, kernel: &KernelReport) {
             document.paragraph(UNDER_FINDING, &finding.advice);
         }
     }
-    if !kernel.diagnosis.more_findings.is_empty() {
+    if !kernel.diagnosis.findings.is_empty() && !kernel.diagnosis.more_findings.is_empty() {
         let ids = joined(kernel.diagnosis.more_findings.iter().map(|finding| &finding.id), ", ");
         document.paragraph(INDENT, format!("With less at stake: {ids}."));
     }

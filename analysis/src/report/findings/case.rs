@@ -3,12 +3,12 @@
 use std::cell::OnceCell;
 
 use super::portions::Time;
-use super::rulebook::{BoundRule, Rulebook};
+use super::rulebook::Rulebook;
 use crate::report::evaluator::Evaluator;
 use crate::report::values::over_ranks;
 use crate::report::{FieldValue, Figure, MetricReport};
 use rocpmc_core::catalog::{Fact, Gpu};
-use rocpmc_core::measure::{Cause, Gap, Judgement, Known, Value};
+use rocpmc_core::measure::{Cause, Gap, Judgement, Known, Ruling, Value};
 use rocpmc_core::metrics::TYPICAL_SECONDS;
 
 pub(crate) struct Case<'a> {
@@ -21,16 +21,11 @@ pub(crate) struct Case<'a> {
     values: Vec<OnceCell<FieldValue<'a>>>,
 }
 
-/// What one rule says of one portion.
-pub(crate) enum Ruling {
-    /// `gain` and `stake` are shares of the portion's time.
-    Holds {
-        evidence: Vec<Figure>,
-        gain: Option<f64>,
-        stake: f64,
-    },
-    Open,
-    Fails,
+/// What the rules say of one portion.
+pub(crate) struct Judged {
+    pub judgement: Judgement,
+    /// By rule: the evidence for a finding that holds, or for the verdict.
+    pub evidence: Vec<Vec<Figure>>,
 }
 
 /// All that a rule may ask about a portion.
@@ -45,10 +40,19 @@ impl<'a> Case<'a> {
         Self { book, evaluators, shown, values: vec![OnceCell::new(); book.rows.len()] }
     }
 
-    /// Applies each rule of the book, in order, to dispatches that took `time`.
-    pub(crate) fn rulings(&self, time: Time, gpu: &Gpu) -> Vec<Ruling> {
-        let circumstances = Circumstances { case: self, time, gpu };
-        self.book.rules.iter().map(|rule| circumstances.judge(rule)).collect()
+    /// Applies the book's rules to dispatches that took `time`.
+    pub(crate) fn judge(&self, time: Time, gpu: &Gpu) -> Judged {
+        let judgement = self.book.rules.judge(&Circumstances { case: self, time, gpu });
+        let concluded = judgement.verdict.as_ref().ok().map(|conclusion| conclusion.rule);
+        let mut evidence = vec![Vec::new(); judgement.rulings.len()];
+        for (position, (bound, ruling)) in self.book.rules.rules.iter().zip(&judgement.rulings).enumerate() {
+            let is_finding = bound.rule.bound.is_none() && matches!(ruling, Ruling::Holds { .. });
+            if is_finding || concluded == Some(position) {
+                let figures = bound.evidence.iter().map(|row| self.figure(*row));
+                evidence[position] = figures.filter(|figure| figure.value.is_some()).collect();
+            }
+        }
+        Judged { judgement, evidence }
     }
 
     /// Works out the metrics that come with every diagnosis.
@@ -82,20 +86,6 @@ impl<'a> Case<'a> {
             value: value.number(),
             detail: value.detail().into(),
             flags: value.value.flags,
-        }
-    }
-}
-
-impl Circumstances<'_, '_> {
-    fn judge(&self, rule: &BoundRule) -> Ruling {
-        match rule.judge(self) {
-            Judgement::Holds { gain, stake } => {
-                let mut evidence: Vec<Figure> = rule.evidence.iter().map(|row| self.case.figure(*row)).collect();
-                evidence.retain(|figure| figure.value.is_some());
-                Ruling::Holds { evidence, gain, stake }
-            }
-            Judgement::Open => Ruling::Open,
-            Judgement::Fails => Ruling::Fails,
         }
     }
 }

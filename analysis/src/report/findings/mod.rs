@@ -6,6 +6,6 @@ pub(super) mod portions;
 mod rulebook;
 pub(super) mod weighing;
 
-pub(super) use case::{Case, Ruling};
+pub(super) use case::{Case, Judged};
 pub(super) use next_pass::next_passes;
 pub(super) use rulebook::Rulebook;

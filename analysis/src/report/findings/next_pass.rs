@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use indexmap::IndexSet;
 use rocpmc_core::catalog::Catalog;
 use rocpmc_core::export::shell_command;
+use rocpmc_core::measure::BoundRule;
 use rocpmc_core::plan::verify;
 use rocpmc_tool::Rank;
 
-use super::rulebook::{BoundRule, Rulebook};
+use super::rulebook::Rulebook;
 use crate::recording::manifest::Manifest;
 use crate::report::NextPass;
 
@@ -27,8 +28,8 @@ pub(crate) fn next_passes(
     metric_files: &[PathBuf],
 ) -> Vec<NextPass> {
     let mut drafts: Vec<Draft> = Vec::new();
-    for rule in &book.rules {
-        if rule.when.metrics().all(|row| book.rows[row].is_recorded()) {
+    for rule in &book.rules.rules {
+        if rule.needed_metrics().all(|row| book.rows[row].is_recorded()) {
             continue;
         }
         let wanted = counted_rows(book, rule);
@@ -57,7 +58,7 @@ pub(crate) fn next_passes(
 /// The rows of its condition that take counters.
 fn counted_rows(book: &Rulebook, rule: &BoundRule) -> IndexSet<usize> {
     let takes_counters = |row: &usize| book.rows[*row].measure.as_ref().is_ok_and(|measure| !measure.inputs.is_empty());
-    rule.when.metrics().filter(takes_counters).collect()
+    rule.needed_metrics().filter(takes_counters).collect()
 }
 
 /// The command that records `metrics` as the run of `manifest` was recorded: with its launcher, GPU, kernels and program.

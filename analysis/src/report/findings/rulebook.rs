@@ -1,11 +1,11 @@
 //! The rules, made ready for one recording and one kind of GPU.
 
 use crate::report::rows::{Context, Row, Rows};
-pub(super) use rocpmc_core::measure::BoundRule;
+use rocpmc_core::measure::Rules;
 use rocpmc_core::metrics::{Library, Metric, Rule};
 
 pub(crate) struct Rulebook {
-    pub rules: Vec<BoundRule>,
+    pub rules: Rules,
     /// The metrics that the rules and the figures name. Positions below are among these.
     pub rows: Vec<Row>,
     pub figures: Vec<usize>,
@@ -27,7 +27,7 @@ impl Rulebook {
         }
 
         let position_of = |id: &str| rows.iter().position(|row| row.id == id);
-        let rules = rules.into_iter().map(|rule| BoundRule::new(rule, &position_of)).collect();
+        let rules = Rules::bind(rules, &position_of);
         let figures = figures.iter().filter_map(|id| position_of(id)).collect();
         Self { rules, figures, shown_at: vec![None; rows.len()], rows, definitions }
     }

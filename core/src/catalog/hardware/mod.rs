@@ -303,7 +303,7 @@ mod tests {
 
     #[test]
     fn a_later_chip_takes_after_its_generation() {
-        let found = ["gfx1170", "gfx1159", "gfx1251", "gfx9999"].map(|arch| Architecture::of(arch).name);
+        let found = ["gfx1109", "gfx1159", "gfx1251", "gfx9999"].map(|arch| Architecture::of(arch).name);
         assert_eq!(found, ["gfx11??", "gfx115?", "gfx125?", ""]);
     }
 }

@@ -22,7 +22,8 @@ pub(crate) static ARCHITECTURES: &[Architecture] = &[
         typical: "mi350x",
         older_sdks_halve_registers: true,
         channel_bits: 64,
-        defects: &[HALF_FETCH_SIZE, BANDWIDTH_EA],
+        lds_banks: 64,
+        defects: &[HALF_FETCH_SIZE, BANDWIDTH_EA, NO_BUBBLES],
         ..GCN
     },
     Architecture { name: "gfx1010", typical: "rx5700xt", ..RDNA2 },
@@ -42,15 +43,18 @@ pub(crate) static ARCHITECTURES: &[Architecture] = &[
         ..RDNA3
     },
     Architecture { name: "gfx1150", typical: "strix-point", full_compute_units: 16, ..RDNA35 },
-    Architecture { name: "gfx1151", full_compute_units: 40, ..RDNA35 },
+    Architecture { name: "gfx1151", full_compute_units: 40, defects: &[FUSED_OFF_WGPS, HALF_THE_CHANNELS], ..RDNA35 },
     Architecture { name: "gfx1152", typical: "krackan-point", full_compute_units: 8, ..RDNA35 },
     Architecture { name: "gfx1153", typical: "820m", ..RDNA35 },
+    Architecture { name: "gfx1170", ..GFX117 },
+    Architecture { name: "gfx1171", ..GFX117 },
     Architecture { name: "gfx1200", typical: "rx9060xt", l2_channels: 16, ..RDNA4 },
     Architecture { name: "gfx1201", ..RDNA4 },
     Architecture { name: "gfx1250", ..CDNA5 },
     Architecture { name: "gfx9??", ..GCN },
     Architecture { name: "gfx10??", ..RDNA2 },
     Architecture { name: "gfx115?", ..RDNA35 },
+    Architecture { name: "gfx117?", ..GFX117 },
     Architecture { name: "gfx11??", ..RDNA3 },
     Architecture { name: "gfx120?", ..RDNA4 },
     Architecture { name: "gfx125?", ..CDNA5 },
@@ -220,6 +224,9 @@ const RDNA35: Architecture = Architecture {
     ..RDNA3
 };
 
+/// The SDK gives these the counters of gfx1150. No product is known, so that chip's shape stands in.
+const GFX117: Architecture = Architecture { typical: "strix-point", shared_panels: None, defects: &[], ..RDNA35 };
+
 const RDNA4: Architecture = Architecture {
     typical: "rx9070xt",
     blocks: &[
@@ -272,6 +279,20 @@ const HALF_FETCH_SIZE: KnownDefect = KnownDefect {
     fixed_in: Some(Release::new(7, 12)),
     problem: "FETCH_SIZE gives half the bytes, as it reads an event that stays 0 on this GPU \
               (https://github.com/ROCm/rocm-systems/pull/2501); use hbm_read_bytes",
+};
+
+const NO_BUBBLES: KnownDefect = KnownDefect {
+    subject: Subject::Event("TCC_BUBBLE"),
+    fixed_in: None,
+    problem: "TCC_BUBBLE stays 0 on this GPU, so a formula that takes it for the reads of 128 bytes gives half the \
+              bytes (https://github.com/ROCm/rocm-systems/pull/2501); use hbm_read_bytes",
+};
+
+const HALF_THE_CHANNELS: KnownDefect = KnownDefect {
+    subject: Subject::SomeChannelsOf("GL2C"),
+    fixed_in: Some(Release::new(7, 12)),
+    problem: "the SDK reads 4 of this GPU's 8 L2 channels, so their counts and the memory traffic are halved \
+              (https://github.com/ROCm/rocm-systems/pull/3100)",
 };
 
 const BANDWIDTH_EA: KnownDefect = KnownDefect {
