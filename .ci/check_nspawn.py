@@ -106,7 +106,9 @@ def check_reload(container: Container) -> None:
     write(container.root, CONFIG, "[monitor]")
     container.run("systemctl reload rocpmc")
     wait_for("the monitor", lambda: container.ask("status")["gpus"])
-    expect(not container.ask("status")["problems"], "a good reload applies, and ends the problem")
+    # A container does not see the host's profilers, which stays a problem.
+    problems = [problem for problem in container.ask("status")["problems"] if "PID namespace" not in problem]
+    expect(not problems, "a good reload applies, and ends the problem", problems)
 
 
 def check_bad_configuration(container: Container) -> None:

@@ -22,6 +22,8 @@ if [ ! -e /usr/bin/rocpmc ]; then
     systemctl enable --now rocpmc
     samples
     claim "the unit samples on Linux $(uname -r)"
+    rocpmc status --format json | grep '"sees_all_profilers": true'
+    claim "it can read other users' memory maps there"
     rocpmc job start 7 --owner 1000 --gpu /dev/dri/renderD128
 
     modprobe amdgpu

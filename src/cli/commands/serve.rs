@@ -7,7 +7,7 @@ use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
 use crate::cli::source::SourceArgs;
 use crate::daemon::{self, Address, ConfigSource, DEFAULT_CONFIG, Overrides, UnitSandbox};
-use crate::device::ptrace;
+use crate::device::{profilers, ptrace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,7 +51,8 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
         return check(&config);
     }
     // The unit has the capability for the sake of older kernels. No thread has started yet, so all lose it.
-    if !rustix::process::geteuid().is_root() && ptrace::is_needless() {
+    let may_help = profilers::shows_initial_pid_namespace() && !ptrace::is_needless();
+    if !may_help && !rustix::process::geteuid().is_root() {
         ptrace::give_up().map_err(Failure::environment)?;
     }
     let activated = daemon::activated_sockets()
