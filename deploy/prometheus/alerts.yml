@@ -43,7 +43,7 @@ groups:
         annotations:
           summary: "The state directory or the monitor of {{ $labels.instance }} has a fault; see rocpmc status"
 
-      # Three quarters of the unit's MemoryMax. Eight cards take 3.9 GiB, and 64 partitions 4.5 GiB.
+      # Three quarters of the unit's MemoryMax. Eight cards take 3.6 GiB, whole or as 64 partitions.
       - alert: RocpmcMemoryHigh
         expr: sum without (process) (rocpmc_resident_memory_bytes) > 6 * 2 ^ 30
         for: 10m
