@@ -103,12 +103,16 @@ def check_reports_from_files(node: Node, slurm: Cluster) -> None:
     array = sbatch("--array=3-4", "--account=physics", "--job-name=my $(train) é")
     for task in (f"{array}_3", f"{array}_4"):
         text = await_summary(output / task)
-        expect(text.startswith("mine\n") and f"array_id={task}" in text, f"the output of {task} ends in its summary", text)
+        expect(
+            text.startswith("mine\n") and f"array_id={task}" in text, f"the output of {task} ends in its summary", text
+        )
         labels = node.report(task)["labels"]
         expect((labels["account"], labels["job_name"]) == ("physics", "my $(train) é"), "it has its labels", labels)
         summary = slurm.run(binary, "--socket=none", "job", "report", "--from", shared / task)
         expect("MFMA BF16" in summary and "of the peak" in summary, "its owner reads it with no daemon", summary)
-        found = [(path.stat().st_uid, path.stat().st_mode & 0o777) for path in (shared / task, shared / task / "node1.job")]
+        found = [
+            (path.stat().st_uid, path.stat().st_mode & 0o777) for path in (shared / task, shared / task / "node1.job")
+        ]
         expect(found == [(USER.pw_uid, 0o700), (USER.pw_uid, 0o600)], "and nobody else may", found)
 
     slurm.set_hooks({**settings, "ROCPMC_SLURM_SUMMARY": "mail"})
