@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use rocpmc_core::catalog::{Fact, Gpu};
-use rocpmc_core::measure::{BoundRule, Cause, Flag, Gap, Judgement, Known, Value, quantile};
+use rocpmc_core::measure::{Cause, Flag, Gap, Known, Rules, Ruling, Value, quantile};
 use rocpmc_core::metrics::{Bound, Library, Rule};
 
 use super::values::{CLOCK, busy_share, value_of};
@@ -67,22 +67,19 @@ pub fn diagnose(gpus: &[&v1::ComparedGpu], hardware: &Gpu, library: &Library) ->
     for name in rules.iter().flat_map(Rule::metrics).filter(|name| library.has_own_on(name, &hardware.arch)) {
         values.entry(name.into()).or_insert_with(|| while_busy(gpus, name));
     }
-    let known = WhileBusy { hardware, values };
-    let mut holding = Vec::new();
-    for rule in rules {
-        let bound = BoundRule::new(rule, &|name| known.values.get_index_of(name));
-        if let Judgement::Holds { stake, .. } = bound.judge(&known) {
-            holding.push((stake, bound.rule));
+    let rules = Rules::bind(rules, &|name| values.get_index_of(name));
+    let judged = rules.judge(&WhileBusy { hardware, values });
+    let mut findings = Vec::new();
+    for (bound, ruling) in rules.rules.iter().zip(judged.rulings) {
+        let Rule { id, title, advice, bound: None, .. } = bound.rule.clone() else { continue };
+        if let Ruling::Holds { stake, .. } = ruling {
+            findings.push((stake.unwrap_or(0.0), v1::JobFinding { id, title, advice }));
         }
     }
-    holding.sort_by(|(one, _), (other, _)| other.total_cmp(one));
-    let mut diagnosis = Diagnosis::default();
-    for (_, Rule { id, title, advice, bound, .. }) in holding {
-        if bound.is_none() {
-            diagnosis.findings.push(v1::JobFinding { id, title, advice });
-        } else if diagnosis.bound.is_none() {
-            (diagnosis.bound, diagnosis.sentence) = (bound, title);
-        }
+    findings.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    let findings = findings.into_iter().map(|(_, finding)| finding).collect();
+    match judged.verdict {
+        Ok(verdict) => Diagnosis { bound: Some(verdict.bound), sentence: verdict.reason, findings },
+        Err(sentence) => Diagnosis { bound: None, sentence, findings },
     }
-    diagnosis
 }
