@@ -3,18 +3,23 @@
 fn main() {
     println!("cargo::rerun-if-changed=include");
     #[cfg(feature = "regenerate")]
-    generate_bindings();
+    {
+        use bindgen::CodegenConfig;
+        // The types stand alone, since the library inside programs includes them and cannot have libloading.
+        generate("types.rs", bindgen::builder().with_codegen_config(CodegenConfig::TYPES));
+        let loader = bindgen::builder().with_codegen_config(CodegenConfig::FUNCTIONS);
+        generate("loader.rs", loader.dynamic_library_name("Rocprofiler"));
+    }
 }
 
 /// Leaves out whatever varies between machines: comments, the host's target and C library, and rustfmt.
 #[cfg(feature = "regenerate")]
-fn generate_bindings() {
+fn generate(file: &str, builder: bindgen::Builder) {
     let out_dir = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    bindgen::builder()
+    builder
         .header("include/rocprofiler.h")
         .clang_args(["--target=x86_64-unknown-linux-gnu", "-ffreestanding", "-std=c11"])
-        .allowlist_item("(rocprofiler|rocpmc)_.*")
-        .dynamic_library_name("Rocprofiler")
+        .allowlist_item("(rocprofiler|rocpmc|hsa)_.*|HsaApiTable")
         .wrap_unsafe_ops(true)
         .prepend_enum_name(false)
         .derive_default(true)
@@ -26,6 +31,6 @@ fn generate_bindings() {
         .formatter(bindgen::Formatter::Prettyplease)
         .generate()
         .expect("bindgen reads the header")
-        .write_to_file(out_dir.join("bindings.rs"))
+        .write_to_file(out_dir.join(file))
         .expect("OUT_DIR is writable");
 }

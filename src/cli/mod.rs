@@ -1,6 +1,7 @@
 //! The command line: a file per command, and the renderers and writers that they share.
 
 mod advice;
+mod capture_args;
 mod child;
 mod commands;
 mod failure;
@@ -74,6 +75,8 @@ enum Command {
     Job(job::Command),
     /// Profile a program's kernels and report on them: in a run for each pass, or in one run with --once
     Run(run::Args),
+    /// Count kernels for a while in a program that `run --once` is running
+    Capture(capture::Args),
     /// Say what bounds each kernel, and give its metrics, from the results of run, rocprofv3 or rocprof-compute
     Report(report::Args),
     /// Say how kernels changed from one recording to another
@@ -140,6 +143,7 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Status(args) => block_on(status::run(args, source)),
         Command::Doctor(args) => block_on(doctor::run(args, source)),
         Command::Run(args) => block_on(run::run(args, source)),
+        Command::Capture(args) => capture::run(args),
         Command::Report(args) => report::run(args, source),
         Command::Diff(args) => diff::run(args, source),
         Command::Serve(args) => serve::run(args, source),

@@ -18,6 +18,21 @@ pub struct Planner<'a> {
     pub device: Option<u32>,
 }
 
+impl Planner<'_> {
+    /// Returns the definitions that the SDK itself has for `arch`.
+    pub async fn stock(&self, arch: &str) -> Result<Vec<Definition>, Failure> {
+        let request = v1::ListCountersRequest {
+            arch: self.source.arch.clone().unwrap_or_else(|| arch.into()),
+            rocm_version: self.source.rocm_version(),
+            device: self.device,
+            share_counters: true,
+            ..Default::default()
+        };
+        let agents = self.client.counters().list_counters(request).await?.into_inner().agents;
+        Ok(agents.into_iter().take(1).flat_map(|agent| agent.counters).map(Into::into).collect())
+    }
+}
+
 /// Writes rocprofv3's input to `path` or standard output. With `rotate`, the passes of each job take turns.
 pub async fn write_input(
     planner: &Planner<'_>,
@@ -96,23 +111,12 @@ pub fn write_perfmon(response: &v1::PlanResponse, layout: perfmon::Layout, folde
 
 /// Writes `counters` beside `input`, with the SDK's own if they are too many to be given alone.
 pub async fn write_definitions(
-    Planner { client, source, device }: &Planner<'_>,
+    planner: &Planner<'_>,
     arch: &str,
     counters: &[Definition],
     input: Option<&Path>,
 ) -> Result<Definitions, Failure> {
-    let mut stock: Option<Vec<Definition>> = None;
-    if Definitions::need_stock(arch, counters) {
-        let request = v1::ListCountersRequest {
-            arch: source.arch.clone().unwrap_or_else(|| arch.into()),
-            rocm_version: source.rocm_version(),
-            device: *device,
-            share_counters: true,
-            ..Default::default()
-        };
-        let agents = client.counters().list_counters(request).await?.into_inner().agents;
-        stock = Some(agents.into_iter().take(1).flat_map(|agent| agent.counters).map(Into::into).collect());
-    }
+    let stock = if Definitions::need_stock(arch, counters) { Some(planner.stock(arch).await?) } else { None };
     let definitions = Definitions::write(arch, counters, stock.as_deref(), input)?;
     if let Definitions::Replacement(folder) = &definitions {
         let folder = folder.display();

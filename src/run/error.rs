@@ -52,6 +52,8 @@ pub enum Error {
     Input(io::Error),
     #[error("the request file's {0} cannot be followed while the passes take turns")]
     NeedsReplay(String),
+    #[error("rocprofv3 cannot capture by a range's name, and has no check of versions to turn off")]
+    NeedsOnce,
     #[error("no library can be loaded from {}, {reason}", folder.display())]
     CannotLoadFrom { folder: PathBuf, reason: &'static str },
     #[error(

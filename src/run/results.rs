@@ -19,7 +19,7 @@ use super::ranks::Marks;
 use super::stamps::EditWatch;
 
 /// The files that the profiler is given are in this folder.
-const INPUT_FOLDER: &str = "input";
+pub(super) const INPUT_FOLDER: &str = "input";
 /// A disk that does not take this many more bytes counts as full.
 const PROBE_BYTES: usize = 1 << 16;
 

@@ -8,6 +8,7 @@ use rocpmc_core::catalog::Definition;
 use rocpmc_core::export::{Definitions, NamedPlan};
 use rocpmc_tool::Rank;
 
+use super::captures;
 use super::child::{self, Signals};
 use super::ending::Ending;
 use super::error::{Error, Obstacle};
@@ -51,13 +52,17 @@ pub struct Session {
 }
 
 impl Session {
-    /// `agent` is the GPU that the plan is for.
+    /// `agent` is the GPU that the plan is for. `stock` has the SDK's own definitions, which only `--once` needs.
     pub fn new(
         request: &v1::PlanRequest,
         plan: &v1::PlanResponse,
         agent: &v1::Agent,
-        settings: Settings,
+        mut settings: Settings,
+        stock: Vec<Definition>,
     ) -> Result<Self, Error> {
+        if !settings.once {
+            settings.every_pass.extend(captures::job_keys(&settings.captures).ok_or(Error::NeedsOnce)?);
+        }
         let Settings { command, dry_run, .. } = &settings;
         if plan.passes.is_empty() {
             return Err(Error::NothingToCollect);
@@ -69,7 +74,7 @@ impl Session {
         let manifest = manifest::of_plan(request, plan, agent, &settings, rank)?;
         let plan = NamedPlan::from(plan);
         let method = if settings.once {
-            Method::Once(Once::new(&manifest, &plan.definitions, &settings)?)
+            Method::Once(Once::new(&manifest, &plan.definitions, stock, &settings)?)
         } else {
             Method::Replay(Replay::find(&settings.install, command, *dry_run)?)
         };

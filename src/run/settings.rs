@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use rocpmc_core::catalog::{Install, Release};
+use rocpmc_tool::Captures;
 use serde_json::{Map, Value};
 
 /// Says what to run, how, and where its results go.
@@ -13,6 +14,7 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// The passes take turns in one run of the command.
     pub once: bool,
+    pub captures: Captures,
     /// So many whole runs are made, each in a folder of its own.
     pub repeat: Option<u32>,
     /// The manifest holds the whole command, and not only the program's name.

@@ -1,4 +1,5 @@
-//! Links the shims: the SDK once for each set of exported symbols, and the HSA runtime. Also the program that dispatches.
+//! Links the shims: the SDK once for each set of exported symbols, and ROCm's other libraries. Also the program that
+//! dispatches.
 
 use std::env;
 use std::path::PathBuf;
@@ -9,7 +10,9 @@ fn main() {
     link("shim.so.0", &["-shared", "shim/exports.c", "-DSDK_MAJOR=0"]);
     link("shim.so.1", &["-shared", "shim/exports.c", "shim/dispatch.c", "-DSDK_MAJOR=1"]);
     link("hsa.so", &["-shared", "shim/hsa.c"]);
-    link("app", &["shim/app.c"]);
+    link("register.so", &["-shared", "shim/register.c"]);
+    link("roctx.so", &["-shared", "shim/roctx.c"]);
+    link("app", &["shim/app.c", "-pthread"]);
 }
 
 fn link(library: &str, arguments: &[&str]) {

@@ -72,3 +72,50 @@ rocprofiler_status_t rocprofiler_sample_device_counting_service(
 
 rocprofiler_status_t rocprofiler_query_record_dimension_position(
     uint64_t record, uint64_t dimension, size_t *position);
+
+/* What follows is for the library inside programs. */
+
+/* rocprofiler-register hands each runtime's functions to the SDK through this. Zero says that it took them. */
+int rocprofiler_set_api_table(const char *name, uint64_t version, uint64_t instance, void **tables, uint64_t count);
+
+/* Called when a runtime has registered, after the SDK has put its own functions into the tables. */
+typedef void (*rocprofiler_intercept_library_cb_t)(
+    rocprofiler_intercept_table_t kind, uint64_t version, uint64_t instance, void **tables, uint64_t count,
+    void *user_data);
+rocprofiler_status_t rocprofiler_at_intercept_table_registration(
+    rocprofiler_intercept_library_cb_t callback, int kinds, void *user_data);
+
+typedef void (*rocprofiler_callback_tracing_cb_t)(
+    rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *own_data, void *user_data);
+rocprofiler_status_t rocprofiler_configure_callback_tracing_service(
+    rocprofiler_context_id_t context, rocprofiler_callback_tracing_kind_t kind, const int32_t *operations,
+    size_t count, rocprofiler_callback_tracing_cb_t callback, void *user_data);
+
+/* The first runs on the thread that launches a kernel, and a `config` that it leaves at zero counts nothing.
+ * The second runs later, on a thread of the SDK, with a record for each instance of each counter. */
+typedef void (*rocprofiler_dispatch_counting_service_cb_t)(
+    rocprofiler_dispatch_counting_service_data_t dispatch, rocprofiler_counter_config_id_t *config,
+    rocprofiler_user_data_t *own_data, void *user_data);
+typedef void (*rocprofiler_dispatch_counting_record_cb_t)(
+    rocprofiler_dispatch_counting_service_data_t dispatch, rocprofiler_counter_record_t *records, size_t count,
+    rocprofiler_user_data_t own_data, void *user_data);
+rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(
+    rocprofiler_context_id_t context, rocprofiler_dispatch_counting_service_cb_t on_dispatch, void *dispatch_data,
+    rocprofiler_dispatch_counting_record_cb_t on_records, void *records_data);
+
+/* That library has no dependencies, and so no loader. It fills in these pointers by their names. */
+#define ROCPMC_POINTER_TO(function) __typeof__(function) *function
+typedef struct {
+    ROCPMC_POINTER_TO(rocprofiler_set_api_table);
+    ROCPMC_POINTER_TO(rocprofiler_at_intercept_table_registration);
+    ROCPMC_POINTER_TO(rocprofiler_load_counter_definition);
+    ROCPMC_POINTER_TO(rocprofiler_create_context);
+    ROCPMC_POINTER_TO(rocprofiler_configure_callback_tracing_service);
+    ROCPMC_POINTER_TO(rocprofiler_configure_callback_dispatch_counting_service);
+    ROCPMC_POINTER_TO(rocprofiler_start_context);
+    ROCPMC_POINTER_TO(rocprofiler_stop_context);
+    ROCPMC_POINTER_TO(rocprofiler_query_available_agents);
+    ROCPMC_POINTER_TO(rocprofiler_iterate_agent_supported_counters);
+    ROCPMC_POINTER_TO(rocprofiler_query_counter_info);
+    ROCPMC_POINTER_TO(rocprofiler_create_counter_config);
+} rocpmc_tool_calls_t;

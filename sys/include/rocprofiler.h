@@ -5,3 +5,4 @@
 #include "types.h"
 
 #include "functions.h"
+#include "runtime.h"

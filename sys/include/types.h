@@ -116,8 +116,12 @@ typedef struct {
     uint64_t unused_16[3];
 } rocprofiler_counter_record_t;
 
-/* Opaque, because ROCm 7.0 changed its layout. rocpmc neither reads one nor calls the function that takes one. */
-typedef struct rocprofiler_client_id_t rocprofiler_client_id_t;
+/* As it is from ROCm 7.0 on. With an older release, rocpmc neither reads one nor passes one. */
+typedef struct {
+    size_t size;
+    const char *name;
+    uint32_t handle;
+} rocprofiler_client_id_t;
 typedef void (*rocprofiler_client_finalize_t)(rocprofiler_client_id_t client);
 
 /* The library ignores the result. */
@@ -129,3 +133,100 @@ typedef struct {
     void (*finalize)(void *tool_data);
     void *tool_data;
 } rocprofiler_tool_configure_result_t;
+
+/* What follows is for the library inside programs, and is valid from SDK 1.0.0. */
+
+typedef enum {
+    ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API = 7,
+    ROCPROFILER_CALLBACK_TRACING_MARKER_CONTROL_API = 8,
+    ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT = 10,
+    ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH = 12,
+} rocprofiler_callback_tracing_kind_t;
+
+typedef enum {
+    ROCPROFILER_CALLBACK_PHASE_NONE = 0,
+    ROCPROFILER_CALLBACK_PHASE_ENTER = 1,
+    ROCPROFILER_CALLBACK_PHASE_LOAD = 1,
+    ROCPROFILER_CALLBACK_PHASE_EXIT = 2,
+    ROCPROFILER_CALLBACK_PHASE_UNLOAD = 2,
+} rocprofiler_callback_phase_t;
+
+/* The operations of each kind of tracing. */
+typedef enum { ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER = 2 } rocprofiler_code_object_operation_t;
+typedef enum {
+    ROCPROFILER_KERNEL_DISPATCH_ENQUEUE = 1,
+    ROCPROFILER_KERNEL_DISPATCH_COMPLETE = 2,
+} rocprofiler_kernel_dispatch_operation_t;
+typedef enum {
+    ROCPROFILER_MARKER_CORE_API_ID_roctxRangePushA = 1,
+    ROCPROFILER_MARKER_CORE_API_ID_roctxRangePop = 2,
+    ROCPROFILER_MARKER_CORE_API_ID_roctxRangeStartA = 3,
+    ROCPROFILER_MARKER_CORE_API_ID_roctxRangeStop = 4,
+} rocprofiler_marker_core_api_id_t;
+typedef enum {
+    ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerPause = 0,
+    ROCPROFILER_MARKER_CONTROL_API_ID_roctxProfilerResume = 1,
+} rocprofiler_marker_control_api_id_t;
+
+typedef enum {
+    ROCPROFILER_HSA_TABLE = 1,
+    ROCPROFILER_HIP_RUNTIME_TABLE = 2,
+    ROCPROFILER_HIP_COMPILER_TABLE = 4,
+} rocprofiler_intercept_table_t;
+
+typedef struct { uint64_t handle; } rocprofiler_queue_id_t;
+typedef struct { uint32_t x, y, z; } rocprofiler_dim3_t;
+
+typedef struct {
+    uint64_t size;
+    rocprofiler_agent_id_t agent_id;
+    rocprofiler_queue_id_t queue_id;
+    uint64_t kernel_id;
+    uint64_t dispatch_id;
+    uint32_t private_segment_size;
+    uint32_t group_segment_size;
+    rocprofiler_dim3_t workgroup_size;
+    rocprofiler_dim3_t grid_size;
+    uint64_t unused_72[7];
+} rocprofiler_kernel_dispatch_info_t;
+
+typedef struct {
+    uint64_t size;
+    uint64_t unused_8[2];
+    uint64_t start_timestamp; /* Both are zero before the kernel has run, and if it could not be timed. */
+    uint64_t end_timestamp;
+    rocprofiler_kernel_dispatch_info_t dispatch_info;
+} rocprofiler_dispatch_counting_service_data_t;
+
+typedef struct {
+    uint64_t unused_0[5];
+    rocprofiler_callback_tracing_kind_t kind;
+    int32_t operation;
+    rocprofiler_callback_phase_t phase;
+    void *payload; /* One of the next three structs, by `kind`. */
+} rocprofiler_callback_tracing_record_t;
+
+typedef struct {
+    uint64_t size;
+    uint64_t start_timestamp;
+    uint64_t end_timestamp;
+    rocprofiler_kernel_dispatch_info_t dispatch_info;
+} rocprofiler_callback_tracing_kernel_dispatch_data_t;
+
+typedef struct {
+    uint64_t size;
+    uint64_t kernel_id;
+    uint64_t unused_16;
+    const char *kernel_name;
+    uint32_t unused_32[6];
+    uint32_t sgpr_count;
+    uint32_t arch_vgpr_count;
+    uint32_t accum_vgpr_count;
+    uint64_t unused_72[2];
+} rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t;
+
+typedef struct {
+    uint64_t size;
+    uint64_t args[2]; /* A union in ROCm. The first word is a range's name, or the id of one that stops. */
+    uint64_t retval;  /* The id of a range that has started. */
+} rocprofiler_callback_tracing_marker_api_data_t;

@@ -4,18 +4,20 @@
 //! ROCPMC_UPDATE_BINDINGS=1 cargo test -p rocpmc-sys --features regenerate --test bindings
 //! ```
 
+use std::path::Path;
 use std::{env, fs};
-
-const COMMITTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/raw/bindings.rs");
-const FRESH: &str = include_str!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 
 #[test]
 fn committed_bindings_are_current() {
-    if env::var_os("ROCPMC_UPDATE_BINDINGS").is_some_and(|value| value == "1") {
-        fs::write(COMMITTED, FRESH).unwrap();
+    for name in ["types.rs", "loader.rs"] {
+        let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/raw").join(name);
+        let fresh = fs::read_to_string(Path::new(env!("OUT_DIR")).join(name)).unwrap();
+        if env::var_os("ROCPMC_UPDATE_BINDINGS").is_some_and(|value| value == "1") {
+            fs::write(&committed, &fresh).unwrap();
+        }
+        assert!(
+            fs::read_to_string(&committed).unwrap() == fresh,
+            "{name} is stale: run this test with ROCPMC_UPDATE_BINDINGS=1 and commit the result"
+        );
     }
-    assert!(
-        fs::read_to_string(COMMITTED).unwrap() == FRESH,
-        "{COMMITTED} is stale: run this test with ROCPMC_UPDATE_BINDINGS=1 and commit the result"
-    );
 }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=src");
+    // It includes a few files of the binding, too.
+    println!("cargo::rerun-if-changed=src\ncargo::rerun-if-changed=../src");
     println!("cargo::rustc-check-cfg=cfg(shared_library)");
     let variable = |name: &str| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     let mut rustc = Command::new(variable("RUSTC"));

@@ -35,6 +35,7 @@ mod mock_load;
 mod monitor;
 mod oldest_kernel;
 mod once;
+mod once_programs;
 mod other_tools;
 mod planning;
 mod plans;

@@ -57,7 +57,7 @@ fn a_long_run_is_tallied_whole_and_its_shapes_keep_their_weights() {
     let report = profile(&sandbox, "k:1024:1 rounds=50000 k:65536:100 rounds=10").succeeds().json();
     assert_eq!(column(&report, "dispatches"), json!([50_010]));
     assert_near(report["kernels"][0]["seconds"].as_f64().unwrap(), 51_000.0);
-    assert!(report["kernels"][0]["seconds_error"].is_f64());
+    assert!(report["kernels"][0]["seconds_error"].is_null());
     assert_near(value(&report, 0, "TCC_READ", "Total"), 51_000.0 * EACH_SECOND);
     assert_near(value(&report, 0, "TCC_READ", "Avg"), 51_000.0 * EACH_SECOND / 50_010.0);
     assert_near(value(&report, 0, "TCC_READ", "Max"), 100.0 * EACH_SECOND);
@@ -119,15 +119,6 @@ fn a_counter_that_the_sdk_lacks_is_defined_for_it() {
 }
 
 #[test]
-fn a_child_of_fork_has_a_file_of_its_own() {
-    let report = profile(&mi300x(), "fork k rounds=4").succeeds().json();
-    assert_eq!((column(&report, "dispatches"), &report["warnings"]), (json!([4, 4]), &json!([])));
-    // Here the parent has a thread and unwritten counts when it forks.
-    let report = profile(&mi300x(), "before:256:9 rounds=4 fork after rounds=6").succeeds().json();
-    assert_eq!(column(&report, "dispatches"), json!([4, 6, 6]));
-}
-
-#[test]
 fn a_failure_turns_counting_off_with_one_line_and_the_program_runs_on() {
     for call in [
         "rocprofiler_create_context",
@@ -178,8 +169,8 @@ fn a_file_that_is_cut_short_opens_and_a_damaged_or_newer_one_is_refused() {
     assert_near(value(&sandbox.json("report out"), 0, "l2_hit_rate", "Value"), 75.0);
     fs::write(&path, String::from_utf8_lossy(&whole).as_bytes()).unwrap();
     sandbox.run("report out").exits(2).tells("damaged");
-    fs::write(&path, [&whole[..16], &[2], &whole[17..]].concat()).unwrap();
-    sandbox.run("report out").exits(2).tells("version 2");
+    fs::write(&path, [&whole[..16], &[3], &whole[17..]].concat()).unwrap();
+    sandbox.run("report out").exits(2).tells("version 3");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What an entry of a report is: ranks, shapes, dispatches, and passes that take turns.
 
-use rocpmc_tool::format::{Gpu, Heading, Launch};
+use rocpmc_tool::format::{Gpu, Heading};
 use rocpmc_tool::{Ledger, Symbol, Writer};
 use serde_json::json;
 
@@ -253,10 +253,12 @@ fn a_range_of_sampled_dispatches_has_as_many_as_it_names() {
     ledger.load_kernel(0, Symbol { name: "k".into(), ..Symbol::default() });
     let mut last_counted = 0;
     for id in 1..=5000 {
-        if ledger.dispatch(&rocpmc_tool::Dispatch { gpu: 0, kernel_id: 0, id, launch: Launch::default() }).is_some() {
+        if ledger.launch(&rocpmc_tool::Dispatch { id, ..Default::default() }).is_some() {
             last_counted = id;
         }
-        ledger.complete(id, 1, if id == 1 { 2_000_000_001 } else { 1001 }, |_| vec![3.0]);
+        let end = if id == 1 { 2_000_000_001 } else { 1001 };
+        ledger.finish(id, 1, end);
+        ledger.count(id, 1, end, |_| vec![3.0]);
     }
     ledger.end("");
     let sandbox = Sandbox::new();

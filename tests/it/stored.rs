@@ -1,4 +1,4 @@
-//! What release 0.1.0 stored, or took from its users, still opens whole. `jobs.rs` has its job reports and holds.
+//! What earlier releases stored, or took from their users, still opens whole. `jobs.rs` has its job reports and holds.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::plans::{column, each};
+use crate::report::value;
 use crate::support::Sandbox;
 
 /// A sandbox with a copy of the files. The counts in them are made up.
@@ -56,4 +57,23 @@ fn a_configuration_with_a_metric_file_serves_its_metrics() {
     let watched = sandbox.json("watch --server unix:rocpmc.sock --device 1 --set mine --count 1 --interval 100ms");
     assert_eq!(column(&watched["values"], "name"), ["valu_per_wave", "busy_with_valu", "l2_hit_rate"]);
     assert!(each(&watched["values"]).all(|value| value["value"].is_number()), "{watched}");
+}
+
+#[test]
+fn the_turns_of_release_0_2_0_give_the_values_that_they_gave() {
+    // Three kernels of known waves and bytes ran 40 times each, on an emulated MI300X.
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/0.2.0/once");
+    let report = Sandbox::new().json(&format!("report {} SQ_WAVES FETCH_SIZE", folder.display()));
+    for (kernel, name, seconds, waves, kibibytes) in [
+        (0, "fmas", 0.039507236, 640.0, 0.0),
+        (1, "copy", 0.032484538, 2560.0, 64.0),
+        (2, "waves", 0.002454502, 320.0, 0.0),
+    ] {
+        let entry = &report["kernels"][kernel];
+        assert!(entry["name"] == name && entry["dispatches"] == 40 && entry["seconds"] == seconds, "{entry}");
+        assert_eq!(
+            (value(&report, kernel, "SQ_WAVES", "Total"), value(&report, kernel, "FETCH_SIZE", "Avg")),
+            (waves, kibibytes)
+        );
+    }
 }

@@ -126,9 +126,11 @@ impl Case {
             for (number, truth) in dispatches.iter().enumerate() {
                 id += 1;
                 let launch = Launch { grid: truth.grid, workgroup: 256, ..Launch::default() };
-                ledger.dispatch(&Dispatch { gpu: number % self.gpus, kernel_id, id, launch });
+                ledger.launch(&Dispatch { gpu: number % self.gpus, kernel_id, id, launch, ..Dispatch::default() });
                 let values_of = |pass: usize| truth.counts[pass * COUNTERS..][..COUNTERS].to_vec();
-                ledger.complete(id, id * 1_000_000, id * 1_000_000 + truth.nanoseconds, values_of);
+                let (start, end) = (id * 1_000_000, id * 1_000_000 + truth.nanoseconds);
+                ledger.finish(id, start, end);
+                ledger.count(id, start, end, values_of);
             }
             for gpu in 0..self.gpus {
                 let means = (0..names.len()).map(|counter| mean(&dispatches[gpu..], self.gpus, counter));

@@ -238,7 +238,7 @@ impl<'a> Builder<'a> {
                 runs.shrink_to_fit();
                 let process = processes.entry((kernel.process, replay)).or_default();
                 let (name, gpu) = (kernel.name.clone(), kernel.gpu.clone());
-                process.kernels.push(ProcessKernel { name, gpu, gpu_number: None, facts: None, runs });
+                process.kernels.push(ProcessKernel { name, gpu, runs, ..ProcessKernel::default() });
             }
         }
         let complete = |((id, replay), process)| {

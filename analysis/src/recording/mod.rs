@@ -24,6 +24,7 @@ mod separation;
 mod spelling;
 mod sysinfo;
 mod table;
+mod timing;
 mod warning;
 mod workload;
 
@@ -37,6 +38,7 @@ use indexmap::{IndexMap, IndexSet};
 use manifest::Manifest;
 use rocpmc_core::catalog::{Gpu, Release};
 pub(crate) use run::{Launch, Run, Shape};
+use timing::Timing;
 pub(crate) use warning::and_more;
 pub use warning::{Shortfall, Warning};
 
@@ -87,6 +89,7 @@ pub(crate) struct Kernel {
     pub origin: Arc<Origin>,
     /// In the order of their passes. A pass has several if its groups of counters took turns.
     pub runs: Vec<Run>,
+    pub timing: Timing,
 }
 
 /// Says which process ran a kernel.
@@ -151,19 +154,30 @@ impl Kernel {
         self.runs.chunk_by(|a, b| a.pass == b.pass)
     }
 
-    /// Counts its dispatches in the pass that has the most.
+    /// Counts its dispatches, in the pass that has the most.
     pub(crate) fn dispatches(&self) -> usize {
-        self.by_pass().map(dispatches).max().unwrap_or(0)
+        self.timing_sample().map_or_else(|| self.by_pass().map(dispatches).max().unwrap_or(0), dispatches)
+    }
+
+    /// Returns dispatches that stand for all, if some were outside captures and so are in none of its runs.
+    pub(crate) fn timing_sample(&self) -> Option<&[Run]> {
+        self.timing.sample.as_deref().map(std::slice::from_ref)
     }
 
     /// Returns its time in the first pass that timed all its dispatches, if any did.
     pub(crate) fn exact_seconds(&self) -> Option<f64> {
+        if let Some(totals) = self.timing.totals() {
+            return Some((totals.captured.nanoseconds as f64 + totals.outside.nanoseconds as f64) / 1e9);
+        }
         let seconds = self.timing_runs().iter().map(|run| run.total(run.nanoseconds())).sum::<f64>() / 1e9;
         if seconds.is_nan() { None } else { Some(seconds) }
     }
 
     /// Returns the runs that give its time: of the passes with all its dispatches, those of the first that timed most.
     pub(crate) fn timing_runs(&self) -> &[Run] {
+        if let Some(sample) = self.timing_sample() {
+            return sample;
+        }
         let most = self.dispatches();
         let fullest = || self.by_pass().filter(|runs| dispatches(runs) == most);
         let untimed = |runs: &&[Run]| runs.iter().flat_map(Run::nanoseconds).filter(|time| time.is_nan()).count();
@@ -172,18 +186,30 @@ impl Kernel {
 
     pub(crate) fn shapes(&self) -> BTreeSet<Shape> {
         let mut shapes = BTreeSet::new();
-        for shape in self.runs.iter().flat_map(Run::shapes) {
+        for shape in self.timing_sample().unwrap_or(&self.runs).iter().flat_map(Run::shapes) {
             shapes.insert(shape);
         }
         shapes
     }
 
-    pub(crate) fn by_shape(&self) -> BTreeMap<Shape, Self> {
-        let mut kernels = BTreeMap::new();
-        for (shape, run) in self.runs.iter().flat_map(Run::by_shape) {
-            kernels.entry(shape).or_insert_with(|| self.with_runs(Vec::new())).runs.push(run);
+    /// Splits its dispatches by what `key_of` makes of their launches.
+    pub(crate) fn split_by<K: Ord>(&self, key_of: impl Fn(&Launch) -> K) -> BTreeMap<K, Self> {
+        let mut parts = BTreeMap::new();
+        for run in &self.runs {
+            for (key, rows) in run.rows_by(&key_of) {
+                parts.entry(key).or_insert_with(|| self.with_runs(Vec::new())).runs.push(run.only(&rows));
+            }
         }
-        kernels
+        for (key, timing) in self.timing.split_by(&key_of) {
+            // Launches that no capture saw have only their times.
+            let timed = timing.sample.iter().map(|sample| (**sample).clone());
+            parts.entry(key).or_insert_with(|| self.with_runs(timed.collect())).timing = timing.clone();
+        }
+        parts
+    }
+
+    pub(crate) fn by_shape(&self) -> BTreeMap<Shape, Self> {
+        self.split_by(Shape::of)
     }
 
     /// The dispatch that has this number, in each pass that has it.
@@ -211,7 +237,7 @@ impl Kernel {
     }
 
     pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Self {
-        Self { gpu: self.gpu.clone(), origin: self.origin.clone(), runs }
+        Self { gpu: self.gpu.clone(), origin: self.origin.clone(), runs, timing: Timing::default() }
     }
 }
 

@@ -141,7 +141,7 @@ fn has_one_gpu_for_each_rank(passes: &[Vec<Process>]) -> bool {
 fn by_gpu(kernels: Vec<ProcessKernel>, pass: usize) -> BTreeMap<String, Vec<ProcessKernel>> {
     let mut by_gpu: BTreeMap<String, Vec<ProcessKernel>> = BTreeMap::new();
     for mut kernel in kernels {
-        for run in &mut kernel.runs {
+        for run in kernel.runs.iter_mut().chain(kernel.timing.sample.as_deref_mut()) {
             run.pass = pass;
         }
         by_gpu.entry(kernel.gpu.clone()).or_default().push(kernel);
@@ -169,11 +169,12 @@ fn add_kernels(paired: impl Iterator<Item = PairedProcess>, recording: &mut Reco
         let gpu = kernels[0].gpu_number.map_or(gpu, |number| format!("GPU {number}"));
         let process = recording.processes_by_gpu.entry(gpu.clone()).or_default();
         *process += 1;
-        for ProcessKernel { name, facts, runs, .. } in kernels {
+        for ProcessKernel { name, facts, runs, timing, .. } in kernels {
             let kernel = recording.kernels.entry(KernelId { name, gpu: gpu.clone(), process: *process }).or_default();
             kernel.gpu = kernel.gpu.take().or(facts);
             kernel.origin = origin.clone();
             kernel.runs.extend(runs);
+            kernel.timing = timing;
         }
     }
 }

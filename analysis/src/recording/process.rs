@@ -9,6 +9,7 @@ use rocpmc_core::catalog::{Gpu, Release};
 
 use super::place::{PassLayout, Place};
 use super::run::Run;
+use super::timing::Timing;
 
 /// What one process recorded in one pass. The builder fills in what it can, and the format the rest. The filter
 /// changes only its kernels, so it has no say in which processes are one run.
@@ -43,6 +44,7 @@ pub(super) struct Process {
 }
 
 /// One kernel of a process, on one GPU.
+#[derive(Default)]
 pub(super) struct ProcessKernel {
     pub name: String,
     /// The profiler's label, such as `Agent 2`.
@@ -51,6 +53,7 @@ pub(super) struct ProcessKernel {
     pub gpu_number: Option<u32>,
     pub facts: Option<Arc<Gpu>>,
     pub runs: Vec<Run>,
+    pub timing: Timing,
 }
 
 impl Process {

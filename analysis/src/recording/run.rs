@@ -119,10 +119,6 @@ impl Run {
         Self::of_picked(&picked, self.counters.clone())
     }
 
-    pub(crate) fn by_shape(&self) -> BTreeMap<Shape, Self> {
-        self.rows_by_shape().into_iter().map(|(shape, rows)| (shape, self.only(&rows))).collect()
-    }
-
     pub(crate) fn rows_by_shape(&self) -> BTreeMap<Shape, Vec<usize>> {
         self.rows_by(Shape::of)
     }

@@ -93,6 +93,9 @@ const ALL_MIXED: &str = "every metric of several counters is marked as mixing pa
 pub enum Shortfall {
     CutShort,
     Failed,
+    /// It ended while kernels that it had launched were still to run.
+    Unfinished,
+    CaptureTrouble,
     NeverCounted,
     /// It has dispatches in the chosen range, of which none was counted.
     MissedByRange,
@@ -102,8 +105,10 @@ pub enum Shortfall {
 impl Shortfall {
     fn problem(self) -> &'static str {
         match self {
-            Self::CutShort => "the last moments are missing for",
+            Self::CutShort => "the last moments may be missing for",
             Self::Failed => "counting failed in",
+            Self::Unfinished => "dispatches had not finished at the end of",
+            Self::CaptureTrouble => "captures did not go as asked in",
             Self::NeverCounted => "no counts came for",
             Self::MissedByRange => "no chosen dispatch was counted of",
             Self::TooFewDispatches => "there were too few dispatches for every metric of",
@@ -112,8 +117,10 @@ impl Shortfall {
 
     fn consequence(self) -> &'static str {
         match self {
-            Self::CutShort => "it crashed, was killed, or is still running",
+            Self::CutShort => "it is still running, or crashed, was killed or called `_exit`",
             Self::Failed => "later dispatches are missing",
+            Self::Unfinished => "those are left out",
+            Self::CaptureTrouble => "every dispatch was still timed",
             Self::NeverCounted => "it was launched, but is not shown",
             Self::MissedByRange => "it is not shown unless the range is wider",
             Self::TooFewDispatches => {

@@ -69,21 +69,30 @@ impl Definitions {
         let path = stem.with_extension("extra.yaml");
         files::write_atomically(&path, extra.as_bytes())?;
         let Some(stock) = stock else { return Ok(Self::Extra(path)) };
-        let whole = heading + &text(arch, stock.iter().chain(counters));
-        // Today's SDK also looks for its rules for firmware in this file, and warns if it has no such section.
-        let whole =
-            whole.replacen("\nrocprofiler-sdk:\n", "\nrocprofiler-sdk:\n  fw-restriction-schema-version: 1\n", 1);
         let folder = stem.with_extension("counters");
         let absolute = std::path::absolute(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
         // The SDK would split the path, find nothing, fall back to its own file, and drop these counters.
         if absolute.to_string_lossy().contains(':') {
             return Err(Error::ColonInPath(absolute));
         }
-        fs::create_dir_all(&folder).map_err(|cause| files::Error::write(&folder, cause))?;
-        for name in SDK_FILE_NAMES {
-            files::write_atomically(&folder.join(name), whole.as_bytes())?;
-        }
+        Self::write_whole(&folder, &heading, arch, stock.iter().chain(counters))?;
         Ok(Self::Replacement(absolute))
+    }
+
+    /// Makes a folder that any release of the SDK can take for that of its own definitions.
+    pub fn write_whole<'a>(
+        folder: &Path,
+        heading: &str,
+        arch: &'a str,
+        counters: impl IntoIterator<Item = &'a Definition>,
+    ) -> Result<(), files::Error> {
+        // Today's SDK also looks for its rules for firmware in this file, and warns if it has no such section.
+        let whole = text(arch, counters).replacen('\n', "\n  fw-restriction-schema-version: 1\n", 1);
+        fs::create_dir_all(folder).map_err(|cause| files::Error::write(folder, cause))?;
+        for name in SDK_FILE_NAMES {
+            files::write_atomically(&folder.join(name), [heading, &whole].concat().as_bytes())?;
+        }
+        Ok(())
     }
 
     /// Returns the shell command that runs rocprofv3 with these definitions and `arguments`.

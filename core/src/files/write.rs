@@ -30,7 +30,7 @@ pub fn pause_writers() -> impl Sized {
 }
 
 /// Runs `work`, which makes temporary names and removes them, without [`pause_writers`] cutting it short.
-pub(crate) fn with_temporary_names<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_temporary_names<T>(work: impl FnOnce() -> T) -> T {
     let _shared = TEMPORARY_NAMES.read().unwrap_or_else(PoisonError::into_inner);
     work()
 }

@@ -1,6 +1,7 @@
 //! One module per command, each with its `Args` and a `run`.
 
 pub mod agents;
+pub mod capture;
 pub mod check;
 pub mod completions;
 pub mod diff;

@@ -9,6 +9,7 @@ use rocpmc_core::catalog::{Architecture, Definition};
 use serde_json::Map;
 
 use super::hold;
+use crate::cli::capture_args::CaptureArgs;
 use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
 use crate::cli::output;
@@ -47,6 +48,8 @@ pub struct Args {
     child: ChildArgs,
     #[command(flatten)]
     report: ReportArgs,
+    #[command(flatten)]
+    captures: CaptureArgs,
 }
 
 impl Args {
@@ -60,6 +63,7 @@ impl Args {
             command: self.child.words.clone(),
             folder: self.folder.clone(),
             once: self.once,
+            captures: self.captures.captures()?,
             repeat: self.repeat,
             with_arguments: self.report.with_arguments,
             report_file: self.report.file().map(Into::into),
@@ -90,7 +94,9 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     if speaks() {
         tell_remarks(&plan);
     }
-    let session = Session::new(&request, &plan, &client.agent(source, request.device).await?, settings)?;
+    let planner = Planner { client: &client, source, device: request.device };
+    let stock = if args.once { planner.stock(&plan.arch).await? } else { Vec::new() };
+    let session = Session::new(&request, &plan, &client.agent(source, request.device).await?, settings, stock)?;
     if speaks() {
         output::warn(&wording::warnings(&session));
     }
@@ -111,7 +117,6 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     if Architecture::of(&session.plan.arch).needs_stable_power {
         output::warn(&run::power_warnings(&local.connect_to_hold().await?, request.device).await);
     }
-    let planner = Planner { client: &client, source, device: request.device };
     let define = async |counters: &[Definition], job_file: &Path| {
         write_definitions(&planner, &session.plan.arch, counters, Some(job_file)).await
     };
@@ -188,6 +193,7 @@ impl From<Error> for Failure {
             Error::OptionGivenTwice(_) => "; keep one of them",
             Error::OtherDevice { .. } => ", which --device names; fix one of them",
             Error::PipeAmongArguments(_) => ", or give --once and no --repeat",
+            Error::NeedsOnce => "; give --once with --region and --allow-unchecked",
             Error::NeedsReplay(_) => "; take it out, or leave out --once",
             _ => "",
         };

@@ -66,6 +66,12 @@ pub fn warnings(Session { plan, manifest, settings, .. }: &Session) -> Vec<Strin
     if manifest.once {
         return warnings;
     }
+    if !settings.captures.is_whole_run() {
+        warnings.push(
+            "rocprofv3 can hang when a capture begins or ends while other threads launch kernels; --once does not"
+                .into(),
+        );
+    }
     if let Some(LauncherCall { name, program: Err(why) }) = LauncherCall::find(&settings.command) {
         let (reason, advice) = match why {
             WhyOutside::WhichWord => {

@@ -23,7 +23,7 @@ static void *or_abort(void *found) {
     ({ static void *_Atomic found; found ? found : (found = or_abort(dlsym(behaviour, "double_" #name))); })
 
 /* Returns the name that the shim was loaded by. */
-static const char *open_behaviour(void) {
+static inline const char *open_behaviour(void) {
     Dl_info self;
     char path[PATH_MAX];
     dladdr(&behaviour, &self);

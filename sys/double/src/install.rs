@@ -133,6 +133,8 @@ impl Install {
         replace(&lib.join(SCENARIO_FILE), &serde_json::to_vec_pretty(&self.scenario)?)?;
         replace(&lib.join(BEHAVIOUR_LIBRARY), &fs::read(built_behaviour_library()?)?)?;
         replace(&lib.join("libhsa-runtime64.so.1"), HSA_SHIM)?;
+        replace(&lib.join("librocprofiler-register.so.0"), include_bytes!(concat!(env!("OUT_DIR"), "/register.so")))?;
+        replace(&lib.join("libroctx64.so.4"), include_bytes!(concat!(env!("OUT_DIR"), "/roctx.so")))?;
         replace(&library(major), SHIMS[major])?;
         remove_if_present(&library(1 - major))?;
         for path in [Release::Rocm70, Release::Rocm714].map(definition_file) {

@@ -28,6 +28,7 @@ mod install;
 mod machine;
 mod models;
 mod release;
+mod runtime;
 mod scenario;
 mod sdk;
 
@@ -43,10 +44,15 @@ pub use scenario::DEFAULT_RATE;
 ///
 /// | Argument | Meaning |
 /// |---|---|
-/// | `NAME[:GRID[:SECONDS[:GPU]]]` | Adds a kernel to the loop. Each instance counts its rate for so many made-up seconds |
-/// | `rounds=N` | Runs the loop, and empties it |
-/// | `fork` | A child takes the remaining steps, and then this process does |
-/// | `peak` | Prints the most memory that it has had, in KiB |
+/// | `NAME[:GRID[:SECONDS[:GPU[:REGISTERS]]]]` | Adds a kernel to the loop. Each instance counts its rate for so many made-up seconds |
+/// | `rounds=N` | Runs the loop, waits for its kernels, and empties it |
+/// | `serve` | Prints its id, and runs the loop until it is killed |
+/// | `threads=N`, `graph`, `async`, `each-in=NAME` | Later loops run on N threads; launch each round as a graph; are not waited for; have each round in a range |
+/// | `slow=MS`, `slots=N`, `runtime=VERSION` | Later kernels take real time; later queues have that size; the HSA runtime says it is that |
+/// | `push=NAME`, `pop`, `start=NAME`, `stop`, `profiler-resume`, `profiler-pause` | Calls ROCTx: the SDK's, or libroctx64 after `older-roctx` |
+/// | `linked-sdk` | As the first argument, loads the SDK itself, as PyTorch does |
+/// | `fork`, `fork-and-exit` | A child takes the remaining steps, or none, and then this process does |
+/// | `peak`, `packets` | Prints the most memory that it has had, in KiB; how many packets the GPUs have run |
 /// | `pause` | Prints its id, and waits to be killed |
-/// | `exit=N` | Ends with that status |
+/// | `sleep=MS`, `raise=SIGNAL`, `exit=N` | Sleeps, signals itself, or ends with that status |
 pub const APP: &str = concat!(env!("OUT_DIR"), "/app");

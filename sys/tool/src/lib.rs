@@ -1,26 +1,46 @@
 //! The rocprofiler-sdk tool that `rocpmc run --once` has loaded into a program.
 //!
-//! The SDK calls it for every dispatch of a kernel. It tallies them all, gives some a pass of the [`Plan`] to count,
-//! and writes what they counted to one file for each process. Only `entry`, `sdk` and `system` have unsafe code.
+//! The SDK tells it of every dispatch of a kernel. It tallies and times them all, gives some of those in a capture a
+//! pass of the [`Plan`] to count, and writes one file for each process. Only `hooks`, `sdk` and `system` have unsafe code.
 //!
-//! It has no dependencies, since `build.rs` compiles it with one call of rustc into [`LIBRARY`].
+//! It has no dependencies, since `build.rs` compiles it with one call of rustc into [`LIBRARY`]. What it shares with
+//! `rocpmc-sys`, it includes by path.
 
-pub mod abi;
-mod entry;
+#[path = "../../src/definition_search.rs"]
+mod definition_search;
 pub mod format;
+mod gate;
+mod hooks;
 mod ledger;
+mod loading;
+mod matcher;
 mod plan;
 mod process;
+mod progress;
+mod ranges;
 mod rank;
+#[path = "../../src/raw/types.rs"]
+#[allow(dead_code, non_camel_case_types, non_upper_case_globals, clippy::undocumented_unsafe_blocks)]
+#[rustfmt::skip]
+mod raw;
+pub mod requests;
+mod schedule;
 mod sdk;
 mod system;
+mod table;
+mod task;
 mod turns;
+#[path = "../../src/version.rs"]
+#[allow(dead_code)]
+mod version;
 mod writer;
 
-pub use entry::rocprofiler_configure;
+pub use hooks::{rocprofiler_configure, rocprofiler_set_api_table};
 pub use ledger::{Dispatch, Ledger, Symbol};
-pub use plan::Plan;
+pub use matcher::{Matcher, State as MatcherState};
+pub use plan::{Captures, Plan};
 pub use rank::Rank;
+use version::Version;
 pub use writer::Writer;
 
 /// This crate as a shared library.
@@ -32,3 +52,5 @@ pub const LIBRARY_NAME: &str = "librocpmc-tool.so";
 pub const PLAN_VARIABLE: &str = "ROCPMC_ONCE_PLAN";
 /// The environment variable with the folder to write to.
 pub const OUTPUT_VARIABLE: &str = "ROCPMC_ONCE_OUTPUT";
+/// The folder beside the plan's file that has counter definitions for an SDK that came without any.
+pub const DEFINITIONS_FOLDER: &str = "definitions";

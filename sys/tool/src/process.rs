@@ -1,62 +1,93 @@
 //! The counting in one process: its GPUs' configs, its ledger, and the thread that writes its file.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
-use crate::abi::{DispatchData, DispatchInfo, Record};
 use crate::format::{Gpu, Heading, Launch};
-use crate::{Dispatch, Ledger, Plan, Rank, Writer, sdk, system};
+use crate::progress::{Counts, Requests, Watchdog};
+use crate::raw::*;
+use crate::requests::{Answer, POLLING_INTERVAL};
+use crate::sdk::Sdk;
+use crate::task::Task;
+use crate::{Dispatch, Ledger, Rank, Writer, ranges, system};
 
-/// The most that a crash or a kill can lose.
-const WRITING_INTERVAL: Duration = Duration::from_millis(500);
-/// The interval starts at this and doubles, so that a short process that skips its exit handlers leaves something.
-const FIRST_INTERVAL: Duration = Duration::from_millis(2);
-
-/// What rocpmc asked for.
-pub struct Task {
-    pub plan: Plan,
-    pub folder: PathBuf,
-}
+/// The file is also written whenever the GPUs fall idle, since `_exit` may come next and gives no warning. Those writes
+/// may take one part in this many of the time, and may run ahead of that share by [`WRITING_CREDIT`].
+const TIME_PER_WRITING_TIME: u32 = 200;
+const WRITING_CREDIT: Duration = Duration::from_secs(10);
+/// A signal that ends the process waits this long for the last kernels and counts.
+const LAST_KERNELS: Duration = Duration::from_millis(200);
+const TICK: Duration = Duration::from_micros(500);
+/// No queue holds so many dispatches, so the SDK has stopped telling of their ends.
+const MAX_RUNNING: usize = 1 << 20;
 
 pub struct Process {
     task: &'static Task,
     heading: Heading,
     /// Nothing more is counted, since the process is ending or something failed.
     has_ended: AtomicBool,
+    is_finishing: AtomicBool,
+    is_signalled: AtomicBool,
     state: Mutex<State>,
+    /// This thread starts with the first dispatch, so that a process that has none leaves no file.
+    writing: OnceLock<Thread>,
+    writes_when_idle: AtomicBool,
+    has_written_all: AtomicBool,
 }
 
 struct State {
     ledger: Ledger,
     agents: Vec<Agent>,
-    /// It starts with the first dispatch, so that a process that has none leaves no file.
-    writing: Option<JoinHandle<()>>,
+    captured: u64,
+    last_id: u64,
 }
 
 struct Agent {
     id: u64,
-    /// Its place in the ledger, unless it is left alone.
+    /// The GPU's place in the ledger, unless it is left alone.
     gpu: Option<usize>,
     passes: Vec<Pass>,
 }
 
 struct Pass {
-    config: u64,
+    config: rocprofiler_counter_config_id_t,
     /// For each counter, the part of its id that its records carry.
     keys: Vec<u16>,
 }
 
+/// What became of a launch.
+#[derive(Default)]
+pub struct Launched {
+    pub config: Option<rocprofiler_counter_config_id_t>,
+    /// It is the first on its GPU, whose configs have just been made.
+    pub is_first: bool,
+}
+
+impl State {
+    fn is_idle(&self) -> bool {
+        self.ledger.running() == 0 && self.ledger.awaited() == 0
+    }
+}
+
 impl Process {
-    pub fn new(task: &'static Task) -> Self {
+    pub fn new(task: &'static Task, demangle: fn(&str) -> String) -> Self {
         let rank = Rank::of_this_process().map(|rank| rank.number);
         let heading = Heading { pid: std::process::id().into(), host: system::host_name(), rank };
-        let ledger = Ledger::new(&heading, RandomState::new().hash_one(heading.pid), sdk::demangle);
-        let state = Mutex::new(State { ledger, agents: Vec::new(), writing: None });
-        Self { task, heading, has_ended: AtomicBool::new(false), state }
+        let ledger = Ledger::new(&heading, RandomState::new().hash_one(heading.pid), demangle);
+        Self {
+            task,
+            heading,
+            has_ended: false.into(),
+            is_finishing: false.into(),
+            is_signalled: false.into(),
+            state: Mutex::new(State { ledger, agents: Vec::new(), captured: 0, last_id: 0 }),
+            writing: OnceLock::new(),
+            writes_when_idle: true.into(),
+            has_written_all: false.into(),
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -71,36 +102,73 @@ impl Process {
         change(&mut self.state().ledger);
     }
 
-    /// The config to count a dispatch with, if any.
-    pub fn dispatch(&'static self, info: &DispatchInfo) -> Result<Option<u64>, String> {
+    /// To be called on the thread that launches the kernel, which has its ranges.
+    pub fn launch(
+        &'static self,
+        info: &rocprofiler_kernel_dispatch_info_t,
+        is_captured: bool,
+    ) -> Result<Launched, String> {
         let state = &mut *self.state();
-        let place = match state.agents.iter().position(|agent| agent.id == info.agent_id) {
+        let known = state.agents.iter().position(|agent| agent.id == info.agent_id.handle);
+        let place = match known {
             Some(place) => place,
             None => self.add_agent(state, info.agent_id)?,
         };
         let agent = &state.agents[place];
-        let Some(gpu) = agent.gpu else { return Ok(None) };
-        let items = |sizes: [u32; 3]| sizes.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+        let Some(gpu) = agent.gpu else { return Ok(Launched::default()) };
+        if state.ledger.running() >= MAX_RUNNING {
+            return Err("rocprofiler-sdk does not say when kernels finish".into());
+        }
+        let items = |size: rocprofiler_dim3_t| (u64::from(size.x) * u64::from(size.y)).saturating_mul(size.z.into());
         let launch = Launch {
             grid: items(info.grid_size),
             workgroup: items(info.workgroup_size),
             lds_bytes: info.group_segment_size,
             scratch_bytes: info.private_segment_size,
         };
-        let pass = state.ledger.dispatch(&Dispatch { gpu, kernel_id: info.kernel_id, id: info.dispatch_id, launch });
-        Ok(pass.map(|pass| agent.passes[pass].config))
+        let (kernel_id, id, range) = (info.kernel_id, info.dispatch_id, ranges::innermost(&mut state.ledger));
+        let pass =
+            state.ledger.launch(&Dispatch { gpu, kernel_id, id, launch, range, is_outside_capture: !is_captured });
+        state.captured += u64::from(is_captured);
+        state.last_id = state.last_id.max(id);
+        Ok(Launched { config: pass.map(|pass| agent.passes[pass].config), is_first: known.is_none() })
     }
 
-    pub fn complete(&self, data: &DispatchData, records: &[Record]) {
-        let (State { ledger, agents, .. }, info) = (&mut *self.state(), &data.dispatch_info);
-        if let Some(agent) = agents.iter().find(|agent| agent.id == info.agent_id) {
+    pub fn finish_dispatch(&self, data: &rocprofiler_callback_tracing_kernel_dispatch_data_t) {
+        let mut state = self.state();
+        state.ledger.finish(data.dispatch_info.dispatch_id, data.start_timestamp, data.end_timestamp);
+        self.write_if_idle(state);
+    }
+
+    pub fn count(&self, data: &rocprofiler_dispatch_counting_service_data_t, records: &[rocprofiler_counter_record_t]) {
+        let (mut state, info) = (self.state(), &data.dispatch_info);
+        let State { ledger, agents, .. } = &mut *state;
+        if let Some(agent) = agents.iter().find(|agent| agent.id == info.agent_id.handle) {
             let values_of = |pass: usize| agent.passes[pass].sums(records);
-            ledger.complete(info.dispatch_id, data.start_timestamp, data.end_timestamp, values_of);
+            ledger.count(info.dispatch_id, data.start_timestamp, data.end_timestamp, values_of);
         }
+        self.write_if_idle(state);
+    }
+
+    fn write_if_idle(&self, state: MutexGuard<'_, State>) {
+        let is_idle = state.is_idle();
+        drop(state);
+        if is_idle && self.writes_when_idle.load(Ordering::Relaxed) {
+            self.writing.get().inspect(|writing| writing.unpark());
+        }
+    }
+
+    /// Tells the user now, and again in the report.
+    pub fn warn(&self, note: &str) {
+        if !self.has_ended() {
+            self.state().ledger.note(note);
+        }
+        system::tell(&format!("process {}: {note}", self.heading.pid));
     }
 
     /// Turns counting off, and says why, once.
     pub fn fail(&self, failure: &str) {
+        self.task.gate.schedule.cancel();
         if self.end(failure) {
             system::tell(&format!("counting is off in process {}, which runs on: {failure}", self.heading.pid));
         }
@@ -108,12 +176,25 @@ impl Process {
 
     /// Returns when all is written.
     pub fn finish(&self) {
-        self.end("");
-        let writing = self.state().writing.take();
-        if let Some(writing) = writing {
-            writing.thread().unpark();
-            writing.join().ok();
-        }
+        self.is_finishing.store(true, Ordering::Release);
+        self.await_writing(Duration::MAX);
+    }
+
+    /// Like [`Self::finish`], for a signal handler: it takes no lock, and gives up if the thread that the signal
+    /// interrupted holds one.
+    pub fn finish_on_signal(&self) {
+        self.is_signalled.store(true, Ordering::Release);
+        self.await_writing(5 * LAST_KERNELS);
+    }
+
+    pub fn is_signalled(&self) -> bool {
+        self.is_signalled.load(Ordering::Acquire)
+    }
+
+    fn await_writing(&self, patience: Duration) {
+        let Some(writing) = self.writing.get() else { return };
+        writing.unpark();
+        wait_until(patience, || self.has_written_all.load(Ordering::Acquire));
     }
 
     /// False if it had ended already.
@@ -127,45 +208,74 @@ impl Process {
     }
 
     #[cold]
-    fn add_agent(&'static self, state: &mut State, id: u64) -> Result<usize, String> {
-        let (sdk::Agent { index, gpu }, plan) = (sdk::agent(id)?, &self.task.plan);
+    fn add_agent(&'static self, state: &mut State, id: rocprofiler_agent_id_t) -> Result<usize, String> {
+        let (gpu, plan) = (self.task.sdk.gpu(id)?, &self.task.plan);
+        let index = gpu.index.unwrap_or_default();
         let names = plan.passes_on(index);
-        let mut agent = Agent { id, gpu: None, passes: Vec::new() };
+        let mut agent = Agent { id: id.handle, gpu: None, passes: Vec::new() };
         if !names.is_empty() && gpu.arch != plan.arch {
             system::tell(&format!(
                 "GPU {index} is not counted: it is a {}, and the plan is for {}",
                 gpu.arch, plan.arch
             ));
         } else if !names.is_empty() {
-            if state.writing.is_none() {
-                state.writing = Some(self.start_writing()?);
+            if self.writing.get().is_none() {
+                self.start_writing()?;
             }
-            agent.passes = create_passes(id, &names)?;
+            agent.passes = create_passes(&self.task.sdk, id, &names)?;
             agent.gpu = Some(state.ledger.add_gpu(Gpu { passes: names, ..gpu }));
         }
         state.agents.push(agent);
         Ok(state.agents.len() - 1)
     }
 
-    fn start_writing(&'static self) -> Result<JoinHandle<()>, String> {
+    fn start_writing(&'static self) -> Result<(), String> {
         let write = move || {
-            if let Err(error) = self.keep_writing() {
-                self.end("");
-                let (pid, folder) = (self.heading.pid, self.task.folder.display());
-                system::tell(&format!(
-                    "counting is off in process {pid}, which runs on: cannot write in {folder}: {error}"
-                ));
+            let folder = self.task.results_folder.display();
+            match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.keep_writing())) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => {
+                    // This is told even at the end, when it is the last write that fails.
+                    self.task.gate.schedule.cancel();
+                    self.end("");
+                    let pid = self.heading.pid;
+                    system::tell(&format!(
+                        "counting is off in process {pid}, which runs on: cannot write in {folder}: {error}"
+                    ));
+                }
+                Err(_) => self.fail("a bug in rocpmc"),
             }
+            self.has_written_all.store(true, Ordering::Release);
         };
         let started = system::with_signals_blocked(|| thread::Builder::new().name("rocpmc-writer".into()).spawn(write));
-        started.map_err(|error| format!("cannot start a thread: {error}"))
+        let started = started.map_err(|error| format!("cannot start a thread: {error}"))?;
+        self.writing.get_or_init(|| started.thread().clone());
+        Ok(())
     }
 
     fn keep_writing(&self) -> std::io::Result<()> {
-        let writer = Writer::create(&self.task.folder, &self.heading)?;
-        let mut interval = FIRST_INTERVAL;
+        let Task { results_folder, requests_folder, gate, .. } = self.task;
+        let writer = Writer::create(results_folder, &self.heading)?;
+        let mut requests =
+            Requests::new(requests_folder, Answer::path(requests_folder, writer.path(), self.heading.rank));
+        let (mut watchdog, mut last_poll, mut last_write) = (Watchdog::new(), Instant::now(), Instant::now());
+        let mut credit = WRITING_CREDIT;
         loop {
-            let mut state = self.state();
+            let (is_signalled, is_finishing) = (self.is_signalled(), self.is_finishing.load(Ordering::Acquire));
+            if is_signalled {
+                wait_until(LAST_KERNELS, || self.state().is_idle());
+            }
+            let status = gate.status();
+            while let Some(trouble) = watchdog.trouble(&status) {
+                self.warn(trouble);
+            }
+            if is_signalled || is_finishing {
+                self.end("");
+            }
+
+            let (mut state, began) = (self.state(), Instant::now());
+            let first_awaited = if requests.is_open() { state.ledger.awaited_ids().min() } else { None };
+            let counts = Counts { captured: state.captured, last_id: state.last_id, first_awaited };
             let (is_last, changes) = (self.has_ended(), state.ledger.take_changes());
             // No dispatch waits for the disk.
             drop(state);
@@ -173,28 +283,45 @@ impl Process {
             if is_last {
                 return Ok(());
             }
-            thread::park_timeout(interval);
-            interval = WRITING_INTERVAL.min(2 * interval);
+            credit = WRITING_CREDIT
+                .min(credit + (began - last_write))
+                .saturating_sub(began.elapsed() * TIME_PER_WRITING_TIME);
+            last_write = began;
+            self.writes_when_idle.store(credit >= POLLING_INTERVAL, Ordering::Relaxed);
+
+            requests.answer_if_done(&status, counts);
+            if last_poll.elapsed() >= POLLING_INTERVAL {
+                requests.poll(&gate.schedule, counts.captured);
+                last_poll = Instant::now();
+            }
+            thread::park_timeout(POLLING_INTERVAL.saturating_sub(last_poll.elapsed()));
         }
     }
 }
 
-fn create_passes(agent: u64, passes: &[Vec<String>]) -> Result<Vec<Pass>, String> {
-    let known = sdk::counters(agent)?;
+fn wait_until(patience: Duration, is_over: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_over() && began.elapsed() < patience {
+        thread::sleep(TICK);
+    }
+}
+
+fn create_passes(sdk: &Sdk, agent: rocprofiler_agent_id_t, passes: &[Vec<String>]) -> Result<Vec<Pass>, String> {
+    let known = sdk.counters(agent)?;
     let id_of = |name: &String| known.get(name).copied().ok_or_else(|| format!("rocprofiler-sdk does not know {name}"));
     let mut created = Vec::new();
     for names in passes {
-        let mut ids = names.iter().map(id_of).collect::<Result<Vec<u64>, String>>()?;
-        let keys = ids.iter().map(|id| *id as u16).collect();
-        created.push(Pass { config: sdk::create_config(agent, &mut ids)?, keys });
+        let mut ids = names.iter().map(id_of).collect::<Result<Vec<_>, String>>()?;
+        let keys = ids.iter().map(|id| id.handle as u16).collect();
+        created.push(Pass { config: sdk.create_config(agent, &mut ids)?, keys });
     }
     Ok(created)
 }
 
 impl Pass {
     /// For each counter, the sum over its instances, as rocprofv3 gives it.
-    fn sums(&self, records: &[Record]) -> Vec<f64> {
-        let key_of = |record: &Record| (record.id >> 48) as u16;
+    fn sums(&self, records: &[rocprofiler_counter_record_t]) -> Vec<f64> {
+        let key_of = |record: &rocprofiler_counter_record_t| (record.id >> 48) as u16;
         let mut sums = vec![None; self.keys.len()];
         for instances in records.chunk_by(|a, b| key_of(a) == key_of(b)) {
             if let Some(counter) = self.keys.iter().position(|key| *key == key_of(&instances[0])) {

@@ -27,15 +27,19 @@ impl Writer {
         }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn write(&self, changes: &Changes) -> io::Result<()> {
-        if changes.appended.is_empty() && changes.counts.is_empty() {
+        if changes.appended.is_empty() && changes.totals.is_empty() {
             return Ok(());
         }
         // It is not kept open, since the program may close any descriptor and use its number again.
         let file = File::options().write(true).open(&self.path)?;
         file.write_all_at(&changes.appended, changes.offset)?;
-        for count in &changes.counts {
-            file.write_all_at(&count.dispatches.to_le_bytes(), count.offset)?;
+        for (offset, totals) in &changes.totals {
+            file.write_all_at(&totals.to_bytes(), *offset)?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::recording::{Kernel, Launch, Run};
+use crate::recording::{Kernel, Launch};
 use crate::report::launches::{self, Group};
 use rocpmc_core::catalog::{Fact, Gpu};
 use rocpmc_core::measure::weighted_quantile;
@@ -32,17 +32,10 @@ pub(crate) fn of<'a>(member: usize, kernel: &'a Kernel, gpu: &Gpu) -> Vec<Portio
     let class_of = |launch: &Launch| class_of(launch, compute_units);
     let mut groups = launches::group_by([kernel], class_of);
     groups.sort_by_key(|group| group.key);
-    let mut runs: BTreeMap<Launch, Vec<Run>> = BTreeMap::new();
-    if groups.len() > 1 {
-        for run in &kernel.runs {
-            for (class, rows) in run.rows_by(class_of) {
-                runs.entry(class).or_default().push(run.only(&rows));
-            }
-        }
-    }
+    let mut parts = if groups.len() > 1 { kernel.split_by(class_of) } else { BTreeMap::new() };
     let mut portions = Vec::new();
     for group in groups {
-        let own = runs.remove(&group.key).map_or(Cow::Borrowed(kernel), |runs| Cow::Owned(kernel.with_runs(runs)));
+        let own = parts.remove(&group.key).map_or(Cow::Borrowed(kernel), Cow::Owned);
         portions.push(Portion { member, kernel: own, time: Time::of(&group) });
     }
     portions

@@ -160,6 +160,7 @@ unsafe extern "C" fn double_create_counter_config(
         // SAFETY: the caller provides `count` ids, and may pass null for none.
         let counters = if count == 0 { &[] } else { unsafe { slice::from_raw_parts(counters, count) } };
         config.handle = sdk.create_config(sdk.agents.get(agent)?, counters, config.handle)?;
+        sdk.note_config();
         Ok(())
     })
 }

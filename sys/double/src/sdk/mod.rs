@@ -16,6 +16,7 @@ mod passes;
 mod service;
 mod service_exports;
 mod status;
+mod tool;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, OnceLock};
@@ -33,6 +34,7 @@ use locks::Locks;
 use log::fatal;
 use service::Service;
 use status::{ERROR, Status};
+use tool::Tool;
 
 /// Everything that one process knows of one install.
 struct Sdk {
@@ -48,6 +50,7 @@ struct Sdk {
     machine: Machine,
     locks: Locks,
     service: Service,
+    tool: Tool,
     dispatching: Dispatching,
 }
 
@@ -76,6 +79,7 @@ impl Sdk {
             machine,
             locks: Locks::new(scenario.release),
             service: Service::default(),
+            tool: Tool::default(),
             dispatching: Dispatching::default(),
         }
     }

@@ -195,7 +195,11 @@ impl Sdk {
     }
 
     pub(super) fn stop(&self, handle: u64) -> Result<(), Status> {
-        let (gpu, config) = self.active(handle)?.ok_or(CONTEXT_NOT_FOUND)?;
+        let Some((gpu, config)) = self.active(handle)? else {
+            // A context that counts dispatches has no GPU of its own.
+            let was_active = self.with_context(handle, |context| mem::take(&mut context.active))?;
+            return if was_active { Ok(()) } else { Err(CONTEXT_NOT_FOUND) };
+        };
         self.strike("rocprofiler_stop_context", gpu, config.as_deref())?;
         self.delay_switch();
         if self.locks.per_start {

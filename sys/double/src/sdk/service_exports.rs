@@ -8,6 +8,7 @@ use rocpmc_sys::raw::*;
 
 use super::exports::{SDK, respond, run};
 use super::status::{BUFFER_NOT_FOUND, INVALID_ARGUMENT, SUCCESS, Status};
+use super::tool::finalize_client;
 
 #[unsafe(no_mangle)]
 extern "C" fn double_hsa_init() -> Status {
@@ -20,11 +21,11 @@ unsafe extern "C" fn double_force_configure(configure: rocprofiler_configure_fun
     run("rocprofiler_force_configure", |sdk| {
         let configure = configure.ok_or(INVALID_ARGUMENT)?;
         let [major, minor, patch] = sdk.release.version();
-        let mut client = [0u64; 3];
+        let client = Box::into_raw(Box::<rocprofiler_client_id_t>::default());
         // SAFETY: the caller's callbacks, with room for the client id of any release and with their own tool data.
         // The first returns null or a configure result. The SDK ignores what the second returns.
         sdk.force_configure(|| unsafe {
-            let tool = configure(major * 10000 + minor * 100 + patch, c"".as_ptr(), 0, client.as_mut_ptr().cast());
+            let tool = configure(major * 10000 + minor * 100 + patch, c"".as_ptr(), 0, client);
             if let Some(&rocprofiler_tool_configure_result_t {
                 initialize: Some(initialize),
                 finalize,
@@ -32,8 +33,8 @@ unsafe extern "C" fn double_force_configure(configure: rocprofiler_configure_fun
                 ..
             }) = tool.as_ref()
             {
-                initialize(None, tool_data);
-                sdk.dispatching.at_exit(finalize);
+                initialize(Some(finalize_client), tool_data);
+                sdk.tool.at_exit(finalize, tool_data);
             }
         })
     })
@@ -74,12 +75,18 @@ extern "C" fn set_config(context: rocprofiler_context_id_t, config: rocprofiler_
 
 #[unsafe(no_mangle)]
 extern "C" fn double_start_context(context: rocprofiler_context_id_t) -> Status {
-    respond(|sdk| sdk.start(context.handle))
+    respond(|sdk| {
+        sdk.dispatching.check_switch(context.handle);
+        sdk.start(context.handle)
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn double_stop_context(context: rocprofiler_context_id_t) -> Status {
-    respond(|sdk| sdk.stop(context.handle))
+    respond(|sdk| {
+        sdk.dispatching.check_switch(context.handle);
+        sdk.stop(context.handle)
+    })
 }
 
 #[unsafe(no_mangle)]

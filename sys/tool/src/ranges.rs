@@ -1,0 +1,99 @@
+//! The ROCTx ranges that a program has open.
+
+use std::cell::RefCell;
+use std::sync::{Mutex, PoisonError};
+
+use crate::Ledger;
+use crate::schedule::Schedule;
+
+/// A program that pushes and never pops must not fill the memory. Deeper ranges are only counted.
+const MAX_DEPTH: usize = 256;
+const MAX_NAME_BYTES: usize = 1024;
+/// PyTorch appends these to an operator's name, with a number that is new at each call.
+const PYTORCH_SUFFIXES: [&str; 2] = [", seq = ", ", op_id = "];
+
+thread_local! {
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { open: Vec::new(), too_deep: 0 }) };
+}
+
+/// The ids of the regions that `roctxRangeStart` began. Any thread may stop them, so they are in no stack.
+static STARTED: Mutex<Vec<(u64, Region)>> = Mutex::new(Vec::new());
+
+struct Stack {
+    open: Vec<Open>,
+    too_deep: usize,
+}
+
+struct Open {
+    name: String,
+    /// The range's place in the ledger. It gets one with its first dispatch.
+    place: Option<usize>,
+    _region: Option<Region>,
+}
+
+/// A range that keeps a capture going until it is dropped, which also happens when its thread ends.
+struct Region(&'static Schedule);
+
+impl Region {
+    fn open(schedule: &'static Schedule, name: &[u8]) -> Option<Self> {
+        schedule.open_range(name).then(|| Self(schedule))
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.0.close_range();
+    }
+}
+
+fn with_stack<T>(change: impl FnOnce(&mut Stack) -> T) -> Option<T> {
+    STACK.try_with(|stack| change(&mut stack.borrow_mut())).ok()
+}
+
+pub fn push(schedule: &'static Schedule, name: &[u8]) {
+    let text = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
+    let end = PYTORCH_SUFFIXES.iter().filter_map(|suffix| text.find(suffix)).min();
+    let name = &text[..end.unwrap_or(text.len())];
+    with_stack(|stack| {
+        if stack.open.len() < MAX_DEPTH {
+            stack.open.push(Open { name: name.into(), place: None, _region: Region::open(schedule, name.as_bytes()) });
+        } else {
+            stack.too_deep += 1;
+        }
+    });
+}
+
+pub fn pop() {
+    with_stack(|stack| match stack.too_deep.checked_sub(1) {
+        Some(fewer) => stack.too_deep = fewer,
+        None => drop(stack.open.pop()),
+    });
+}
+
+pub fn start(schedule: &'static Schedule, name: &[u8], id: u64) {
+    if let Some(region) = Region::open(schedule, name) {
+        STARTED.lock().unwrap_or_else(PoisonError::into_inner).push((id, region));
+    }
+}
+
+pub fn stop(schedule: &Schedule, id: u64) {
+    if schedule.captures.region.is_some() {
+        let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(position) = started.iter().rposition(|(own, _)| *own == id) {
+            started.remove(position);
+        }
+    }
+}
+
+/// The place in `ledger` of the innermost range that this thread has open.
+pub fn innermost(ledger: &mut Ledger) -> Option<usize> {
+    with_stack(|stack| {
+        let known = stack.open.iter().rposition(|open| open.place.is_some());
+        let mut place = known.and_then(|known| stack.open[known].place);
+        for open in &mut stack.open[known.map_or(0, |known| known + 1)..] {
+            place = Some(ledger.range(place, &open.name));
+            open.place = place;
+        }
+        place
+    })?
+}
