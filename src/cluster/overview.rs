@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 use rocpmc_core::catalog::{Fact, Gpu};
-use rocpmc_core::measure::quantile;
+use rocpmc_core::measure::{Flag, quantile};
 use rocpmc_core::metrics::{Library, Selection};
 
-use super::diagnosis::{Diagnosis, diagnose};
+use super::diagnosis::{Diagnosis, diagnose, one_sided};
 use super::values::{BUSY, CLOCK, FLOP_PEAK_SHARE, FLOP_RATE, busy_share, number_of, value_of};
 use crate::api::v1::{self, Bottleneck};
 
@@ -44,10 +44,17 @@ pub fn of(report: &v1::ClusterJobReport, library: &Library) -> Option<v1::JobOve
         Bottleneck::Unspecified
     };
     let bound = diagnosis.bound.filter(|_| bottleneck == Bottleneck::InKernels);
+    let with_caveat = |achieved: v1::Achieved| {
+        let bound = kinds.iter().find_map(|kind| one_sided(&achieved.id, &kind.hardware.arch, library));
+        let caveat = bound.map(|bound| {
+            format!("{}: {}", if bound.flag == Flag::UpperBound { "at most" } else { "at least" }, bound.reason)
+        });
+        v1::Achieved { caveat: caveat.unwrap_or_default(), ..achieved }
+    };
     Some(v1::JobOverview {
-        flops: achieved(report, FLOP_RATE, "FLOPs", mean_share(report, FLOP_PEAK_SHARE)),
-        by_precision: by_precision(report, &kinds, library),
-        memory: achieved(report, "hbm_rate", "Memory traffic", mean_share(report, "hbm_peak_share")),
+        flops: achieved(report, FLOP_RATE, "FLOPs", mean_share(report, FLOP_PEAK_SHARE)).map(with_caveat),
+        by_precision: by_precision(report, &kinds, library).into_iter().map(with_caveat).collect(),
+        memory: achieved(report, "hbm_rate", "Memory traffic", mean_share(report, "hbm_peak_share")).map(with_caveat),
         busy_share: mean_share(report, BUSY),
         clock_share,
         idle_gpus: idle_gpus as u32,
@@ -94,7 +101,7 @@ fn mean_share(report: &v1::ClusterJobReport, name: &str) -> Option<f64> {
 fn achieved(report: &v1::ClusterJobReport, id: &str, name: &str, peak_share: Option<f64>) -> Option<v1::Achieved> {
     let summary = report.values.iter().find(|summary| summary.name == id)?;
     let (total, unit, error) = (summary.total?, summary.total_unit.clone(), summary.total_error);
-    Some(v1::Achieved { id: id.into(), name: name.into(), total, unit, error, peak_share })
+    Some(v1::Achieved { id: id.into(), name: name.into(), total, unit, error, peak_share, caveat: String::new() })
 }
 
 fn by_precision(report: &v1::ClusterJobReport, kinds: &[Kind], library: &Library) -> Vec<v1::Achieved> {

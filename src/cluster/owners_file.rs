@@ -37,21 +37,22 @@ pub fn write(place: &Place, owner: u32, content: &[u8]) -> io::Result<()> {
         return write_for(place, caller, content);
     }
     let owner = if owner == NO_OWNER { Uid::ROOT } else { Uid::from_raw(owner) };
-    let mut outcome = Err(io::Error::new(
-        ErrorKind::PermissionDenied,
-        "root writes for itself only where the path has no link, and no folder that another user could change",
-    ));
+    let mut refusal = io::Error::from(ErrorKind::PermissionDenied);
     if !owner.is_root() {
         // Linux keeps credentials for each thread, so these end with the thread.
         let as_owner = || take_rights_of(owner).and_then(|()| write_for(place, owner, content));
-        outcome = thread::scope(|scope| scope.spawn(as_owner).join()).expect("writing a file does not panic");
-    }
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && is_roots_alone(place.folder)? => {
-            write_for(place, owner, content)
+        match thread::scope(|scope| scope.spawn(as_owner).join()).expect("writing a file does not panic") {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => refusal = error,
+            outcome => return outcome,
         }
-        outcome => outcome,
     }
+    if is_roots_alone(place.folder)? {
+        return write_for(place, owner, content);
+    }
+    Err(io::Error::other(format!(
+        "{refusal}; choose a folder that the job's owner can write to, or one whose path has no link and that only \
+         root can change"
+    )))
 }
 
 /// The real ids stay root's, so that the owner can neither signal nor trace this process.

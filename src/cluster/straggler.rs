@@ -83,13 +83,14 @@ fn slow_among(peers: &[&v1::ComparedGpu], name: &str, speed_of: SpeedOf) -> Vec<
     let seconds = |gpu: &v1::ComparedGpu| Some(value_of(gpu, BUSY)?.seconds);
     // Where half of the GPUs are slow, as on one of two nodes, the other half is the measure.
     let (_, usual_speed) = middle_of(&|gpu| Some(speed_of(gpu)?.number));
+    let (usual_error, _) = middle_of(&|gpu| Some(speed_of(gpu)?.error));
     let ((usual_busy, _), (usual_seconds, _)) = (middle_of(&busy_share), middle_of(&seconds));
     let mut slow = Vec::new();
     for gpu in peers {
         let Some(speed) = speed_of(gpu) else { continue };
         let shortfall = 1.0 - speed.number / usual_speed;
         if shortfall >= LEAST_SHORTFALL
-            && speed.number + speed.error < usual_speed
+            && speed.number + speed.error.hypot(usual_error) < usual_speed
             && busy_share(gpu) >= Some(usual_busy - EQUALLY_BUSY)
             && seconds(gpu) >= Some(LEAST_TIME_TO_JUDGE * usual_seconds)
         {

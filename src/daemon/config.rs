@@ -22,6 +22,8 @@ pub const DEFAULT_CONFIG: &str = "/etc/rocpmc/rocpmc.toml";
 const DEFAULT_STATE_DIR: &str = "/var/lib/rocpmc";
 const DEFAULT_GROUP: &str = "rocpmc";
 const DEFAULT_SET: &str = "monitor";
+/// With this set beside the default one, the rules of findings can give every job a verdict.
+const SET_OF_UNITS: &str = "units";
 const DEFAULT_MONITOR_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_TIME: Duration = Duration::from_secs(3653 * 86_400);
 const VERSION: u32 = 1;
@@ -229,12 +231,16 @@ impl Config {
     pub(super) fn settings(&self, library: Arc<Library>) -> Settings {
         let (defaults, Jobs { sample, sets, metrics, counters, count_for, period, max_hold, keep, max_age }) =
             (Settings::new(library), &self.jobs);
+        let mut for_jobs = wanted(sets, metrics, counters);
+        if !self.names_values_for_jobs() {
+            for_jobs.selection.sets.push(SET_OF_UNITS.into());
+        }
         Settings {
             max_worker_bytes: self
                 .max_worker_mib
                 .map_or(defaults.max_worker_bytes, |mebibytes| u64::from(mebibytes) << 20),
             monitor: self.monitor.as_ref().map(Monitor::settings),
-            for_jobs: wanted(sets, metrics, counters),
+            for_jobs,
             sample_jobs: *sample,
             duty_of_jobs: duty_cycle(*count_for, *period),
             longest_hold_of_job: *max_hold,

@@ -57,6 +57,7 @@ fn a_report_opens_with_the_flops_by_precision_and_the_shares_of_peak() {
     assert!(is_near(&overview["memory"]["total"], 2.0 * seconds * 5.3e12 * number(&overview["memory"]["peak_share"])));
     assert_eq!((&overview["bottleneck"], &overview["bound"]), (&json!("BOTTLENECK_IN_KERNELS"), &json!("compute")));
     let summary = client.run("job report --from 7 --format summary").succeeds().prints("MFMA BF16");
+    assert_eq!(largest["caveat"], "");
     assert!(!summary.prints("the hardware's FLOPs, and not a model's").stdout.contains("gpu_busy"));
 }
 
@@ -67,6 +68,8 @@ fn the_likely_limit_is_idle_gpus_waiting_or_the_clock_before_it_is_the_kernels()
             (&["busy = 0.9", "busy = 0.01"][..], "2 of 4 had little or no work: GPUs 0,1 of n1"),
             (&["busy = 0.2"], "Waiting for work"),
             (&["busy = 0.9, clock = 0.33"], "A low clock"),
+            (&["busy = 0.6, matrix = 0.1, vector = 0.1, memory = 1, hits = 0"], "bound by memory"),
+            (&["busy = 1, matrix = 0.1, vector = 0.1, memory = 0.1"], "bound by latency"),
         ] {
             scope.spawn(move || {
                 assert!(
@@ -90,6 +93,15 @@ fn a_job_on_four_nodes_names_its_slow_one() {
         .succeeds()
         .prints("of n2, 40% below the median in its clock")
         .prints("The straggler");
+}
+
+#[test]
+fn traffic_that_the_counters_only_bound_is_marked() {
+    let sandbox = Sandbox::new();
+    let _daemon = sandbox.serve("--mock gfx1201");
+    sandbox.run("job start 1 --owner 0 --gpu renderD128 --sample").succeeds();
+    wait_until("it has traffic", || sandbox.run("job report 1 --format summary").stdout.contains("Memory traffic"));
+    sandbox.run("job stop 1").succeeds().prints("(at most: ");
 }
 
 #[test]

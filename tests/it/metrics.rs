@@ -27,7 +27,7 @@ fn every_built_in_set_plans_with_no_split_metric_on_every_architecture() {
         let listed = sandbox.json(&format!("metrics --arch {arch}"));
         assert_eq!(
             column(&listed["sets"], "name"),
-            ["overview", "monitor", "flops", "memory", "lds", "roofline", "diagnose", "launch"]
+            ["overview", "monitor", "units", "flops", "memory", "lds", "roofline", "diagnose", "launch"]
         );
         assert!(each(&listed["metrics"]).all(|metric| metric["unit"] != "" && metric["description"] != ""));
         for set in each(&listed["sets"]).filter(|set| set["metrics"] != json!([])) {
@@ -246,7 +246,7 @@ fn rocprof_computes_sets_and_extra_counters_come_from_the_install() {
     sandbox
         .run("plan --arch gfx942 --set slow")
         .exits(2)
-        .tells("the sets are overview, monitor, flops, memory, lds, roofline, diagnose, launch, quick");
+        .tells("the sets are overview, monitor, units, flops, memory, lds, roofline, diagnose, launch, quick");
 }
 
 #[test]

@@ -4,6 +4,9 @@ use super::{Document, cluster_job, job_overview, joined, values};
 use crate::api::v1::{self, JobMode};
 use crate::tenancy::jobs::NO_OWNER;
 
+/// The last sample of a job is often too short for every pass, which is not worth a note.
+const NEARLY_ALL: f64 = 0.99;
+
 /// The user's name or uid, or else a pod's namespace.
 pub fn owner(job: &v1::JobReport) -> String {
     match job.labels.get("user") {
@@ -137,10 +140,9 @@ fn add_account(document: &mut Document, gpu: &v1::JobGpu) {
             format!("{:.1} s", value.seconds),
             match &value.reason {
                 _ if value.mixes_passes => "mixes passes".into(),
-                reason if value.total.or(value.mean).is_some() && !reason.is_empty() => {
-                    format!("some time is missing: {reason}")
-                }
-                reason => reason.clone(),
+                reason if reason.is_empty() || value.total.or(value.mean).is_none() => reason.clone(),
+                _ if value.seconds > NEARLY_ALL * (gpu.sampled_seconds + gpu.rest_seconds) => String::new(),
+                reason => format!("some time is missing: {reason}"),
             },
         ]
     };

@@ -23,10 +23,10 @@ pub fn add(document: &mut Document, report: &v1::ClusterJobReport) {
     }
     let all: f64 = overview.by_precision.iter().map(|part| part.total).sum();
     for part in overview.by_precision.iter().filter(|part| part.total >= NOTABLE_SHARE * all).take(MOST_NAMED) {
-        row(&format!("  {}", part.name), amount(part));
+        row(&format!("  {}", part.name), with_caveat(part));
     }
     if let Some(memory) = &overview.memory {
-        row("Memory traffic", amount(memory));
+        row("Memory traffic", with_caveat(memory));
     }
     if let Some(busy) = overview.busy_share {
         let clock = overview.clock_share.map(|share| format!(", at {} of the top clock", percent(share)));
@@ -70,6 +70,10 @@ pub fn add(document: &mut Document, report: &v1::ClusterJobReport) {
 fn amount(achieved: &v1::Achieved) -> String {
     let share = achieved.peak_share.map(|share| format!(", {} of the peak", percent(share)));
     estimate(achieved.total, achieved.error, &achieved.unit) + &share.unwrap_or_default()
+}
+
+fn with_caveat(achieved: &v1::Achieved) -> String {
+    if achieved.caveat.is_empty() { amount(achieved) } else { format!("{} ({})", amount(achieved), achieved.caveat) }
 }
 
 /// Such as `GPUs 1,2 of node07`. The only node needs no name.
