@@ -260,7 +260,9 @@ fn mock_counters_agree_with_each_other_on_every_model() {
                 (_, "%") => 0.0..=100.0,
                 _ => 0.0..=f64::MAX,
             };
-            let is_withheld = value.outcome.gap().is_some_and(|gap| gap.detail.contains("is reported to read 0"));
+            let is_withheld = value.outcome.gap().is_some_and(|gap| {
+                ["https://github.com/ROCm/", "upper bound"].iter().any(|cause| gap.detail.contains(cause))
+            });
             assert!(
                 is_withheld || value.outcome.number().is_some_and(|number| range.contains(&number)),
                 "{arch}: {value:?}"
@@ -289,7 +291,7 @@ fn every_counter_of_every_architecture_can_be_sampled_or_says_why_not() {
         let watches = all.compile(&[Agent::typical(catalog, 0)], &library).unwrap();
         for (name, reason) in watches[0].1.unsupported() {
             assert!(
-                ["more registers", "is reported to read 0"].iter().any(|known| reason.contains(known)),
+                ["more registers", "https://github.com/ROCm/"].iter().any(|known| reason.contains(known)),
                 "{arch} {name}: {reason}"
             );
         }

@@ -108,7 +108,7 @@ impl Rules {
                     loads.units.push(UnitLoad { rule: position, percent: number, error });
                     Ruling::Holds { gain: None, stake: None }
                 }
-                Err(Truth::Open) => Ruling::Open,
+                Err(Truth::Open) if !bound.rule.is_optional => Ruling::Open,
                 Err(_) => Ruling::Fails,
             };
         }
@@ -181,8 +181,8 @@ impl Rules {
 impl BoundRule {
     /// Goes through the positions of the metrics without which the rule stays open, with repeats.
     pub fn needed_metrics(&self) -> impl Iterator<Item = usize> {
-        let when = Some(&self.when).filter(|when| !when.reads_busiest_load);
-        when.into_iter().chain(&self.load).flat_map(Statement::metrics)
+        let can_be_open = !self.when.reads_busiest_load && !self.rule.is_optional;
+        [&self.when].into_iter().chain(&self.load).filter(move |_| can_be_open).flat_map(Statement::metrics)
     }
 
     fn truth(&self, known: &dyn Known, busiest_load: &Value) -> Truth {

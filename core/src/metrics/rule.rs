@@ -41,7 +41,7 @@ pub struct Rule {
     pub evidence: Vec<String>,
     /// A rule with a load describes a unit of the GPU. The load is a share of what the unit can reach, in percent.
     pub load: Option<Expr>,
-    /// The other units can give a verdict without this one's load.
+    /// The other units can give a verdict without this one's load, so no counter is asked for on its account.
     pub is_optional: bool,
     pub is_built_in: bool,
 }
