@@ -6,6 +6,7 @@ mod child;
 mod commands;
 mod failure;
 mod findings;
+mod help;
 mod interrupt;
 mod node_args;
 mod output;
@@ -25,7 +26,7 @@ mod watch_args;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::*;
 use failure::{Failure, Outcome};
 use source::SourceArgs;
@@ -33,8 +34,10 @@ use source::SourceArgs;
 /// List, plan and collect AMD GPU hardware counters
 #[derive(Parser)]
 #[command(name = "rocpmc", version, max_term_width = 120)]
-#[command(after_help = "Exit status: 0 yes, 1 no, 2 a bad request, 3 the environment failed.\n\
-    The manual starts at README.md, which the packages put in /usr/share/doc/rocpmc.")]
+#[command(
+    after_help = "Exit status: 0 yes, 1 no, 2 a bad request, 3 the environment failed, 4 the data cannot tell.\n\
+    The manual starts at README.md, which the packages put in /usr/share/doc/rocpmc."
+)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -101,8 +104,13 @@ enum Command {
     Worker { library: PathBuf },
 }
 
+fn program() -> clap::Command {
+    help::fitted(Cli::command())
+}
+
 pub fn main() -> ExitCode {
-    let Cli { command, early_device, source } = Cli::parse();
+    let Cli { command, early_device, source } =
+        Cli::from_arg_matches(&program().get_matches()).unwrap_or_else(|error| error.exit());
     if let Some(device) = early_device {
         let advice = format!("name the GPU after the command, as in `rocpmc list --device {device}`");
         return output::report(Failure::BadRequest(advice));
@@ -148,8 +156,8 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Diff(args) => diff::run(args, source),
         Command::Serve(args) => serve::run(args, source),
         Command::Snapshot(args) => snapshot::run(args, source),
-        Command::Completions(args) => completions::run(args, Cli::command()),
-        Command::Manuals(args) => manuals::run(args, Cli::command()),
+        Command::Completions(args) => completions::run(args, program()),
+        Command::Manuals(args) => manuals::run(args, program()),
         Command::Worker { library } => {
             crate::device::worker::serve(&library).map(|()| ExitCode::SUCCESS).map_err(Failure::environment)
         }

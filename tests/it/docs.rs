@@ -81,3 +81,23 @@ fn only_dots_stand_for_other_text() {
     assert!(matches("a...d\n...\nz\n", "abcd\n1\n2\nz\n"));
     assert!(!matches("a\n", "a\nb\n") && !matches("a.c\n", "abc\n") && !matches("a...\n", "a\nb\n"));
 }
+
+#[test]
+fn each_commands_short_help_fits_a_screen_and_has_only_what_applies() {
+    const SCREEN_LINES: usize = 45;
+    let sandbox = Sandbox::new();
+    let overview = sandbox.run("-h").succeeds().stdout;
+    let commands = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names: Vec<&str> = commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
+    assert!(names.contains(&"run"));
+    for name in names.into_iter().filter(|name| !["", "help"].contains(name)) {
+        let help = sandbox.run(&format!("{name} -h")).succeeds().stdout;
+        assert!(help.lines().count() <= SCREEN_LINES, "{help}");
+    }
+    let long = |command: &str| sandbox.run(&format!("{command} --help")).succeeds().stdout;
+    assert!(
+        !long("run").contains("--tls-ca")
+            && !long("report").contains("--server <")
+            && long("job report").contains("--tls-ca")
+    );
+}
