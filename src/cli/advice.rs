@@ -59,10 +59,10 @@ pub fn of_status(status: &Status) -> String {
     }
 }
 
-/// Tells the `warnings` of a response. The answer of a daemon that gives no codes must not lose them.
-pub fn warn(warnings: &[String], coded: &[v1::Warning]) {
-    for (position, message) in warnings.iter().enumerate() {
-        let advice = coded.get(position).map_or("", |warning| for_warning(&warning.code));
+/// Tells the warnings of a response.
+pub fn warn(warnings: &[v1::Warning]) {
+    for v1::Warning { code, message } in warnings {
+        let advice = for_warning(code);
         stderr::tell(format_args!("warning: {message}{advice}"));
     }
 }

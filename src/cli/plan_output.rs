@@ -69,7 +69,7 @@ pub fn tell_remarks(plan: &v1::PlanResponse) {
     for renamed in &plan.translations {
         output::tell(format_args!("translated: {} is now {}", renamed.requested, renamed.collected));
     }
-    advice::warn(&plan.warnings, &plan.coded_warnings);
+    advice::warn(&plan.coded_warnings);
 }
 
 fn is_request_file(path: &Path) -> bool {

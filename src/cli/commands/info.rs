@@ -33,7 +33,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
     let request =
         v1::GetCounterRequest { arch: source.arch(), rocm_version: source.rocm_version(), device: args.device, names };
     let response = source.connect().await?.counters().get_counter(request).await?.into_inner();
-    advice::warn(&response.warnings, &response.coded_warnings);
+    advice::warn(&response.coded_warnings);
     args.output.print(&response, document)?;
     Ok(ExitCode::SUCCESS)
 }

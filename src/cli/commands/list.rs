@@ -46,7 +46,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         share_counters: true,
     };
     let response = source.connect().await?.counters().list_counters(request).await?.into_inner();
-    advice::warn(&response.warnings, &response.coded_warnings);
+    advice::warn(&response.coded_warnings);
     if let Some(hint) = &response.hint {
         output::tell(hint);
     }

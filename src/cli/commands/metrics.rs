@@ -45,7 +45,7 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         client = SourceArgs { arch: Some(arch), ..source.clone() }.in_process()?;
     }
     let response = client.counters().list_metrics(request).await?.into_inner();
-    advice::warn(&response.warnings, &response.coded_warnings);
+    advice::warn(&response.coded_warnings);
     if let Some(hint) = &response.hint {
         output::tell(hint);
     }
