@@ -44,7 +44,10 @@ fn for_warning(code: &str) -> &'static str {
 }
 
 fn advised(message: &str, reason: &str) -> String {
-    format!("{message}{}", reason.parse().map_or("", for_error))
+    let advised = format!("{message}{}", reason.parse().map_or("", for_error));
+    // The Python package sets this variable, to give its errors their codes.
+    let shows_code = !reason.is_empty() && std::env::var_os("ROCPMC_SHOW_CODES").is_some();
+    if shows_code { format!("{advised} [{reason}]") } else { advised }
 }
 
 pub fn of_violation(violation: &FieldViolation) -> String {

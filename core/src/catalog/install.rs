@@ -70,14 +70,20 @@ fn sdk_root_on_path() -> Option<PathBuf> {
     sdk_root_at(program.canonicalize().ok()?.parent()?.parent()?)
 }
 
+/// The root of pip's SDK in the Python environment that has this command.
+fn sdk_root_in_own_environment() -> Option<PathBuf> {
+    sdk_root_at(env::current_exe().ok()?.parent()?.parent()?).filter(|root| root.ends_with(PIP_SDK))
+}
+
 impl Install {
-    /// Returns the install at or in `given`. With none given, that of the rocprofv3 on `PATH`, since it is what will
-    /// run a plan, or else the one in `/opt/rocm`. The result may have no files at all.
+    /// Returns the install at or in `given`. With none given, pip's in the environment of this command, or that of the
+    /// rocprofv3 on `PATH`, since it is what will run a plan, or else the one in `/opt/rocm`. The result may have no
+    /// files at all.
     pub fn find(given: Option<&Path>, config_dir: Option<PathBuf>) -> Self {
         let place = given.unwrap_or(Path::new(USUAL_ROOT));
         let found = match given {
             Some(_) => sdk_root_at(place),
-            None => sdk_root_on_path().or_else(|| sdk_root_at(place)),
+            None => sdk_root_in_own_environment().or_else(sdk_root_on_path).or_else(|| sdk_root_at(place)),
         };
         Self { config_dir, ..Self::new(found.unwrap_or_else(|| place.into())) }
     }

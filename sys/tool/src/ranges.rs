@@ -50,13 +50,15 @@ fn with_stack<T>(change: impl FnOnce(&mut Stack) -> T) -> Option<T> {
     STACK.try_with(|stack| change(&mut stack.borrow_mut())).ok()
 }
 
-pub fn push(schedule: &'static Schedule, name: &[u8]) {
+/// There is no schedule before the SDK has started, and a range that opens then begins no capture.
+pub fn push(schedule: Option<&'static Schedule>, name: &[u8]) {
     let text = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
     let end = PYTORCH_SUFFIXES.iter().filter_map(|suffix| text.find(suffix)).min();
     let name = &text[..end.unwrap_or(text.len())];
     with_stack(|stack| {
         if stack.open.len() < MAX_DEPTH {
-            stack.open.push(Open { name: name.into(), place: None, _region: Region::open(schedule, name.as_bytes()) });
+            let region = schedule.and_then(|schedule| Region::open(schedule, name.as_bytes()));
+            stack.open.push(Open { name: name.into(), place: None, _region: region });
         } else {
             stack.too_deep += 1;
         }

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 use crate::Captures;
 
+/// How many captures the program has begun through this library's own functions. It may do so before the SDK starts.
+pub static OPEN_CAPTURES: AtomicUsize = AtomicUsize::new(0);
+
 pub struct Schedule {
     pub captures: Captures,
     origin: Instant,
@@ -47,7 +50,8 @@ impl Schedule {
     fn is_due_at(&self, now: u64) -> bool {
         let has_region = self.captures.region.is_none() || self.open_regions.load(Relaxed) > 0;
         let is_in_window = self.left_of_window(now) > 0 || now < self.late_until.load(Relaxed);
-        (has_region && is_in_window && !self.is_paused.load(Relaxed)) || now < self.requested_until.load(Relaxed)
+        let is_asked_for = now < self.requested_until.load(Relaxed) || OPEN_CAPTURES.load(Relaxed) > 0;
+        is_asked_for || (has_region && is_in_window && !self.is_paused.load(Relaxed))
     }
 
     /// Zero outside the windows of time.

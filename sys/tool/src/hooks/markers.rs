@@ -1,4 +1,5 @@
-//! The program's ROCTx calls, through the SDK's library or through the older one that PyTorch uses.
+//! The program's ROCTx calls, through the SDK's library or through the older one that PyTorch uses, and the calls
+//! of rocpmc's Python package, which needs neither.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
@@ -7,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::shared::{self, catching};
 use crate::ranges;
 use crate::raw::*;
+use crate::schedule::OPEN_CAPTURES;
 use crate::sdk::Sdk;
 use crate::system::{self, Library};
 
@@ -72,7 +74,7 @@ unsafe fn follow(operation: u32, name: *const c_char, id: u64) {
     let (schedule, name) = (&task.gate.schedule, || unsafe { system::bytes(name) });
     let follow = || {
         match operation {
-            PUSH => ranges::push(schedule, name()),
+            PUSH => ranges::push(Some(schedule), name()),
             POP => ranges::pop(),
             START => ranges::start(schedule, name(), id),
             STOP => ranges::stop(schedule, id),
@@ -91,4 +93,27 @@ extern "C" fn on_control(
     if let Some(task) = shared::task() {
         task.gate.schedule.set_paused(record.operation as u32 == PAUSE);
     }
+}
+
+/// # Safety
+/// `name` ends in NUL.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocpmc_push_range(name: *const c_char) {
+    // SAFETY: the caller vouches for it.
+    ranges::push(shared::task().map(|task| &task.gate.schedule), unsafe { system::bytes(name) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocpmc_pop_range() {
+    ranges::pop();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocpmc_begin_capture() {
+    OPEN_CAPTURES.fetch_add(1, Ordering::Relaxed);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocpmc_end_capture() {
+    OPEN_CAPTURES.fetch_sub(1, Ordering::Relaxed);
 }
