@@ -21,7 +21,7 @@ pub(crate) struct Hsa {
     init: unsafe extern "C" fn() -> u32,
     iterate_agents: unsafe extern "C" fn(Visitor, *mut c_void) -> u32,
     agent_get_info: unsafe extern "C" fn(agent: u64, attribute: u32, value: *mut u32) -> u32,
-    async_function: Option<unsafe extern "C" fn(Task, data: *mut c_void) -> u32>,
+    async_function: unsafe extern "C" fn(Task, data: *mut c_void) -> u32,
 }
 
 /// # Safety
@@ -50,7 +50,7 @@ impl Hsa {
                 init: function(&library, path, "hsa_init")?,
                 iterate_agents: function(&library, path, "hsa_iterate_agents")?,
                 agent_get_info: function(&library, path, "hsa_agent_get_info")?,
-                async_function: function(&library, path, "hsa_amd_async_function").ok(),
+                async_function: function(&library, path, "hsa_amd_async_function")?,
             }
         };
         mem::forget(library);
@@ -77,7 +77,7 @@ impl Hsa {
     /// Returns at once. The call fails only before the runtime has started, when there is no such thread.
     pub(crate) fn run_on_handler_thread(&self, task: Task) {
         // SAFETY: the task is a function, so it lives until exit, and it is safe to call with any data.
-        self.async_function.map(|run| unsafe { run(task, ptr::null_mut()) });
+        unsafe { (self.async_function)(task, ptr::null_mut()) };
     }
 
     pub(crate) fn init(&self) -> Result<(), Error> {

@@ -321,3 +321,20 @@ fn a_device_lock_that_the_driver_lacks_or_the_sdk_misses_is_noticed() {
     }
     watch_with(&format!("23 28 {busy}")).until_status(0, "SQ_WAVES", "HELD", "another profiler");
 }
+
+#[test]
+fn the_real_runtimes_queues_are_no_growth_and_its_handler_thread_sleeps_between_calls() {
+    let sandbox = Sandbox::sampling(&mi300x(1).real_runtime());
+    sandbox.write("rocpmc.toml", "max_worker_mib = 100");
+    let _daemon = sandbox.serve("");
+    let watcher = sandbox.watch("SQ_WAVES");
+    (0..5).for_each(|_| drop(watcher.until_right(0, "SQ_WAVES")));
+    let status = sandbox.json("status");
+    assert!(status["worker"]["resident_bytes"].as_f64() > Some(354.0 * 1048576.0), "{status}");
+    assert_eq!(status["worker_starts"], 1);
+    // A thread that spins is always runnable, however busy the machine is.
+    wait_until("all of the worker's threads sleep", || {
+        let mut threads = std::fs::read_dir(format!("/proc/{}/task", status["worker"]["pid"])).unwrap();
+        threads.all(|thread| std::fs::read_to_string(thread.unwrap().path().join("stat")).unwrap().contains(") S "))
+    });
+}

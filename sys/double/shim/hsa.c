@@ -13,3 +13,7 @@ unsigned hsa_iterate_agents(void *visit, void *data) {
 unsigned hsa_agent_get_info(unsigned long agent, unsigned attribute, void *value) {
     return ((unsigned (*)(unsigned long, unsigned, void *))BEHAVIOUR(hsa_agent_get_info))(agent, attribute, value);
 }
+
+unsigned hsa_amd_async_function(void *task, void *data) {
+    return ((unsigned (*)(void *, void *))BEHAVIOUR(hsa_amd_async_function))(task, data);
+}

@@ -96,6 +96,12 @@ impl Install {
         self
     }
 
+    /// A process that samples gets 354 MiB of queues for each MI300X, and a handler thread that spins once it has read.
+    pub fn real_runtime(mut self) -> Self {
+        self.scenario.habits.real_runtime = true;
+        self
+    }
+
     /// Makes `fault` strike every `call`: a C function by its ROCm 7 name, `hsa_init`, `dlopen` for loading the
     /// SDK, `first_start_of_config` for the part of a start that each config needs once, or `records_of_dispatch`.
     ///

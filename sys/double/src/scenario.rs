@@ -32,4 +32,5 @@ pub(crate) struct Habits {
     pub without_capability: bool,
     pub unstable_power_state: bool,
     pub reported_delays: bool,
+    pub real_runtime: bool,
 }

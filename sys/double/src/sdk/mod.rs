@@ -13,6 +13,7 @@ mod hsa_exports;
 mod locks;
 mod log;
 mod passes;
+mod real_runtime;
 mod service;
 mod service_exports;
 mod status;
@@ -32,6 +33,7 @@ use dispatch::Dispatching;
 use faults::Faults;
 use locks::Locks;
 use log::fatal;
+use real_runtime::RealRuntime;
 use service::Service;
 use status::{ERROR, Status};
 use tool::Tool;
@@ -50,6 +52,8 @@ struct Sdk {
     machine: Machine,
     locks: Locks,
     service: Service,
+    /// Set when the runtime starts, if the scenario asks for its costs.
+    real_runtime: OnceLock<RealRuntime>,
     tool: Tool,
     dispatching: Dispatching,
 }
@@ -79,6 +83,7 @@ impl Sdk {
             machine,
             locks: Locks::new(scenario.release),
             service: Service::default(),
+            real_runtime: OnceLock::new(),
             tool: Tool::default(),
             dispatching: Dispatching::default(),
         }

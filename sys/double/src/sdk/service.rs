@@ -10,6 +10,7 @@ use super::Sdk;
 use super::agents::PlacedGpu;
 use super::configs::Config;
 use super::faults::Subject;
+use super::real_runtime::RealRuntime;
 use super::status::*;
 use crate::fault::{FIRST_START, SAMPLE, START};
 use crate::machine::Rival;
@@ -105,6 +106,10 @@ impl Sdk {
         let gpus = self.agents.visible_gpus();
         self.log(Call::HsaInit { pid: process::id(), gpus: gpus.clone() });
         self.faults.enter("hsa_init", Subject { gpus: &gpus, counters: &[] })?;
+        if self.habits.real_runtime {
+            let runtime = self.real_runtime.get_or_init(RealRuntime::start);
+            self.agents.gpus().filter(|gpu| gpu.visible).for_each(|gpu| runtime.make_queues(gpu, 1));
+        }
         let state = &mut *self.state();
         state.hsa_attached.get_or_insert(state.configured);
         Ok(())
@@ -138,6 +143,9 @@ impl Sdk {
         }
         let Some(config) = config else { return Ok(()) };
         config.pass.get_or_init(|| self.build_pass(&gpu.model, &config.serials, &config.slots));
+        if let Some(runtime) = self.real_runtime.get() {
+            runtime.make_queues(gpu, 2);
+        }
         if self.locks.per_start {
             self.lock(gpu.card as usize, agent.handle);
         }
@@ -174,6 +182,9 @@ impl Sdk {
         // The SDK reads the registers first, and then takes its time over the answer.
         let read_at = Instant::now();
         self.delay(SAMPLE_DELAY);
+        if let Some(runtime) = self.real_runtime.get() {
+            runtime.await_read();
+        }
         let window = self.with_context(handle, |context| context.window)?.filter(|_| fault != Some(Fault::NoRecords));
         let pass = config.as_ref().and_then(|config| config.pass.get());
         let capacity = mem::take(count);
