@@ -1,4 +1,4 @@
-//! What sampling costs the daemon and its worker, through the test double with and without the SDK's
+//! What sampling costs the daemon and its workers, through the test double with and without the SDK's
 //! reported delays. The double sleeps through those, which costs processor time that is not rocpmc's.
 //!
 //!     cargo bench --bench sampling
@@ -87,7 +87,7 @@ async fn measure(program: &Path, install: Install, gpus: usize, subscribers: usi
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "The overview set, ten times a second. Costs are the daemon's and the worker's together, the double's included."
+        "The overview set, ten times a second. Costs are the daemon's and the workers' together, the double's included."
     );
     println!(" GPUs  Subscribers Delays  Build  Samples/s  Of a core       MB");
     let mut builds = vec![("this", PathBuf::from(ROCPMC))];

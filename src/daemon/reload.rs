@@ -31,13 +31,26 @@ pub fn load_again(source: &ConfigSource, running: &Config, host: &Host) -> Resul
     }
 }
 
-/// Starts nothing. An expired certificate is refused here, while a daemon runs on with it for its local clients.
-pub fn check(source: &ConfigSource) -> Result<(), Error> {
-    let (loaded, _) = load_first(source)?;
+/// Starts nothing, and returns any warnings. An expired certificate is refused here, while a daemon runs on with it for its local clients.
+pub fn check(source: &ConfigSource) -> Result<Vec<String>, Error> {
+    let (loaded, host) = load_first(source)?;
     match loaded.acceptor.as_ref().and_then(Acceptor::problem) {
         Some(problem) => Err(source.fault(problem).into()),
-        None => Ok(()),
+        None => Ok(duty_cycle_warning(&loaded.settings, &host).into_iter().collect()),
     }
+}
+
+/// The driver makes the older queues of only one partition count, and each stretch of a duty cycle begins afresh.
+fn duty_cycle_warning(settings: &Settings, host: &Host) -> Option<String> {
+    let monitor = settings.monitor.as_ref().filter(|monitor| monitor.duty.is_some())?;
+    let mut agents = host.agents().ok()?.to_vec();
+    agents.retain(|agent| monitor.devices.is_empty() || monitor.devices.contains(&agent.index));
+    let pair = agents.windows(2).find(|pair| pair[0].card() == pair[1].card())?;
+    Some(format!(
+        "[monitor]: GPUs {} and {} are partitions of one card, where count_for loses the shader values of the programs \
+         that are running on all partitions but one; leave count_for out",
+        pair[0].index, pair[1].index
+    ))
 }
 
 fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded, Error> {
@@ -64,6 +77,9 @@ fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded
             }
         };
         outcome.map_err(|error| source.fault(format!("{section}: {error}")))?;
+    }
+    if let Some(warning) = duty_cycle_warning(&settings, host) {
+        tracing::warn!("{warning}");
     }
     Ok(Loaded { acceptor: config.tls.as_ref().map(Tls::acceptor).transpose()?, settings, config })
 }

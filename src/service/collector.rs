@@ -208,6 +208,7 @@ impl Collecting {
             mock: self.host.is_mock,
             daemon: Some(Usage::of_this_process().into()),
             worker: health.worker.map(Into::into),
+            workers: health.workers.into_iter().map(Into::into).collect(),
             worker_starts: health.starts as u32,
             worker_failures: health.failures as u32,
             last_failure: health.last_failure.as_deref().unwrap_or_default().into(),

@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use rocpmc_core::catalog::Agent;
+
 use super::holds::{Hold, Holds};
 use super::jobs::{Job, JobStart, Jobs};
 use super::monitor::Monitor;
 use super::shared::Shared;
 use super::store::Store;
 use super::{Error, Settings, Warning};
-use crate::device::{Backend, monotonic_now};
+use crate::device::{Backend, is_same_gpu, monotonic_now};
 use crate::sampler::{Cause, Engine, Health, LockFiles, Sampler, Subscriber, Subscription, TooShort, lock};
 
 /// How soon the end of a hold's or a job's process is noticed.
@@ -128,6 +130,19 @@ impl Collector {
         of_processes.max(of_jobs).unwrap_or_default()
     }
 
+    /// Starts the monitor afresh if the GPUs are no longer those that were `listed`, as after repartitioning.
+    fn follow_gpus(&self, listed: &mut Option<Arc<[Agent]>>) {
+        if self.shared.settings().monitor.is_none() {
+            return;
+        }
+        let Ok(now) = self.shared.backend.agents() else { return };
+        let Some(before) = listed.replace(now.clone()) else { return };
+        if before.len() != now.len() || !before.iter().zip(&*now).all(|(one, other)| is_same_gpu(one, other)) {
+            tracing::info!("the GPUs have changed, so the monitor starts afresh");
+            self.monitor.restart();
+        }
+    }
+
     /// What an operator should look into.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = self.shared.store.problems();
@@ -140,6 +155,7 @@ impl Collector {
 
 fn housekeeping(collector: &Weak<Collector>) {
     let mut logged_problem = None;
+    let (mut had_holds, mut listed) = (false, None);
     for round in (0..ROUNDS_PER_SAVE).cycle() {
         let Some(collector) = collector.upgrade() else { return };
         collector.jobs.close_missed();
@@ -147,9 +163,15 @@ fn housekeeping(collector: &Weak<Collector>) {
         collector.jobs.follow_queues();
         collector.jobs.take_turns();
         collector.holds.end_too_old();
-        if !collector.holds.list().is_empty() {
+        let has_holds = !collector.holds.list().is_empty();
+        if has_holds {
             collector.holds.yield_to_jobs(&collector.jobs.assignments());
         }
+        // GPUs are repartitioned under a hold, and the monitor should know of that before it gets them back.
+        if has_holds || had_holds || round == 0 {
+            collector.follow_gpus(&mut listed);
+        }
+        had_holds = has_holds;
         collector.monitor.keep_period();
         if round == 0 {
             collector.monitor.start_if_stopped();

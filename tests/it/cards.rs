@@ -13,7 +13,7 @@ use crate::faulty_mock::{self, Faulty};
 use crate::holds::{LASTING, hold, started};
 use crate::sampling_support::mi300x;
 use crate::simulation::{Simulation, phase, wanted};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, wait_until};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -91,4 +91,31 @@ fn after_repartitioning_no_subscriber_gets_the_counts_of_another_gpu() {
     for _ in 0..20 {
         of_whole.until_status(0, "SQ_WAVES", "FAILED", "repartitioned");
     }
+}
+
+#[test]
+fn the_monitor_follows_a_card_that_is_repartitioned() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    repartition(&sandbox, 1);
+    sandbox.write("rocpmc.toml", "[monitor]\ncounters = ['SQ_WAVES']");
+    let _daemon = sandbox.serve("");
+    let has_counting = |count: usize| {
+        let status = sandbox.json("status");
+        status["gpus"].as_array().unwrap().iter().filter(|gpu| gpu["gap"] == "").count() == count
+    };
+    wait_until("the whole GPU counts", || has_counting(1));
+    let held = started(&sandbox, sandbox.command(&format!("hold --all -- {LASTING}")));
+    repartition(&sandbox, 8);
+    drop(held);
+    wait_until("eight partitions count", || has_counting(8));
+}
+
+#[test]
+fn a_duty_cycle_on_partitions_draws_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rocpmc.toml", "[monitor]\ncount_for = '5s'\nperiod = '1m'");
+    let check =
+        |mock: &str| sandbox.run(&format!("serve --check-config --config rocpmc.toml --mock {mock}")).succeeds();
+    check("mi300x-cpx").tells("count_for loses the shader values");
+    assert_eq!(check("mi300x:2").stderr, "");
 }

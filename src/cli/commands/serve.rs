@@ -66,7 +66,7 @@ pub fn run(args: Args, source: &SourceArgs) -> Outcome {
 }
 
 fn check(source: &ConfigSource) -> Outcome {
-    daemon::check(source)?;
+    output::warn(&daemon::check(source)?);
     // The service gets neither this command's flags nor its environment.
     let of_file =
         ConfigSource { file: source.file.clone(), overrides: Overrides::default() }.load().unwrap_or_default();

@@ -23,21 +23,17 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
 
 fn document(status: &v1::GetStatusResponse) -> Document {
     let mut document = Document::default();
-    let cost = |usage: Option<v1::ProcessUsage>| {
-        usage.map_or("none".into(), |usage| {
-            format!(
-                "pid {}, {:.1} s of processor time, {}",
-                usage.pid,
-                usage.cpu_seconds,
-                values::quantity(usage.resident_bytes, "B")
-            )
-        })
+    let cost = |usage: v1::ProcessUsage, pids: String| {
+        let memory = values::quantity(usage.resident_bytes, "B");
+        format!("pid {pids}, {:.1} s of processor time, {memory}", usage.cpu_seconds)
     };
+    let daemon = status.daemon.unwrap_or_default();
+    let worker_pids = joined(status.workers.iter().map(|worker| worker.pid), " ");
     document.text(format!(
         "rocpmc {}{}: {}",
         status.version,
         if status.mock { " with mock GPUs" } else { "" },
-        cost(status.daemon)
+        cost(daemon, daemon.pid.to_string())
     ));
     if !status.sdk_version.is_empty() {
         document.text(format!("SDK: rocprofiler-sdk {} in {}", status.sdk_version, status.rocm_path));
@@ -45,8 +41,8 @@ fn document(status: &v1::GetStatusResponse) -> Document {
         document.text(format!("SDK: none could be loaded from {}; `rocpmc doctor` says why", status.rocm_path));
     }
     document.text(format!(
-        "Worker: {} ({}, {})",
-        cost(status.worker),
+        "Workers: {} ({}, {})",
+        status.worker.map_or("none".into(), |all| cost(all, worker_pids)),
         count(status.worker_starts as usize, "start"),
         count(status.worker_failures as usize, "failure")
     ));

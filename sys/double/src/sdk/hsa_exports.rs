@@ -40,7 +40,10 @@ unsafe extern "C" fn double_hsa_agent_get_info(agent: u64, attribute: u32, value
 
 /// Without the real runtime's habits there is no handler thread, and the task never runs.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn double_hsa_amd_async_function(task: unsafe extern "C" fn(*mut c_void), data: *mut c_void) -> Status {
+unsafe extern "C" fn double_hsa_amd_async_function(
+    task: unsafe extern "C" fn(*mut c_void),
+    data: *mut c_void,
+) -> Status {
     respond(|sdk| {
         let data = data.expose_provenance();
         if let Some(runtime) = sdk.real_runtime.get() {
