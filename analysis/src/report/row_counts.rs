@@ -207,6 +207,11 @@ impl Counts for RowCounts<'_> {
         Ok(Counted { numbers, is_complete })
     }
 
+    fn gives_single_numbers(&self, form: Form) -> bool {
+        !self.row.reads_instances
+            && (form == Form::Totals || self.kernel.runs.first().is_some_and(|longest| longest.len() == 1))
+    }
+
     fn fact(&self, fact: &Fact) -> Option<f64> {
         self.kernel.fact(fact)
     }

@@ -48,6 +48,8 @@ pub(crate) struct Row {
     pub known_defect: Option<String>,
     /// Read from a table into which several passes were merged, it mixes them.
     pub mixes_when_merged: bool,
+    /// Some input is a number for each instance of a block.
+    pub reads_instances: bool,
     /// The inputs that count the GPU's cycles.
     pub cycle_inputs: Vec<usize>,
     /// Terms of a sum that its value only grows with. Without some of them, it is a lower bound.
@@ -325,6 +327,7 @@ impl<'a> Index<'a> {
                 .filter(|(_, input)| self.counts_cycles(input))
                 .map(|(at, _)| at)
                 .collect(),
+            reads_instances: inputs().any(|input| input.scope == Scope::Instances),
             pass_names: self.pass_names.clone(),
             terms: Vec::new(),
             one_sided: measure.iter().flat_map(|measure| self.one_sided(metric, measure)).collect(),

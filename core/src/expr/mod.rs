@@ -3,13 +3,15 @@
 
 mod algebra;
 mod evaluate;
+mod numbers;
 mod parse;
 mod quantiles;
 mod series;
 mod weighted;
 
-pub use evaluate::Numbers;
 pub(crate) use evaluate::{evaluate, evaluate_weighted};
+pub use numbers::Numbers;
+pub(crate) use numbers::Operand;
 pub(crate) use parse::MAX_NAME_LENGTH;
 pub use parse::{MAX_NESTING, ParseError, parse};
 pub use quantiles::{quantile, weighted_quantile};

@@ -3,10 +3,13 @@
 /// Returns the number below which this `share` of `numbers` lies, interpolated between the two nearest. The answer is
 /// `None` if there are no numbers, or if the share is not from 0 to 1.
 pub fn quantile(numbers: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    let mut numbers: Vec<f64> = numbers.into_iter().filter(|number| !number.is_nan()).collect();
-    if numbers.is_empty() || !(0.0..=1.0).contains(&share) {
-        return None;
+    let mut present = numbers.into_iter().filter(|number| !number.is_nan());
+    let first = present.next().filter(|_| (0.0..=1.0).contains(&share))?;
+    let mut numbers: Vec<f64> = present.collect();
+    if numbers.is_empty() {
+        return Some(first);
     }
+    numbers.push(first);
     let rank = share * (numbers.len() - 1) as f64;
     let (_, &mut below, above) = numbers.select_nth_unstable_by(rank as usize, f64::total_cmp);
     Some(below + rank.fract() * (above.iter().copied().reduce(f64::min).unwrap_or(below) - below))

@@ -1,6 +1,6 @@
 //! Functions over dispatches of which each stands for several.
 
-use super::{Numbers, weighted_quantile};
+use super::weighted_quantile;
 
 struct Item {
     number: f64,
@@ -8,15 +8,15 @@ struct Item {
 }
 
 /// The numbers that are not missing. There is at least one.
-pub(super) struct Weighted(Vec<Item>);
+pub(crate) struct Weighted(Vec<Item>);
 
 impl Weighted {
     /// `None` unless there is a weight for each of the numbers, and one of them is present.
-    pub(super) fn new(numbers: &Numbers, weights: &[f64]) -> Option<Self> {
-        if numbers.numbers.len() != weights.len() || !numbers.shape.is_empty() {
+    pub(super) fn new(numbers: &[f64], weights: &[f64]) -> Option<Self> {
+        if numbers.len() != weights.len() {
             return None;
         }
-        let items = numbers.numbers.iter().zip(weights).map(|(&number, &weight)| Item { number, weight });
+        let items = numbers.iter().zip(weights).map(|(&number, &weight)| Item { number, weight });
         let items: Vec<Item> = items.filter(|item| !item.number.is_nan()).collect();
         if items.is_empty() { None } else { Some(Self(items)) }
     }

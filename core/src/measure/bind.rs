@@ -145,6 +145,7 @@ impl<'a> Binder<'a> {
         }
         Measure {
             formulas: formulas.into(),
+            traits: Default::default(),
             input_at: input_at.into(),
             inputs: inputs.into_iter().collect(),
             own_inputs: own_inputs.into_iter().collect(),

@@ -1,12 +1,13 @@
 //! The value of a metric, from the counts of the passes that it is read from.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::OnceLock;
 
 use super::bind::is_linear;
 use super::growth::power_of_sums;
 use super::{Basis, Cause, Flag, Flags, Gap, Leaf, Measure, Placement, Reading, Value};
 use crate::catalog::Fact;
-use crate::expr::{self, Expr, Function, Numbers};
+use crate::expr::{self, Expr, Function, Numbers, Operand};
 use crate::metrics::DispatchField;
 
 /// Says whether a formula takes one number for the whole of a pass, or one for each dispatch.
@@ -48,6 +49,10 @@ pub trait Counts {
     fn weights(&self, _pass: usize) -> &[f64] {
         &[]
     }
+    /// Whether every counter and field of a dispatch is sure to be one number, which makes formulas faster.
+    fn gives_single_numbers(&self, _form: Form) -> bool {
+        false
+    }
     /// Whether two passes did work that is alike enough for a part to be restated from one to the other.
     fn can_restate(&self, _one: usize, _other: usize) -> bool {
         true
@@ -58,8 +63,36 @@ impl Measure {
     /// Works out one field, or the reason why it has no value. `flags` go with the value if the field reads a counter,
     /// unlike a peak.
     pub fn evaluate(&self, field: usize, reading: &Reading, counts: &dyn Counts, flags: &[Flag]) -> Value {
+        if counts.gives_single_numbers(self.form(field, reading)) {
+            self.evaluate_as::<f64>(field, reading, counts, flags)
+        } else {
+            self.evaluate_as::<Numbers>(field, reading, counts, flags)
+        }
+    }
+
+    fn traits(&self, field: usize) -> FormulaTraits {
+        self.traits.0.get_or_init(|| self.formulas.iter().map(FormulaTraits::of).collect())[field]
+    }
+
+    fn form(&self, field: usize, reading: &Reading) -> Form {
+        // Totals let each term be divided by its own pass's sum, whatever dispatches that pass saw.
+        let is_in_parts = reading.placement == Placement::FromParts;
+        if !self.per_dispatch || (is_in_parts && self.traits(field).needs_only_sums) {
+            Form::Totals
+        } else {
+            Form::Dispatches
+        }
+    }
+
+    fn evaluate_as<'a, N: Operand<'a>>(
+        &'a self,
+        field: usize,
+        reading: &'a Reading,
+        counts: &'a dyn Counts,
+        flags: &[Flag],
+    ) -> Value {
         let formula = &self.formulas[field];
-        let evaluation = Evaluation::new(self, formula, reading, counts);
+        let evaluation = Evaluation::<N>::new(self, field, reading, counts);
         // A formula that leaves a number for each dispatch stands for their mean.
         let mut number = evaluation.numbers(formula).weighted_mean(evaluation.weights());
         if evaluation.form == Form::Dispatches
@@ -88,7 +121,7 @@ impl Measure {
         if lacks_durations || evaluation.lacks_counts.get() {
             value.flags.insert(Flag::Partial);
         }
-        if evaluation.clamps(formula) {
+        if self.traits(field).may_clamp && evaluation.clamps(formula) {
             value.flags.insert(Flag::Clamped);
         }
         value
@@ -107,13 +140,12 @@ impl Measure {
 
     /// Works out the first field for each instance, where `counts` gives instances in place of totals.
     pub fn evaluate_instances<'a>(&'a self, reading: &'a Reading, counts: &'a dyn Counts) -> Numbers<'a> {
-        let formula = &self.formulas[0];
-        Evaluation::new(self, formula, reading, counts).numbers(formula)
+        Evaluation::new(self, 0, reading, counts).numbers(&self.formulas[0])
     }
 }
 
 /// One formula being worked out, with what its leaves have shown so far.
-struct Evaluation<'a> {
+struct Evaluation<'a, N> {
     measure: &'a Measure,
     reading: &'a Reading,
     counts: &'a dyn Counts,
@@ -122,18 +154,17 @@ struct Evaluation<'a> {
     are_paired: bool,
     can_combine: bool,
     /// By part: what its counts are multiplied by, if anything.
-    factors: Vec<OnceCell<Option<Numbers<'a>>>>,
+    factors: Vec<OnceCell<Option<N>>>,
     gap: OnceCell<Gap>,
     is_measured: Cell<bool>,
     lacks_counts: Cell<bool>,
     lacks_durations: Cell<bool>,
 }
 
-impl<'a> Evaluation<'a> {
-    fn new(measure: &'a Measure, formula: &Expr<Leaf>, reading: &'a Reading, counts: &'a dyn Counts) -> Self {
-        let is_in_parts = reading.placement == Placement::FromParts;
-        // Totals let each term be divided by its own pass's sum, whatever dispatches that pass saw.
-        let takes_totals = !measure.per_dispatch || (is_in_parts && needs_only_sums(formula));
+impl<'a, N: Operand<'a>> Evaluation<'a, N> {
+    fn new(measure: &'a Measure, field: usize, reading: &'a Reading, counts: &'a dyn Counts) -> Self {
+        let (is_in_parts, form) = (reading.placement == Placement::FromParts, measure.form(field, reading));
+        let restates = reading.parts.len() > 1 && reading.parts.iter().any(|part| part.basis != Basis::AsCounted);
         let main_pass = reading.main_pass();
         let are_paired =
             reading.parts.iter().all(|part| part.pass == main_pass || counts.pair_up(main_pass, part.pass));
@@ -142,11 +173,11 @@ impl<'a> Evaluation<'a> {
             measure,
             reading,
             counts,
-            form: if takes_totals { Form::Totals } else { Form::Dispatches },
+            form,
             main_pass,
             are_paired,
-            can_combine: are_paired || (is_in_parts && takes_totals && can_restate()),
-            factors: if reading.parts.len() > 1 { vec![OnceCell::new(); reading.parts.len()] } else { Vec::new() },
+            can_combine: are_paired || (is_in_parts && form == Form::Totals && can_restate()),
+            factors: if restates { vec![OnceCell::new(); reading.parts.len()] } else { Vec::new() },
             gap: OnceCell::new(),
             is_measured: Cell::new(false),
             lacks_counts: Cell::new(false),
@@ -158,15 +189,15 @@ impl<'a> Evaluation<'a> {
         if self.form == Form::Dispatches { self.counts.weights(self.main_pass) } else { &[] }
     }
 
-    fn numbers(&self, formula: &Expr<Leaf>) -> Numbers<'a> {
+    fn numbers(&self, formula: &Expr<Leaf>) -> N {
         let leaf = |leaf: &Leaf| match leaf {
             Leaf::Counter(mention) => {
                 self.is_measured.set(true);
                 self.restated(self.reading.part_at.get(*mention).copied().unwrap_or(0), self.measure.input_at[*mention])
             }
-            Leaf::Constant(number) => Numbers::one(*number),
+            Leaf::Constant(number) => N::one(*number),
             Leaf::Fact(fact) => match self.counts.fact(fact) {
-                Some(number) => Numbers::one(number),
+                Some(number) => N::one(number),
                 None => self.fail(Gap::new(Cause::UnknownFact, fact)),
             },
             Leaf::Seconds => self.nanoseconds(self.main_pass).map(|time| time / 1e9),
@@ -175,37 +206,37 @@ impl<'a> Evaluation<'a> {
         expr::evaluate_weighted(formula, &leaf, self.weights())
     }
 
-    fn fail(&self, gap: Gap) -> Numbers<'a> {
+    fn fail(&self, gap: Gap) -> N {
         self.gap.get_or_init(|| gap);
-        Numbers::MISSING
+        N::one(f64::NAN)
     }
 
-    fn dispatch(&self, pass: usize, field: DispatchField) -> Numbers<'a> {
+    fn dispatch(&self, pass: usize, field: DispatchField) -> N {
         match self.counts.dispatch(pass, field, self.form) {
             Ok(Counted { numbers, is_complete }) => {
                 self.lacks_durations.set(self.lacks_durations.get() || !is_complete);
-                numbers
+                N::of(numbers)
             }
             Err(gap) => self.fail(gap),
         }
     }
 
-    fn nanoseconds(&self, pass: usize) -> Numbers<'a> {
+    fn nanoseconds(&self, pass: usize) -> N {
         self.dispatch(pass, DispatchField::End).zip(self.dispatch(pass, DispatchField::Start), |end, start| end - start)
     }
 
-    fn counted(&self, pass: usize, input: usize) -> Numbers<'a> {
+    fn counted(&self, pass: usize, input: usize) -> N {
         match self.counts.counter(pass, input, self.form) {
             Ok(Counted { numbers, is_complete }) => {
                 self.lacks_counts.set(self.lacks_counts.get() || !is_complete);
-                numbers
+                N::of(numbers)
             }
             Err(gap) => self.fail(gap),
         }
     }
 
     /// What `input` would have counted, had its part's basis been that of the main pass.
-    fn restated(&self, part: usize, input: usize) -> Numbers<'a> {
+    fn restated(&self, part: usize, input: usize) -> N {
         let counted = self.counted(self.reading.parts[part].pass, input);
         let degree = self.measure.inputs[input].degree.unwrap_or(0);
         match self.factors.get(part).and_then(|factor| factor.get_or_init(|| self.factor(part)).as_ref()) {
@@ -214,7 +245,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn factor(&self, part: usize) -> Option<Numbers<'a>> {
+    fn factor(&self, part: usize) -> Option<N> {
         let (pass, basis) = (self.reading.parts[part].pass, self.reading.parts[part].basis);
         let (wanted, own) = match basis {
             Basis::Counter { input, part } => (self.restated(part, input), self.counted(pass, input)),
@@ -237,10 +268,38 @@ impl<'a> Evaluation<'a> {
         let mut clamps = false;
         formula.visit(&mut |node| {
             if let Expr::Call(Function::NoiseClamp, arguments) = node {
-                clamps |= arguments.first().is_some_and(|difference| self.numbers(difference).has_negative());
+                clamps |= arguments
+                    .first()
+                    .is_some_and(|difference| self.numbers(difference).present().any(|number| number < 0.0));
             }
         });
         clamps
+    }
+}
+
+/// Holds what follows from the shape of a formula, so that it is not looked for in each kernel again.
+#[derive(Clone, Copy, Debug)]
+struct FormulaTraits {
+    needs_only_sums: bool,
+    may_clamp: bool,
+}
+
+/// The traits of each field's formula. They are found at the first evaluation, since planning needs none.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CachedTraits(OnceLock<Box<[FormulaTraits]>>);
+
+impl PartialEq for CachedTraits {
+    /// The formulas decide the traits, and are compared themselves.
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl FormulaTraits {
+    fn of(formula: &Expr<Leaf>) -> Self {
+        let mut may_clamp = false;
+        formula.visit(&mut |node| may_clamp |= matches!(node, Expr::Call(Function::NoiseClamp, _)));
+        Self { needs_only_sums: needs_only_sums(formula), may_clamp }
     }
 }
 

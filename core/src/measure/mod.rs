@@ -36,6 +36,7 @@ use crate::metrics::DispatchField;
 pub struct Measure {
     /// One for each field. The metrics that it refers to are written out in them.
     formulas: Arc<[Expr<Leaf>]>,
+    traits: evaluate::CachedTraits,
     /// The position in `inputs` of each [`Leaf::Counter`].
     input_at: Arc<[usize]>,
     /// What it reads, each once.

@@ -274,6 +274,10 @@ impl Counts for Nudged<'_> {
     fn weights(&self, pass: usize) -> &[f64] {
         self.counts.weights(pass)
     }
+
+    fn gives_single_numbers(&self, form: Form) -> bool {
+        self.counts.gives_single_numbers(form)
+    }
 }
 
 #[cfg(test)]

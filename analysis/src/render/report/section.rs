@@ -35,7 +35,12 @@ pub(super) struct Line<'a> {
 }
 
 pub(super) fn of<'a>(kernel: &'a KernelReport) -> impl Iterator<Item = Section<'a>> {
-    kernel.metrics.chunk_by(|a, b| a.table == b.table && table_id(a) == table_id(b)).map(Section::new)
+    kernel.metrics.chunk_by(|a, b| is_same_title(a.table, b.table) && table_id(a) == table_id(b)).map(Section::new)
+}
+
+/// Comparing empty texts is slow on processors with AVX-512, and built-in metrics have no title.
+fn is_same_title(one: &str, other: &str) -> bool {
+    (one.is_empty() && other.is_empty()) || one == other
 }
 
 fn table_id<'a>(metric: &MetricReport<'a>) -> Option<&'a str> {
@@ -141,7 +146,8 @@ fn with_notes<'a>(metrics: &[&'a MetricReport<'a>]) -> (Vec<Line<'a>>, Vec<Strin
 #[derive(PartialEq, Eq, Hash)]
 struct Note<'a> {
     mark: &'static str,
-    detail: Cow<'a, str>,
+    /// An empty text is `None`, since comparing empty texts is slow on processors with AVX-512.
+    detail: Option<Cow<'a, str>>,
 }
 
 impl Note<'_> {
@@ -151,7 +157,10 @@ impl Note<'_> {
             "partial" => "partial (from some of the dispatches or ranks)".into(),
             mark => mark.replace('_', " "),
         };
-        if self.detail.is_empty() { words } else { format!("{words}: {}", self.detail) }
+        match &self.detail {
+            Some(detail) => format!("{words}: {detail}"),
+            None => words,
+        }
     }
 }
 
@@ -162,7 +171,8 @@ fn notes<'a>(metric: &'a MetricReport) -> Vec<Note<'a>> {
         let mut marks = value.marks().peekable();
         while let Some(mark) = marks.next() {
             // The detail is about the status, or about the last flag.
-            let note = Note { mark, detail: if marks.peek().is_none() { value.detail() } else { "".into() } };
+            let detail = marks.peek().is_none().then(|| value.detail()).filter(|detail| !detail.is_empty());
+            let note = Note { mark, detail };
             if !notes.contains(&note) {
                 notes.push(note);
             }
