@@ -1,9 +1,12 @@
 //! How `rocpmc report` scales, and how it compares with `rocprof-compute analyze`. See `docs/performance.md`.
 //!
 //! Usage: `cargo bench --bench report [-- WORKLOAD [ROCPROF_COMPUTE...]]`, with rocprof-compute's panels in
-//! `ROCM_PATH`. The workload is in the long form. With `-- findings RECORDING...` it times findings and `diff`.
+//! `ROCM_PATH`. The workload is in the long form. With `-- findings RECORDING...` it times findings and `diff`,
+//! and with `-- ranks` the results of `run --once` on many ranks.
 
 mod findings;
+#[path = "../../tests/it/made_up_ranks.rs"]
+mod made_up_ranks;
 mod workloads;
 
 use std::error::Error;
@@ -30,6 +33,7 @@ fn main() -> Fallible<()> {
     let arguments: Vec<String> = env::args().skip(1).filter(|word| word != "--bench").collect();
     match &arguments[..] {
         [] => scaling().and_then(|()| missing_rows()),
+        [word] if word == "ranks" => many_ranks(),
         [word, recordings @ ..] if word == "findings" => {
             recordings.iter().try_for_each(|recording| findings::costs(Path::new(recording)))
         }
@@ -82,6 +86,29 @@ fn missing_rows() -> Fallible<()> {
         smaller = Some(seconds);
     }
     Ok(())
+}
+
+/// The files of 256 ranks take 4 GB.
+fn many_ranks() -> Fallible<()> {
+    let planned = passes_of(&["--set", "diagnose,monitor,flops,memory,lds"])?;
+    for ranks in [32, 256] {
+        let folder = tempfile::tempdir()?;
+        made_up_ranks::Job { ranks, kernels: 250, dispatches: 3_600, passes: planned.clone(), has_gaps: false }
+            .record(folder.path());
+        for format in ["table", "json"] {
+            let cost = measure(report(folder.path()).args(["--format", format]))?;
+            println!("{ranks} ranks of 250 kernels as {format}: {:.1} s, {:.0} MB", cost.seconds, cost.megabytes);
+        }
+    }
+    Ok(())
+}
+
+/// Returns the counters of each pass that `plan` gives an MI300X for `request`.
+fn passes_of(request: &[&str]) -> Fallible<Vec<Vec<String>>> {
+    let plan = Command::new(ROCPMC).args(["plan", "--arch", "mi300x", "--format", "json"]).args(request).output()?;
+    let plan: serde_json::Value = serde_json::from_slice(&plan.stdout)?;
+    let passes = plan["passes"].as_array().ok_or("the plan has no passes")?;
+    passes.iter().map(|pass| Ok(serde_json::from_value(pass["counters"].clone())?)).collect()
 }
 
 /// `theirs` is rocprof-compute's command, or empty.
@@ -157,11 +184,8 @@ fn peak_megabytes(process: u32) -> Option<f64> {
 
 /// Made-up counts for the passes of the set `overview`, as rocprofv3 lays them out.
 fn write_overview(folder: &Path, dispatches: u64) -> Fallible<()> {
-    let plan =
-        Command::new(ROCPMC).args(["plan", "--arch", "mi300x", "--set", "overview", "--format", "json"]).output()?;
-    let plan: serde_json::Value = serde_json::from_slice(&plan.stdout)?;
-    for (number, pass) in (1..).zip(plan["passes"].as_array().ok_or("the plan has no passes")?) {
-        let planned = pass["counters"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+    for (number, pass) in (1..).zip(passes_of(&["--set", "overview"])?) {
+        let planned = pass.iter().map(String::as_str);
         let counters: indexmap::IndexSet<&str> = planned.chain(["SQ_WAVES", "GRBM_GUI_ACTIVE"]).collect();
         let folder = folder.join(format!("pass_{number}"));
         fs::create_dir(&folder)?;

@@ -17,9 +17,9 @@ pub struct QueryArgs {
     /// What counters and rocprof-compute's metrics are divided by [default: as in the run, or else kernel]
     #[arg(long, value_enum)]
     per: Option<Per>,
-    /// Only kernels whose name has a match
+    /// Only kernels whose name has a match, or that a table shows under this name
     #[arg(long, short, value_name = "REGEX")]
-    kernel: Option<Regex>,
+    kernel: Option<String>,
     /// Only kernels on this GPU, by the number that the report shows
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
@@ -48,7 +48,8 @@ impl QueryArgs {
     pub fn query(self, names: &[String], library: &Library) -> Query {
         let (counters, selection) = self.selection.with_names(names, library);
         let per = self.per.map(|per| v1::Per::from(per).into());
-        let filter = Filter { dispatches: self.dispatches, region: self.region, as_ranks: self.as_ranks };
+        let filter =
+            Filter { dispatches: self.dispatches, region: self.region, as_ranks: self.as_ranks, ..Filter::default() };
         Query { selection, counters, per, filter, kernel: self.kernel, gpu: self.gpu, ..Query::default() }
     }
 }

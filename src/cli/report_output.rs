@@ -22,9 +22,15 @@ pub struct ReportArgs {
     /// What to write [default: by the suffix of -o, or else table]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// Write to a file that ends in .txt, .csv, .json or .html
+    /// Write to a file that ends in .txt, .md, .csv, .json or .html
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Show every metric in a table, which otherwise has a few and any that are named
+    #[arg(long)]
+    details: bool,
+    /// Write only what a table has, in any format: the hottest kernels over all ranks, each with a few metrics
+    #[arg(long, conflicts_with = "details")]
+    brief: bool,
     /// What an entry is [default: kernel in a table or page, and otherwise rank]
     #[arg(long, value_enum)]
     by: Option<By>,
@@ -39,8 +45,13 @@ pub struct ReportArgs {
     pub with_arguments: bool,
 }
 
-const SUFFIXES: &[(&[&str], Format)] =
-    &[(&["txt"], Format::Table), (&["csv"], Format::Csv), (&["json"], Format::Json), (&["html", "htm"], Format::Html)];
+const SUFFIXES: &[(&[&str], Format)] = &[
+    (&["txt"], Format::Table),
+    (&["md", "markdown"], Format::Markdown),
+    (&["csv"], Format::Csv),
+    (&["json"], Format::Json),
+    (&["html", "htm"], Format::Html),
+];
 
 pub fn fact(text: &str) -> Result<(Fact, f64), String> {
     let (name, value) = text.split_once('=').unwrap_or_default();
@@ -57,6 +68,11 @@ pub fn fact(text: &str) -> Result<(Fact, f64), String> {
 impl ReportArgs {
     fn format(&self) -> Result<Format, Failure> {
         output::format_of(self.format, self.output.as_deref(), SUFFIXES)
+    }
+
+    /// Keeps every metric in the report, as when the command line has named them.
+    pub fn show_all_metrics(&mut self) {
+        self.details = true;
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -83,9 +99,13 @@ impl ReportArgs {
         if let Some(path) = path {
             check_output(path, &[results])?;
         }
-        let (by, top) = if format.is_for_people() { (By::Kernel, Some(KERNELS_TO_READ)) } else { (By::Rank, None) };
+        let (by, top) =
+            if format.is_for_people() || self.brief { (By::Kernel, Some(KERNELS_TO_READ)) } else { (By::Rank, None) };
+        let is_text = matches!(format, Format::Table | Format::Markdown);
         let query = Query {
             by: self.by.unwrap_or(by),
+            is_brief: !self.details && (self.brief || is_text),
+            skips_roofline: is_text,
             figures: format.figures(),
             metric_files: source.metric_files.clone(),
             top: self.top.map(|top| top as usize).or(top),
@@ -102,7 +122,10 @@ impl ReportArgs {
         let (reporter, report) = Reporter::new(&recording, &query, &library, &facts)?;
         output::warn(&report.warnings);
         let width = if path.is_none() { render::terminal_width() } else { None };
-        output::write_in_pieces(path, |output| render::report::write(&reporter, report, format, width, output))
+        let written =
+            output::write_in_pieces(path, |output| render::report::write(&reporter, report, format, width, output));
+        recording.check_files()?;
+        written
     }
 }
 
@@ -127,7 +150,9 @@ impl From<report::Error> for Failure {
             report::Error::Metrics(error) => return error.into(),
             report::Error::UnknownGpu(_) => "keep its agent_info.csv beside it, or give --arch",
             report::Error::UnknownArchitecture(_) => "give --arch one such as gfx942 or mi300x",
-            report::Error::NoKernel => "run without --kernel and --gpu to see what was recorded",
+            report::Error::NoKernel | report::Error::BadPattern(_) => {
+                "run without --kernel and --gpu to see what was recorded"
+            }
         };
         Self::bad_request(format!("{error}; {advice}"))
     }

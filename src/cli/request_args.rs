@@ -82,8 +82,15 @@ enum Policy {
 
 impl RequestArgs {
     pub fn names_nothing(&self) -> bool {
-        let lists = [&self.names, &self.pmc.rows, &self.together, &self.selection.sets, &self.selection.blocks];
-        self.inputs.is_empty() && lists.iter().all(|list| list.is_empty())
+        self.selection.sets.is_empty() && !self.names_more_than("")
+    }
+
+    /// Says whether any counter or metric is named, other than by the one `set`.
+    pub fn names_more_than(&self, set: &str) -> bool {
+        let lists = [&self.names, &self.pmc.rows, &self.together, &self.selection.blocks];
+        !self.inputs.is_empty()
+            || lists.iter().any(|list| !list.is_empty())
+            || self.selection.sets.iter().any(|named| named != set)
     }
 
     pub fn read_files(&self) -> Result<RequestFiles, Failure> {

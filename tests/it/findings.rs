@@ -302,7 +302,7 @@ fn the_table_has_short_names_and_units_and_folds_its_zeros() {
         ("FETCH_SIZE", 2.0),
     ];
     let sandbox = recorded(&[launch(&name("Add")).counting(&counts), launch(&name("Fill")).counting(&counts)]);
-    let ran = sandbox.run("report out").prints("#1 each<..Add..>\n").prints("#2 each<..Fill..>\n");
+    let ran = sandbox.run("report out --details").prints("#1 each<..Add..>\n").prints("#2 each<..Fill..>\n");
     let ran = ran.prints("  Zero: SQ_INSTS_LDS.\n").prints("instructions per kernel").prints("quad-cycles per kernel");
     let table = ran.prints("misses per kernel").prints("KiB").stdout;
     assert!(table.lines().all(|line| line.len() <= 120 || line.contains("rocpmc run ")), "{table}");
@@ -316,7 +316,9 @@ fn a_note_that_many_rows_have_is_given_once() {
         ("SQ_WAVE_CYCLES", 9.0),
         ("SQ_BUSY_CU_CYCLES", 9.0),
     ])]);
-    for (names, expected) in [("", "  * cycles capped\n"), ("occupancy cus_active", "  All rows: cycles capped.\n")] {
+    for (names, expected) in
+        [("--details", "  * cycles capped\n"), ("occupancy cus_active", "  All rows: cycles capped.\n")]
+    {
         assert_eq!(
             sandbox.run(&format!("report out {names}")).prints(expected).stdout.matches("cycles capped").count(),
             1

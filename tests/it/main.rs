@@ -53,6 +53,7 @@ mod sampling;
 mod sampling_support;
 mod separate_runs;
 mod sets;
+mod short_reports;
 mod simulation;
 mod sparse_loads;
 mod stored;

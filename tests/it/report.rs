@@ -195,7 +195,7 @@ fn counters_that_take_turns_are_not_divided_by_all_dispatches() {
     let report = sandbox.json("report out");
     let rate = field(&report, 0, "valu_instruction_rate", "Value");
     assert_eq!((&rate["value"], &rate["flags"]), (&json!(5e6), &json!(["FIELD_FLAG_PARTIAL"])));
-    sandbox.run("report out").succeeds().prints("partial (from some of the dispatches");
+    sandbox.run("report out --details").succeeds().prints("partial (from some of the dispatches");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Gathers what one file holds into the runs of each kernel of each process. Every format feeds it.
+//! Gathers what one file holds into the runs of each kernel of each process. Every format of AMD's feeds it.
 //!
 //! A reader names a kernel and the counters, and then for each dispatch calls [`Builder::begin`], and
 //! [`Builder::add`] for each counter. Dispatches may come in any order, and one may be begun again.
@@ -18,8 +18,8 @@ use super::process::{Process, ProcessKernel};
 use super::run::{Launch, Run};
 use rocpmc_core::metrics::LAUNCH_FIELDS;
 
-const MAX_KERNELS: usize = 100_000;
-const MAX_COUNTERS: usize = 16_384;
+pub(super) const MAX_KERNELS: usize = 100_000;
+pub(super) const MAX_COUNTERS: usize = 16_384;
 const MAX_VALUES: usize = 500_000_000;
 /// A table that lacks rows at random gives nearly every dispatch a set of counters of its own, and a report's cost grows
 /// with their number. So only this many of a kernel's sets are kept, with any more that have a counter of their own.
@@ -54,15 +54,6 @@ pub(super) struct Dispatch {
     pub launch: [f64; LAUNCH_FIELDS.len()],
 }
 
-/// What is known of a dispatch that was counted in place of several.
-#[derive(Clone, Copy)]
-pub(super) struct Sample {
-    /// The dispatch's place among all the dispatches of its kernel, from 1.
-    pub number: u32,
-    /// How many it stands for, itself included.
-    pub weight: f64,
-}
-
 pub(super) struct Builder<'a> {
     filter: &'a Filter,
     counters: IndexSet<Arc<str>>,
@@ -83,8 +74,6 @@ struct KernelValues {
     name: String,
     launches: IndexSet<Launch>,
     spans: Vec<Span>,
-    /// Says what each dispatch stands for, by its id, in a format that does not have them all.
-    samples: HashMap<u64, Sample>,
     counters: Vec<CounterKey>,
     values: Vec<f64>,
 }
@@ -188,12 +177,6 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Takes the place of [`Self::begin`] in a format that does not have every dispatch.
-    pub(super) fn begin_sample(&mut self, dispatch: &Dispatch, sample: Sample) -> Result<(), Fault> {
-        self.kernels[dispatch.kernel.0].samples.insert(dispatch.id, sample);
-        self.begin(dispatch)
-    }
-
     /// Records a counter of the dispatch that was begun last.
     #[inline]
     pub(super) fn add(&mut self, counter: CounterKey, value: f64) {
@@ -293,13 +276,13 @@ impl<'a> Builder<'a> {
                 return Err(Fault::Repeated(first.id));
             }
             let number = count_by_pass.entry(if is_replayed { group } else { 0 }).or_default();
-            *number = kernel.samples.get(&first.id).map_or(*number + 1, |sample| sample.number);
+            *number += 1;
             let of_group = rows.entry(group).or_default();
             if first.is_in_region && self.filter.wants_number(*number) {
                 of_group.push(WholeDispatch { spans, column_map, number: *number });
             }
         }
-        if rows.len() > MAX_GROUPS && !is_replayed && kernel.samples.is_empty() {
+        if rows.len() > MAX_GROUPS && !is_replayed {
             rows = groups.keep_commonest(rows, &self.counters);
         }
         Ok(rows)
@@ -335,14 +318,9 @@ impl KernelValues {
             values = kept().flat_map(|(_, column)| column).copied().collect();
             counters = Arc::new(names);
         }
-        let samples = rows.iter().filter_map(|row| self.samples.get(&row.spans[0].id));
-        let mut weights: Vec<f64> = samples.map(|sample| sample.weight).collect();
-        if weights.iter().all(|weight| *weight == 1.0) {
-            weights = Vec::new();
-        }
         Run {
             pass: 0,
-            weights,
+            weights: Vec::new(),
             numbers: rows.iter().map(|row| row.number).collect(),
             starts: rows.iter().map(|row| row.spans[0].start).collect(),
             ends: rows.iter().map(|row| row.spans[0].end).collect(),

@@ -115,21 +115,20 @@ impl Reader<'_> {
 
     /// Reads the files of runs in which the passes took turns.
     fn read_turns(&mut self, paths: &[PathBuf]) {
-        let read = |path: &PathBuf| {
+        let wanted_in = |path: &Path| {
             let pattern = self.results_of(path).and_then(|results| results.manifest.kernel_regex());
-            let wanted = pattern.transpose().map_err(|cause| Error::content(path, cause))?;
-            once::read(path, self.filter, wanted.as_ref())
+            pattern.transpose().map_err(|cause| Error::content(path, cause))
         };
-        let contents: Vec<_> = paths.par_iter().map(read).collect();
+        let contents = once::read_all(paths, self.filter, wanted_in);
         let mut shortfalls = once::Shortfalls::default();
         for (path, content) in paths.iter().zip(contents) {
-            let Ok((processes, own)) = content.map_err(|cause| self.skipped.push(cause)) else { continue };
+            let Ok((process, own)) = content.map_err(|cause| self.skipped.push(cause)) else { continue };
             let mut place = self.place_of(path, &path.file_stem().unwrap_or_default().to_string_lossy());
             place.pass = manifest::ONCE_FOLDER.into();
             if place.results.is_none() {
                 place.layout = PassLayout::Turns;
             }
-            self.add(processes, &place);
+            self.add(Vec::from_iter(process), &place);
             shortfalls.extend(own);
         }
         self.warnings.extend(shortfalls.warnings());

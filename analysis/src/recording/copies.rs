@@ -54,5 +54,5 @@ fn recorded_the_same(one: &ProcessKernel, other: &ProcessKernel) -> bool {
     fn bits(kernel: &ProcessKernel) -> impl Iterator<Item = u64> {
         kernel.runs.iter().flat_map(|run| run.values.iter().copied().chain(run.nanoseconds())).map(f64::to_bits)
     }
-    one.name == other.name && one.gpu == other.gpu && bits(one).eq(bits(other))
+    one.name == other.name && one.gpu == other.gpu && one.stored == other.stored && bits(one).eq(bits(other))
 }

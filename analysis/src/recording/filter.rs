@@ -14,6 +14,8 @@ pub struct Filter {
     pub region: Option<Regex>,
     /// All the processes are ranks of one run, although their files do not show it.
     pub as_ranks: bool,
+    /// The samples of `run --once` stay in their files until they are needed, as they always do in a large recording.
+    pub saves_memory: bool,
 }
 
 impl Filter {

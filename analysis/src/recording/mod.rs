@@ -28,6 +28,7 @@ mod timing;
 mod warning;
 mod workload;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,7 +37,9 @@ pub use contents::{has_counters, is_part_of_recording};
 pub use filter::Filter;
 use indexmap::{IndexMap, IndexSet};
 use manifest::Manifest;
+use once::stored::Stored;
 use rocpmc_core::catalog::{Gpu, Release};
+use rocpmc_core::files;
 pub(crate) use run::{Launch, Run, Shape};
 use timing::Timing;
 pub(crate) use warning::and_more;
@@ -90,6 +93,8 @@ pub(crate) struct Kernel {
     /// In the order of their passes. A pass has several if its groups of counters took turns.
     pub runs: Vec<Run>,
     pub timing: Timing,
+    /// Set if its samples are still in their file. It then has no runs and no timing until it is [`Self::loaded`].
+    pub stored: Option<Arc<Stored>>,
 }
 
 /// Says which process ran a kernel.
@@ -132,8 +137,18 @@ impl Recording {
         &self.run_names
     }
 
+    pub(crate) fn kernel_names(&self) -> IndexSet<&str> {
+        self.kernels.keys().map(|id| id.name.as_str()).collect()
+    }
+
+    /// Fails if a file that was left on disk could not be read again, so that what was worked out from it is incomplete.
+    pub fn check_files(&self) -> Result<(), files::Error> {
+        self.kernels.values().filter_map(|kernel| kernel.stored.as_deref()).try_for_each(Stored::check)
+    }
+
+    /// Goes through what [`Kernel::runs_or_digest`] gives for every kernel.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.kernels.values().flat_map(|kernel| &kernel.runs)
+        self.kernels.values().flat_map(Kernel::runs_or_digest)
     }
 
     /// The counters of the passes that `is_wanted` accepts, in the order in which they were recorded.
@@ -150,6 +165,18 @@ impl Recording {
 }
 
 impl Kernel {
+    /// Returns the kernel with its runs, which are read now if they are still in their file.
+    pub(crate) fn loaded(&self) -> Cow<'_, Self> {
+        let Some(stored) = &self.stored else { return Cow::Borrowed(self) };
+        let (runs, timing) = stored.load(self.origin.run.passes[0]);
+        Cow::Owned(Self { timing, ..self.with_runs(runs) })
+    }
+
+    /// Returns runs that show which counters and registers its process had, and which counted, without reading a file.
+    pub(crate) fn runs_or_digest(&self) -> &[Run] {
+        self.stored.as_ref().map_or(&self.runs, |stored| std::slice::from_ref(&stored.digest))
+    }
+
     pub(crate) fn by_pass(&self) -> impl Iterator<Item = &[Run]> {
         self.runs.chunk_by(|a, b| a.pass == b.pass)
     }
@@ -166,6 +193,9 @@ impl Kernel {
 
     /// Returns its time in the first pass that timed all its dispatches, if any did.
     pub(crate) fn exact_seconds(&self) -> Option<f64> {
+        if let Some(stored) = &self.stored {
+            return stored.seconds;
+        }
         if let Some(totals) = self.timing.totals() {
             return Some((totals.captured.nanoseconds as f64 + totals.outside.nanoseconds as f64) / 1e9);
         }
@@ -208,10 +238,6 @@ impl Kernel {
         parts
     }
 
-    pub(crate) fn by_shape(&self) -> BTreeMap<Shape, Self> {
-        self.split_by(Shape::of)
-    }
-
     /// The dispatch that has this number, in each pass that has it.
     pub(crate) fn only_dispatch(&self, number: u32) -> Self {
         let only =
@@ -237,7 +263,7 @@ impl Kernel {
     }
 
     pub(crate) fn with_runs(&self, runs: Vec<Run>) -> Self {
-        Self { gpu: self.gpu.clone(), origin: self.origin.clone(), runs, timing: Timing::default() }
+        Self { gpu: self.gpu.clone(), origin: self.origin.clone(), runs, timing: Timing::default(), stored: None }
     }
 }
 

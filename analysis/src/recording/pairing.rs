@@ -73,7 +73,7 @@ pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: 
         let mut sites: BTreeMap<ProcessSite, Vec<PairedProcess>> = BTreeMap::new();
         for mut process in processes {
             let origin = Arc::new(Origin { rank: process.rank, host: process.host.clone(), cohort, run: run.clone() });
-            for (gpu, kernels) in by_gpu(std::mem::take(&mut process.kernels), *pass) {
+            for (gpu, kernels) in by_gpu(std::mem::take(&mut process.kernels), *pass, run.passes.len()) {
                 sites.entry(site_of(&process, &gpu)).or_default().push(PairedProcess {
                     gpu,
                     origin: origin.clone(),
@@ -137,10 +137,14 @@ fn has_one_gpu_for_each_rank(passes: &[Vec<Process>]) -> bool {
     })
 }
 
-/// Groups `kernels` by their GPU, and tells each run its pass.
-fn by_gpu(kernels: Vec<ProcessKernel>, pass: usize) -> BTreeMap<String, Vec<ProcessKernel>> {
+/// Groups `kernels` by their GPU, and tells each run its pass, which is one of so many `passes`.
+fn by_gpu(kernels: Vec<ProcessKernel>, pass: usize, passes: usize) -> BTreeMap<String, Vec<ProcessKernel>> {
     let mut by_gpu: BTreeMap<String, Vec<ProcessKernel>> = BTreeMap::new();
     for mut kernel in kernels {
+        // A kernel that other passes add their runs to cannot stay in its file.
+        if let Some(stored) = kernel.stored.take_if(|_| passes > 1) {
+            (kernel.runs, kernel.timing) = stored.load(pass);
+        }
         for run in kernel.runs.iter_mut().chain(kernel.timing.sample.as_deref_mut()) {
             run.pass = pass;
         }
@@ -169,12 +173,12 @@ fn add_kernels(paired: impl Iterator<Item = PairedProcess>, recording: &mut Reco
         let gpu = kernels[0].gpu_number.map_or(gpu, |number| format!("GPU {number}"));
         let process = recording.processes_by_gpu.entry(gpu.clone()).or_default();
         *process += 1;
-        for ProcessKernel { name, facts, runs, timing, .. } in kernels {
+        for ProcessKernel { name, facts, runs, timing, stored, .. } in kernels {
             let kernel = recording.kernels.entry(KernelId { name, gpu: gpu.clone(), process: *process }).or_default();
             kernel.gpu = kernel.gpu.take().or(facts);
             kernel.origin = origin.clone();
             kernel.runs.extend(runs);
-            kernel.timing = timing;
+            (kernel.timing, kernel.stored) = (timing, stored);
         }
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rocpmc_core::catalog::{Gpu, Release};
 
+use super::once::stored::Stored;
 use super::place::{PassLayout, Place};
 use super::run::Run;
 use super::timing::Timing;
@@ -54,6 +55,7 @@ pub(super) struct ProcessKernel {
     pub facts: Option<Arc<Gpu>>,
     pub runs: Vec<Run>,
     pub timing: Timing,
+    pub stored: Option<Arc<Stored>>,
 }
 
 impl Process {

@@ -9,7 +9,7 @@ use super::manifest::run_state::Incomplete;
 const MAX_LISTED: usize = 8;
 
 /// Tells of something that a recording lacks or leaves open, and what that does to its values.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Warning {
     #[error(

@@ -164,7 +164,8 @@ fn markdown(text: &str) -> String {
         let neighbours = [position.checked_sub(1), Some(position + 1)].map(|other| characters.get(other?));
         let inside_word =
             neighbours.iter().all(|neighbour| neighbour.is_some_and(|neighbour| neighbour.is_alphanumeric()));
-        if "\\`*[]<>|&~#!$".contains(character) || (character == '_' && !inside_word) {
+        let starts_list = position == 0 && "+-".contains(character) && characters.get(1) == Some(&' ');
+        if "\\`*[]<>|&~#!$".contains(character) || starts_list || (character == '_' && !inside_word) {
             escaped.push('\\');
         }
         escaped.push(character);

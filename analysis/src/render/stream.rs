@@ -16,7 +16,18 @@ pub(super) fn entries(
     render: impl Fn(usize, &mut Vec<u8>) + Sync,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let at_once = VALUES_AT_ONCE.div_ceil(values + VALUES_IN_DIAGNOSIS);
+    entries_at_most(usize::MAX, entries, values, render, output)
+}
+
+/// Does the same, for no more than `limit` entries at one time.
+pub(super) fn entries_at_most(
+    limit: usize,
+    entries: usize,
+    values: usize,
+    render: impl Fn(usize, &mut Vec<u8>) + Sync,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let at_once = VALUES_AT_ONCE.div_ceil(values + VALUES_IN_DIAGNOSIS).min(limit);
     let mut buffers = vec![Vec::new(); at_once];
     let mut output = io::BufWriter::new(output);
     for first in (0..entries).step_by(at_once) {

@@ -9,6 +9,10 @@ use rocpmc_core::request::name::{Channels, Name};
 /// The title of the table that counters are in.
 pub(crate) const COUNTERS: &str = "Counters";
 
+/// A brief report has these of its metrics, unless it has no more than [`FEW_METRICS`] in all.
+const KEY_METRICS: [&str; 5] = ["flop_rate", "hbm_read_rate", "hbm_write_rate", "l2_hit_rate", "occupancy"];
+const FEW_METRICS: usize = 8;
+
 pub(crate) struct Choice {
     pub selected: Selected,
     pub counters: Vec<String>,
@@ -27,6 +31,13 @@ pub(crate) fn choose(
         choice.add(name, library, arch)?;
     }
     Ok(choice)
+}
+
+/// Returns the positions of the metrics among `ids` that `query` shows.
+pub(crate) fn shown(ids: &[&str], query: &Query) -> Vec<usize> {
+    let names_nothing = query.selection.is_empty() && query.counters.is_empty();
+    let shows_all = !query.is_brief || !names_nothing || ids.len() <= FEW_METRICS;
+    (0..ids.len()).filter(|position| shows_all || KEY_METRICS.contains(&ids[*position])).collect()
 }
 
 impl Choice {

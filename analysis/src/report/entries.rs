@@ -1,11 +1,12 @@
 //! Sorts a recording's kernels into the entries of a report: over ranks, by shape, or by dispatch.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::gpus::Placed;
 use super::{By, Diagnosis, GpuFact, KernelReport, Location, Ranks, Spread, launches, passes, turns};
@@ -71,25 +72,31 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
         match by {
             By::Kernel => together.entry(key(None)).or_default().push(member(Cow::Borrowed(whole))),
             By::Shape => {
-                for (shape, kernel) in whole.by_shape() {
-                    for (registers, kernel) in by_registers(&kernel) {
-                        together.entry(key(Some((shape, registers)))).or_default().push(member(Cow::Owned(kernel)));
-                    }
+                let parts = whole.loaded().split_by(|launch| (Shape::of(launch), registers(launch)));
+                let is_whole = parts.len() == 1;
+                for (shape, part) in parts {
+                    let kernel = if is_whole { Cow::Borrowed(whole) } else { Cow::Owned(part) };
+                    together.entry(key(Some(shape))).or_default().push(member(kernel));
                 }
             }
             By::Rank => apart.push(vec![member(Cow::Borrowed(whole))]),
             By::Dispatch => {
                 let Member { difference, .. } = member(Cow::Borrowed(whole));
-                let numbers: BTreeSet<u32> = whole.runs.iter().flat_map(|run| run.numbers.iter().copied()).collect();
+                let loaded = whole.loaded();
+                let numbers: BTreeSet<u32> = loaded.runs.iter().flat_map(|run| run.numbers.iter().copied()).collect();
                 for number in numbers {
-                    let (gpu, kernel, difference) = (gpu.clone(), Cow::Borrowed(whole), difference.clone());
+                    let kernel = match &loaded {
+                        Cow::Borrowed(_) => Cow::Borrowed(whole),
+                        Cow::Owned(loaded) => Cow::Owned(loaded.only_dispatch(number)),
+                    };
+                    let (gpu, difference) = (gpu.clone(), difference.clone());
                     apart.push(vec![Member { id, gpu, kind, kernel, dispatch: Some(number), difference }]);
                 }
             }
         }
     }
     let timed = |members: Vec<Member<'a>>| {
-        let kernels: Vec<Cow<Kernel>> = members.iter().map(Member::kernel).collect();
+        let kernels: Vec<Cow<Kernel>> = members.iter().map(Member::unloaded).collect();
         let seconds = launches::seconds(kernels.iter().map(AsRef::as_ref));
         Entry { members, seconds, importance: 1.0 }
     };
@@ -100,16 +107,6 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
 
 fn registers(launch: &Launch) -> Registers {
     [launch[VECTOR_REGISTERS], launch[ACCUMULATION_REGISTERS]]
-}
-
-fn by_registers(kernel: &Kernel) -> BTreeMap<Registers, Kernel> {
-    let mut kernels = BTreeMap::new();
-    for run in &kernel.runs {
-        for (registers, rows) in run.rows_by(registers) {
-            kernels.entry(registers).or_insert_with(|| kernel.with_runs(Vec::new())).runs.push(run.only(&rows));
-        }
-    }
-    kernels
 }
 
 impl<'a> TotalSeconds<'a> {
@@ -136,6 +133,11 @@ impl<'a> TotalSeconds<'a> {
 
 impl Member<'_> {
     pub(crate) fn kernel(&self) -> Cow<'_, Kernel> {
+        if self.kernel.stored.is_some() { self.kernel.loaded() } else { self.unloaded() }
+    }
+
+    /// Gives enough to tell the kernel's time, and reads no file.
+    fn unloaded(&self) -> Cow<'_, Kernel> {
         match self.dispatch {
             Some(number) => Cow::Owned(self.kernel.only_dispatch(number)),
             None => Cow::Borrowed(&self.kernel),
@@ -155,18 +157,21 @@ impl Member<'_> {
 
 impl Entry<'_> {
     pub(crate) fn kernels(&self) -> Vec<Cow<'_, Kernel>> {
-        self.members.iter().map(Member::kernel).collect()
+        self.members.par_iter().map(Member::kernel).collect()
     }
 
-    pub(crate) fn has_differing_registers(&self) -> bool {
-        self.members[0].dispatch.is_none()
-            && launches::group_by(self.members.iter().map(|member| &*member.kernel), registers).len() > 1
+    /// Counts the members that [`Self::kernels`] has to read from their files.
+    pub(crate) fn stored_members(&self) -> usize {
+        self.members.iter().filter(|member| member.kernel.stored.is_some()).count()
+    }
+
+    pub(crate) fn has_differing_registers(kernels: &[Cow<Kernel>]) -> bool {
+        launches::group_by(kernels.iter().map(AsRef::as_ref), registers).len() > 1
     }
 
     /// All that can be said without a counter. `usual` is the GPU that the report describes.
-    pub(crate) fn outline(&self, totals: &TotalSeconds, usual: &Gpu) -> KernelReport<'static> {
+    pub(crate) fn outline(&self, kernels: &[Cow<Kernel>], totals: &TotalSeconds, usual: &Gpu) -> KernelReport<'static> {
         let first = &self.members[0];
-        let kernels = self.kernels();
         let shapes: BTreeSet<Shape> = kernels.iter().flat_map(|kernel| kernel.shapes()).collect();
         let grids = Spread::of(shapes.iter().filter_map(|shape| shape.grid()).collect());
         let only_shape = if shapes.len() == 1 { shapes.first() } else { None };
@@ -174,7 +179,7 @@ impl Entry<'_> {
         facts.retain(|fact, value| {
             usual.fact(fact) != Some(*value) && self.members.iter().all(|member| member.gpu.fact(fact) == Some(*value))
         });
-        let ranks = self.ranks(&kernels);
+        let ranks = self.ranks(kernels);
         let Location { gpu, process, rank, host } =
             if ranks.is_none() { first.location() } else { Location::default() };
         KernelReport {
@@ -195,7 +200,7 @@ impl Entry<'_> {
             grid_size: only_shape.and_then(|shape| shape.grid()),
             workgroup_size: only_shape.and_then(|shape| shape.workgroup()),
             differing_grids: grids.filter(|grids| grids.most >= DIFFERING_GRIDS * grids.least.max(1.0)),
-            differing_seconds: self.seconds.and_then(|seconds| launches::scattered_seconds(&kernels, seconds)),
+            differing_seconds: self.seconds.and_then(|seconds| launches::scattered_seconds(kernels, seconds)),
             difference: self.members.iter().find_map(|member| member.difference.as_deref()).unwrap_or_default().into(),
             facts: facts.iter().map(GpuFact::from).collect(),
             metrics: Vec::new(),

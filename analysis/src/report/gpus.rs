@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Error, Query, Warning, launches};
+use super::{Error, Query, Warning, launches, names};
 use crate::recording::manifest::Manifest;
 use crate::recording::{Kernel, KernelId, Recording};
 use rocpmc_core::catalog::{
@@ -35,7 +35,12 @@ pub(crate) fn place<'a>(
     catalogs: &Catalogs,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Placed<'a>>, Error> {
-    let wanted: Vec<(&KernelId, &Kernel)> = recording.kernels.iter().filter(|(id, _)| query.wants(id)).collect();
+    let mut wanted: Vec<(&KernelId, &Kernel)> =
+        recording.kernels.iter().filter(|(id, _)| query.wants_gpu(id)).collect();
+    if let Some(pattern) = &query.kernel {
+        let selected = names::select(pattern, &recording.kernel_names())?;
+        wanted.retain(|(id, _)| selected.contains(names::without_suffix(&id.name)));
+    }
     let heat = |kernel: &Kernel| launches::seconds(iter::once(kernel)).unwrap_or(0.0);
     let (_, hottest) = wanted.iter().rev().max_by(|a, b| heat(a.1).total_cmp(&heat(b.1))).ok_or(Error::NoKernel)?;
     let named = query.arch.as_deref().map(Typical::named);
@@ -98,7 +103,7 @@ pub(crate) fn place<'a>(
 /// accumulation registers. It is `None` if neither the launches nor the release show which SDK made the recording.
 fn registers_per_count(recording: &Recording, arch: &str, release: Option<Release>) -> Option<f64> {
     let on_arch = recording.kernels.values().filter(|kernel| kernel.gpu.as_ref().is_none_or(|gpu| gpu.arch == arch));
-    for launch in on_arch.flat_map(|kernel| &kernel.runs).flat_map(|run| &*run.launches) {
+    for launch in on_arch.flat_map(Kernel::runs_or_digest).flat_map(|run| &*run.launches) {
         let [vector, accumulation] =
             [VECTOR_REGISTERS, ACCUMULATION_REGISTERS].map(|field| f64::from_bits(launch[field]));
         if accumulation > 0.0 {
@@ -135,10 +140,9 @@ fn assume(
 }
 
 impl Query {
-    fn wants(&self, kernel: &KernelId) -> bool {
+    fn wants_gpu(&self, kernel: &KernelId) -> bool {
         let number = kernel.gpu.rsplit(' ').next().and_then(|number| number.parse().ok());
         self.gpu.is_none_or(|gpu| Some(gpu) == number)
-            && self.kernel.as_ref().is_none_or(|pattern| pattern.is_match(&kernel.name))
     }
 }
 

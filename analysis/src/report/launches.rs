@@ -34,7 +34,7 @@ pub(crate) fn group_by<'a, Key: Hash + Eq>(
 ) -> Vec<Group<Key>> {
     let mut groups: IndexMap<Key, Vec<Dispatch>> = IndexMap::new();
     for (rank, kernel) in kernels.into_iter().enumerate() {
-        for run in kernel.timing_runs() {
+        for run in kernel.loaded().timing_runs() {
             let times = run.nanoseconds().zip(run.weights()).zip(&run.numbers);
             let mut recorded = times.map(|((nanoseconds, weight), &number)| Dispatch {
                 rank,

@@ -1,15 +1,20 @@
 //! Matches and shortens the names of kernels, which for C++ run to a thousand characters.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 use regex::Regex;
 
 /// The longest that a short name is, but for a mark that tells twins apart.
 const MOST_CHARACTERS: usize = 64;
 /// A name that is long even without its template arguments keeps this much of its start.
 const HEAD_CHARACTERS: usize = 28;
+/// Twins get this mark and a digest of their whole names: a few digits of it, or else all.
+const TWIN_MARK: &str = " ~";
+const DIGITS_OF_DIGEST: [usize; 2] = [4, 16];
 const UNNAMED_NAMESPACE: &str = "(anonymous namespace)::";
 /// What compilers write around a lambda, which says nothing about a kernel.
 const EMPTY_WORDS: [&str; 4] = ["lambda", "operator", "const", "void"];
@@ -51,7 +56,7 @@ fn signature(name: &str) -> String {
 /// Maps each name to a short form. The forms differ wherever the names do.
 pub fn shorten<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<String, String> {
     let names: IndexSet<&str> = names.collect();
-    let parts: Vec<Parts> = names.iter().map(|name| Parts::of(name)).collect();
+    let parts: Vec<Parts> = Vec::from_iter(&names).par_iter().map(|name| Parts::of(name)).collect();
     let mut families: HashMap<&str, Family> = HashMap::new();
     for parts in &parts {
         let family = families.entry(&parts.head).or_default();
@@ -64,16 +69,62 @@ pub fn shorten<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<String, Stri
 
     // Overloads, and twins in different namespaces, are told apart by what was left out.
     for position in twins(&short) {
-        let whole = without_suffix(names[position]);
-        let whole = whole.strip_prefix("void ").unwrap_or(whole);
+        let whole = without_void(names[position]);
         if whole.chars().count() <= MOST_CHARACTERS {
             short[position] = whole.into();
         }
     }
-    for (number, position) in (1..).zip(twins(&short)) {
-        short[position] += &format!(" ~{number}");
+    let unmarked = short.clone();
+    for digits in DIGITS_OF_DIGEST {
+        for position in twins(&short) {
+            short[position] = [&unmarked[position], TWIN_MARK, &digest(names[position])[..digits]].concat();
+        }
     }
     names.into_iter().map(Into::into).zip(short).collect()
+}
+
+/// Returns those of `names` that `pattern` selects: as a regular expression, as a whole name, or as a short form. The
+/// names have no suffix in the answer. A pattern that is none of these is an error.
+pub(crate) fn select<'a>(pattern: &str, names: &IndexSet<&'a str>) -> Result<HashSet<&'a str>, regex::Error> {
+    let (shown, short) = (without_suffix(pattern), shorten(names.iter().map(|name| without_suffix(name))));
+    let such_that = |is_wanted: &dyn Fn(&str) -> bool| {
+        HashSet::from_iter(names.iter().filter(|name| is_wanted(name)).map(|name| without_suffix(name)))
+    };
+    let mut selected = such_that(&|name| shown == without_suffix(name) || shown == short[without_suffix(name)]);
+    // A comparison shortens names among those of both its sides, and may so have chosen other words.
+    if selected.is_empty() {
+        selected = such_that(&|name| may_be_short_for(shown, name));
+    }
+    match Regex::new(pattern) {
+        Ok(regex) => selected.extend(such_that(&|name| regex.is_match(name))),
+        Err(cause) if selected.is_empty() => return Err(cause),
+        Err(_) => {}
+    }
+    Ok(selected)
+}
+
+/// Says whether `name` would be shortened to `shown` beside some other names.
+fn may_be_short_for(shown: &str, name: &str) -> bool {
+    if let Some((_, digits)) = shown.rsplit_once(TWIN_MARK) {
+        return DIGITS_OF_DIGEST.contains(&digits.len()) && digest(without_suffix(name)).starts_with(digits);
+    }
+    let Parts { tidy, head, words } = Parts::of(name);
+    let rest = shown.strip_prefix(&head).and_then(|rest| rest.trim_start_matches('<').strip_prefix(".."));
+    let has_words = |rest: &str| rest.trim_end_matches(['.', '>']).split_whitespace().all(|word| words.contains(word));
+    shown == tidy
+        || shown == without_void(name)
+        || (tidy.chars().count() > MOST_CHARACTERS && rest.is_some_and(has_words))
+}
+
+fn without_void(name: &str) -> &str {
+    let name = without_suffix(name);
+    name.strip_prefix("void ").unwrap_or(name)
+}
+
+fn digest(name: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }
 
 /// The positions of the texts that are not the only ones of their kind.
@@ -176,6 +227,24 @@ mod tests {
         let generated = |tile| format!("Cijk_Ailk_Bljk_HHS_BH_Bias_SAV_{}{tile}_WS64", "AFC1_".repeat(40));
         let expected = ["Cijk_Ailk_Bljk_HHS_BH_Bias_S..MT64x64", "Cijk_Ailk_Bljk_HHS_BH_Bias_S..MT32x64"];
         assert_eq!(short(&[&generated("MT64x64"), &generated("MT32x64")]), expected);
+    }
+
+    #[test]
+    fn a_short_name_selects_its_kernel_and_no_other() {
+        let padding = "Padding, ".repeat(9);
+        let long = ["A, B", "B, A", "C, A"].map(|words| format!("void at::each<{padding}{words}>(int)"));
+        let generated =
+            ["MT64", "MT32"].map(|tile| format!("batched_matrix_multiplication_{}{tile}", "on_".repeat(20)));
+        let others = ["void a::k<{lambda(int)#1}>(int)", "f(char*)", "f(int)", "void g<a::b>(int)"];
+        let all: Vec<&str> = long.iter().chain(&generated).map(String::as_str).chain(others).collect();
+        for (name, shown) in all.iter().zip(short(&all)) {
+            assert_eq!(select(&shown, &all.iter().copied().collect()).unwrap(), [*name].into(), "{shown}");
+            // One side of a comparison may have that kernel alone.
+            assert_eq!(select(&shown, &[*name].into()).unwrap(), [*name].into(), "{shown}");
+        }
+        let names = ["gemm", "gemm_v2.kd", "copy"].into();
+        assert_eq!(select("gemm", &names).unwrap(), ["gemm", "gemm_v2"].into());
+        assert!(select("gemm(", &names).is_err());
     }
 
     #[test]

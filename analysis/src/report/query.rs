@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use regex::Regex;
 use rocpmc_core::catalog::{Fact, Release};
 use rocpmc_core::metrics::{self, Per, Selection};
 use serde::Serialize;
@@ -21,6 +20,8 @@ pub enum Error {
     UnknownArchitecture(String),
     #[error("no kernel matches")]
     NoKernel,
+    #[error("no kernel has that name, and it is no regular expression: {0}")]
+    BadPattern(#[from] regex::Error),
 }
 
 /// A query says which kernels and metrics to report on, and supplies what the recording does not say.
@@ -33,11 +34,14 @@ pub struct Query {
     pub extra: Vec<String>,
     /// Metrics that come with each diagnosis, whatever else is shown.
     pub figures: Vec<String>,
+    /// If no metric or counter is named and there are many, an entry has only the few that say the most.
+    pub is_brief: bool,
     /// Placing every entry on the rooflines takes time, which a table can save.
     pub skips_roofline: bool,
     pub per: Option<Per>,
     pub by: By,
-    pub kernel: Option<Regex>,
+    /// A regular expression, or a name as a table shows it.
+    pub kernel: Option<String>,
     pub gpu: Option<u32>,
     /// The recording is to be read through it.
     pub filter: Filter,

@@ -17,6 +17,7 @@ use super::roofline::{Placement, Roofline, Roofs};
 use super::rows::{Context, Rows};
 use super::turns::Turns;
 use super::values::over_ranks;
+use super::warnings::LaunchFaults;
 use super::zeros::{Silent, Zero};
 use super::{
     Diagnosis, Error, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release, warnings,
@@ -28,6 +29,9 @@ use rocpmc_core::metrics::{Library, Per};
 
 /// Rows are shared out to threads in runs of this many.
 const ROWS_PER_TASK: usize = 32;
+/// Entries are worked out side by side as long as they read no more kernels from their files together.
+const STORED_KERNELS_AT_ONCE: usize = 256;
+const OUTLINES_AT_ONCE: usize = 1024;
 
 /// Works out the metrics of a report's entries, one entry at a time. All of them together may not fit in memory.
 pub struct Reporter<'a> {
@@ -46,6 +50,8 @@ struct Kind {
     catalog: Arc<Catalog>,
     /// Rows that the report does not show are left out.
     rows: Rows,
+    /// A brief report shows only the rows at these positions. Its warnings cover the others too.
+    shown: Vec<usize>,
     roofline: Roofline,
     rulebook: Rulebook,
 }
@@ -81,19 +87,19 @@ impl<'a> Reporter<'a> {
         let mut kinds = BTreeMap::new();
         for Member { gpu, kind, .. } in entries.iter().map(|entry| &entry.members[0]) {
             if !kinds.contains_key(kind) {
-                kinds.insert(*kind, Kind::new(gpu, catalog_of(gpu), recording, &choice, per, library, &query.figures)?);
+                kinds.insert(*kind, Kind::new(gpu, catalog_of(gpu), recording, &choice, per, library, query)?);
             }
         }
         let gpu = kinds[&hottest.kind].gpu.clone();
         let next_passes = next_passes(&kinds[&hottest.kind].rulebook, &catalog, manifest, &query.metric_files);
         let silent = Silent::find(recording, &gpu.arch);
         let reporter = Self { recording, per, kinds, entries, silent };
-        let (kernels, roofs) = reporter.outlines(&totals, &gpu, query);
+        let (kernels, roofs, launch_faults) = reporter.outlines(&totals, &gpu, query);
 
         let coded = |warning: &recording::Warning| CodedWarning { code: warning.code(), message: warning.to_string() };
         let mut warnings: IndexSet<CodedWarning> = recording.warnings.iter().map(coded).collect();
         warnings.extend(choice.selected.warnings.iter().map(CodedWarning::of));
-        let mut own = reporter.counter_warnings();
+        let mut own = reporter.counter_warnings(&launch_faults);
         own.extend(warnings::of_differences(&kernels));
         own.extend(warnings::of_durations(recording));
         own.extend(of_gpus);
@@ -162,8 +168,9 @@ impl<'a> Reporter<'a> {
     }
 
     fn all_metrics(&self, entry: &Entry, evaluators: &[Evaluator]) -> Vec<MetricReport<'_>> {
-        let rows = &self.kind_of(entry).rows.rows;
-        rows.par_iter().with_min_len(ROWS_PER_TASK).map(|row| over_ranks(row, evaluators)).collect()
+        let Kind { rows, shown, .. } = self.kind_of(entry);
+        let rows_per_task = ROWS_PER_TASK.div_ceil(evaluators.len().max(1));
+        shown.par_iter().with_min_len(rows_per_task).map(|row| over_ranks(&rows.rows[*row], evaluators)).collect()
     }
 
     fn diagnose(
@@ -195,8 +202,19 @@ impl<'a> Reporter<'a> {
 
     /// Returns the most values that one entry has.
     pub fn values_in_entry(&self) -> usize {
-        let values = |kind: &Kind| kind.rows.rows.iter().map(|row| row.fields.len()).sum();
+        let values = |kind: &Kind| kind.shown.iter().map(|row| kind.rows.rows[*row].fields.len()).sum();
         self.kinds.values().map(values).max().unwrap_or(0)
+    }
+
+    /// Says how many entries may be worked out at one time, for the memory that their kernels then take.
+    pub fn entries_at_once(&self) -> usize {
+        let most = self.entries.iter().map(Entry::stored_members).max().unwrap_or(0);
+        STORED_KERNELS_AT_ONCE.checked_div(most).unwrap_or(usize::MAX).max(1)
+    }
+
+    /// Counts the metrics that a brief report leaves out of an entry.
+    pub fn hidden_metrics(&self) -> usize {
+        self.kinds.values().map(|kind| kind.rows.rows.len() - kind.shown.len()).max().unwrap_or(0)
     }
 
     fn kind_of(&self, entry: &Entry) -> &Kind {
@@ -222,42 +240,49 @@ impl<'a> Reporter<'a> {
     ) -> T {
         let Kind { gpu, as_recorded, catalog, rows, .. } = kind;
         let context = Context { recording: self.recording, as_recorded, catalog, gpu, per: self.per };
-        let turns: Vec<Turns> = kernels.iter().map(|kernel| Turns::of(kernel)).collect();
-        let mut evaluators = Vec::new();
-        for ((member, kernel), turns) in members.iter().zip(kernels).zip(&turns) {
-            if kernel.runs.is_empty() {
-                continue;
-            }
+        let turns: Vec<Turns> = kernels.par_iter().map(|kernel| Turns::of(kernel)).collect();
+        let evaluator = |position: usize| {
+            let (member, kernel, turns) = (&members[position], &*kernels[position], &turns[position]);
             let (silent, may_pair_passes) = (self.silent.of(member.id), member.may_pair_passes());
             let subject = Subject { kernel, turns, gpu: &member.gpu, silent, may_pair_passes };
-            evaluators.push(Evaluator::new(rows, &context, subject));
-        }
+            (!kernel.runs.is_empty()).then(|| Evaluator::new(rows, &context, subject))
+        };
+        let evaluators: Vec<Evaluator> = (0..kernels.len()).into_par_iter().filter_map(evaluator).collect();
         work(&evaluators)
     }
 
-    fn outlines(&self, totals: &TotalSeconds, gpu: &Gpu, query: &Query) -> (Vec<KernelReport<'static>>, Roofs) {
+    fn outlines(
+        &self,
+        totals: &TotalSeconds,
+        gpu: &Gpu,
+        query: &Query,
+    ) -> (Vec<KernelReport<'static>>, Roofs, Vec<LaunchFaults<'a>>) {
         let outline = |entry: &Entry<'a>| {
-            let roofline = &self.kind_of(entry).roofline;
+            let (roofline, kernels) = (&self.kind_of(entry).roofline, entry.kernels());
             let mut placement = Placement::default();
             if !query.skips_roofline && roofline.can_place() {
                 let place = |evaluators: &[Evaluator]| roofline.place(evaluators, &entry.members[0].gpu);
-                placement = self.with_evaluators(entry, &entry.kernels(), place);
+                placement = self.with_evaluators(entry, &kernels, place);
             }
             let (in_memory, cache_roofline): (Vec<_>, _) =
                 placement.points.into_iter().partition(|point| point.level == Level::Hbm);
             let roofline = in_memory.first().copied();
-            (KernelReport { roofline, cache_roofline, ..entry.outline(totals, gpu) }, placement.roofs)
+            let outline = KernelReport { roofline, cache_roofline, ..entry.outline(&kernels, totals, gpu) };
+            (outline, placement.roofs, LaunchFaults::of(entry, &kernels))
         };
-        let (kernels, of_entries): (_, Vec<Roofs>) = self.entries.par_iter().map(outline).unzip();
-        let mut roofs = Roofs::of(gpu);
-        for of_entry in of_entries {
-            roofs.raise_to(of_entry);
+        let (mut kernels, mut roofs, mut faults) = (Vec::with_capacity(self.entries.len()), Roofs::of(gpu), Vec::new());
+        for entries in self.entries.chunks(self.entries_at_once().min(OUTLINES_AT_ONCE)) {
+            for (kernel, of_entry, fault) in entries.par_iter().map(outline).collect::<Vec<_>>() {
+                kernels.push(kernel);
+                roofs.raise_to(of_entry);
+                faults.push(fault);
+            }
         }
-        (kernels, roofs)
+        (kernels, roofs, faults)
     }
 
     /// What is wrong with the counters that the shown metrics read.
-    fn counter_warnings(&self) -> Vec<Warning> {
+    fn counter_warnings(&self, launch_faults: &[LaunchFaults]) -> Vec<Warning> {
         let mut found = Vec::new();
         let mut zeros = BTreeSet::new();
         for member in self.entries.iter().flat_map(|entry| &entry.members) {
@@ -276,7 +301,7 @@ impl<'a> Reporter<'a> {
         }
         let needs_stable_power = Architecture::of(&self.entries[0].members[0].gpu.arch).needs_stable_power;
         found.extend(warnings::of_zeros(withheld, needs_stable_power).or_else(|| warnings::of_suspect_zeros(suspect)));
-        found.extend(warnings::of_launches(&self.entries, needs_stable_power));
+        found.extend(warnings::of_launches(launch_faults, needs_stable_power));
         found
     }
 }
@@ -289,7 +314,7 @@ impl Kind {
         choice: &Choice,
         per: Per,
         library: &Library,
-        figures: &[String],
+        query: &Query,
     ) -> Result<Self, Error> {
         let catalog = as_recorded.mended();
         let gpu = gpu.clone().completed_from(&catalog);
@@ -297,10 +322,13 @@ impl Kind {
         let metrics = [choice.selected.metrics.clone(), choice::of_counters(&choice.counters, &catalog)?].concat();
         let ((mut rows, roofline), mut rulebook) = rayon::join(
             || (Rows::new(&metrics, &context), Roofline::new(library, &context)),
-            || Rulebook::new(library, figures, &context),
+            || Rulebook::new(library, &query.figures, &context),
         );
         rows.rows.retain(|row| !row.is_part && !row.fields.is_empty() && (!choice.is_offer || row.is_recorded()));
-        rulebook.share_with(&metrics, &rows.rows);
-        Ok(Self { gpu, as_recorded, catalog, rows, roofline: roofline?, rulebook })
+        let shown = choice::shown(&Vec::from_iter(rows.rows.iter().map(|row| &*row.id)), query);
+        if shown.len() == rows.rows.len() {
+            rulebook.share_with(&metrics, &rows.rows);
+        }
+        Ok(Self { gpu, as_recorded, catalog, rows, shown, roofline: roofline?, rulebook })
     }
 }

@@ -1,5 +1,6 @@
 //! What a report's reader has to know about the whole of it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::iter;
 
@@ -8,7 +9,7 @@ use indexmap::IndexSet;
 use super::entries::{Entry, Member};
 use super::zeros::MissingWaves;
 use super::{KernelReport, launches, names};
-use crate::recording::{Recording, and_more};
+use crate::recording::{Kernel, Recording, and_more};
 use rocpmc_core::catalog::Release;
 
 /// A warning about a report as a whole. A variant's name is its stable code.
@@ -124,17 +125,35 @@ pub(crate) fn of_suspect_zeros(suspect: BTreeSet<&str>) -> Option<Warning> {
     Some(Warning::SuspectZeros { first: suspect.first()?.to_string(), others: suspect.len() - 1 })
 }
 
+/// Says what is wrong with the launches of one entry.
+pub(crate) struct LaunchFaults<'a> {
+    name: &'a str,
+    lacks_waves: bool,
+    has_differing_registers: bool,
+}
+
+impl<'a> LaunchFaults<'a> {
+    /// `kernels` are those of the entry's members.
+    pub(crate) fn of(entry: &Entry<'a>, kernels: &[Cow<Kernel>]) -> Self {
+        let lacks_waves = |(member, kernel): (&Member, &Cow<Kernel>)| {
+            kernel.runs.iter().any(|run| !MissingWaves::of(run, &member.gpu).is_empty())
+        };
+        Self {
+            name: &entry.members[0].id.name,
+            lacks_waves: entry.members.iter().zip(kernels).any(lacks_waves),
+            has_differing_registers: Entry::has_differing_registers(kernels),
+        }
+    }
+}
+
 /// Warns of entries whose waves contradict their launches, and of entries that stand for several compiled kernels.
-pub(crate) fn of_launches(entries: &[Entry], needs_stable_power: bool) -> impl Iterator<Item = Warning> {
-    let summary = |applies: &dyn Fn(&Entry) -> bool| {
-        let names: IndexSet<&String> =
-            entries.iter().filter(|entry| applies(entry)).map(|entry| &entry.members[0].id.name).collect();
+pub(crate) fn of_launches(entries: &[LaunchFaults], needs_stable_power: bool) -> impl Iterator<Item = Warning> {
+    let summary = |applies: fn(&LaunchFaults) -> bool| {
+        let names: IndexSet<&str> = entries.iter().filter(|entry| applies(entry)).map(|entry| entry.name).collect();
         Some((names::bare(names.first()?), names.len() - 1))
     };
-    let lacks_waves =
-        |member: &Member| member.kernel().runs.iter().any(|run| !MissingWaves::of(run, &member.gpu).is_empty());
-    let missing = summary(&|entry| entry.members.iter().any(lacks_waves));
-    let differing = summary(&|entry| entry.has_differing_registers());
+    let missing = summary(|entry| entry.lacks_waves);
+    let differing = summary(|entry| entry.has_differing_registers);
     let missing = missing.map(|(kernel, others)| Warning::MissingWaves { kernel, others, needs_stable_power });
     missing.into_iter().chain(differing.map(|(kernel, others)| Warning::DifferingRegisters { kernel, others }))
 }

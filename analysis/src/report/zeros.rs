@@ -89,7 +89,7 @@ impl<'a> Silent<'a> {
         let mut activities: HashMap<(&str, u32), HashMap<_, _>> = HashMap::new();
         for (id, kernel) in &recording.kernels {
             let activity = activities.entry((&id.gpu, id.process)).or_default();
-            for run in &kernel.runs {
+            for run in kernel.runs_or_digest() {
                 // Runs share their sets of names, so a name is looked up once for a whole process.
                 let (_, counted) = activity
                     .entry(Arc::as_ptr(&run.counters))

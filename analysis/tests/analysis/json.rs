@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
 use rocpmc_analysis::diff::Pairing;
-use rocpmc_analysis::report::{By, Level, Query, Status};
+use rocpmc_analysis::recording;
+use rocpmc_analysis::report::{self, By, Level, Query, Status};
 use rocpmc_core::measure::Flag;
 use serde::Serialize;
 use serde_json::{Value, json};
-use strum::VariantArray;
+use strum::{VariantArray, VariantNames};
 
 use crate::made_up::{GFX942, Launch, PERCENT, launch, record};
 use crate::support::Sandbox;
@@ -85,4 +86,15 @@ fn enums_have_the_names_of_the_proto_files() {
         "FieldFlag",
         Vec::from_iter(Flag::VARIANTS.iter().map(|flag| format!("FIELD_FLAG_{}", <&str>::from(flag).to_uppercase()))),
     );
+}
+
+#[test]
+fn the_proto_lists_exactly_the_codes_of_warnings() {
+    let lists =
+        include_str!("../../../proto/rocpmc/v1/report.proto").lines().filter(|line| line.starts_with("  // - of "));
+    let words = lists.flat_map(|line| line.split_once(':').unwrap().1.split([',', ' ']));
+    let listed: BTreeSet<&str> = words.filter(|word| word.starts_with(char::is_uppercase)).collect();
+    // A warning about one of several runs has the code of the warning inside.
+    let codes = [recording::Warning::VARIANTS, report::Warning::VARIANTS].concat();
+    assert_eq!(listed, codes.into_iter().filter(|code| *code != "IN_RUN").collect());
 }

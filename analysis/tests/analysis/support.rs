@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub struct Sandbox(tempfile::TempDir);
 
-fn library() -> Library {
+pub fn library() -> Library {
     Library::new(Install { root: "/nonexistent".into(), config_dir: None }, &[]).unwrap()
 }
 

@@ -24,6 +24,8 @@ use crate::run::{self, Ending, Error, Progress, Rank, Results, Session, Settings
 
 const MAX_REPEATS: i64 = 1000;
 const DEFAULT_SET: &str = "overview";
+/// Whoever names this set asks for verdicts and findings, and not for the metrics behind them.
+const DIAGNOSIS_SET: &str = "diagnose";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,6 +88,9 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     let settings = args.settings(source)?;
     if args.request.names_nothing() {
         args.request.selection.sets.push(DEFAULT_SET.into());
+    }
+    if args.request.names_more_than(DIAGNOSIS_SET) {
+        args.report.show_all_metrics();
     }
     let client = source.connect().await?;
     let (mut request, inputs) = args.request.read(&client, source).await?;

@@ -1,29 +1,36 @@
 //! The files of a run in which the passes took turns: one for each process, as `rocpmc_tool::format` describes.
 
 mod file;
+mod runs;
+pub(super) mod stored;
 mod weights;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::ErrorKind;
-use std::path::Path;
-use std::sync::Arc;
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use file::TurnsFile;
+use file::{Places, Tables, TurnsFile};
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use regex::Regex;
 use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::files::Error;
-use rocpmc_core::metrics::LAUNCH_FIELDS;
 use rocpmc_tool::format::{self, Heading, SUFFIX};
-use weights::{Sampled, Weighted, Weights};
+use runs::KernelRuns;
+use stored::{Digest, SourceFile, Stored};
 
-use super::Filter;
-use super::builder::{Builder, Dispatch, Fault, Sample};
+use super::builder::{Fault, MAX_COUNTERS, MAX_KERNELS};
 use super::folder::name_of;
-use super::process::Process;
-use super::run::{Launch, allotted_lds};
-use super::timing::Timing;
+use super::process::{Process, ProcessKernel};
 use super::warning::{Shortfall, Warning};
+use super::{Filter, Kernel};
+
+/// Samples are kept in memory if all their files together have no more bytes. They take about three times as many there.
+const MAX_BYTES_TO_KEEP: u64 = 32 << 20;
+/// Files are gone through side by side as long as they have no more bytes together.
+const MAX_BYTES_AT_ONCE: u64 = 64 << 20;
 
 /// Names the processes and kernels that have each shortfall.
 #[derive(Default)]
@@ -33,8 +40,14 @@ pub(super) struct Shortfalls(BTreeMap<Shortfall, BTreeSet<String>>);
 struct Named<'a> {
     gpu: usize,
     name: &'a str,
-    tallies: Vec<Sampled<'a>>,
-    weights: Weights<'a>,
+    tallies: Vec<usize>,
+    places: Places,
+    /// Its runs and its timing are empty unless samples are kept in memory.
+    recorded: KernelRuns,
+    /// No sample of it is left once the dispatches have been chosen.
+    is_empty: bool,
+    digest: Digest,
+    seconds: Option<f64>,
 }
 
 pub(super) fn writes(path: &Path) -> bool {
@@ -45,57 +58,135 @@ pub(super) fn has_counters(path: &Path) -> bool {
     file::has_samples(path)
 }
 
-/// Only the kernels whose names have a match of `wanted` are read.
-pub(super) fn read(path: &Path, filter: &Filter, wanted: Option<&Regex>) -> Result<(Vec<Process>, Shortfalls), Error> {
-    let mut file = TurnsFile::read(path).map_err(|cause| match cause.kind() {
-        ErrorKind::InvalidData => Error::content(path, cause),
-        _ => Error::read(path, cause),
-    })?;
-    file.samples.sort_by_key(|sample| sample.number);
-    let kernels = sort_by_name(&file, filter, wanted);
-    let mut processes = build(&file, &kernels, filter).map_err(|fault| Error::content(path, fault))?;
-    // The process is there, with its lifetime, even if the filter leaves it no kernel.
-    if processes.is_empty() && !file.samples.is_empty() {
-        processes.push(Process { id: file.heading.pid, ..Process::default() });
+/// Gives the process of each file, unless it has no sample. A kernel is read only if its name has a match of the
+/// pattern that `wanted_in` gives for the file, if any.
+pub(super) fn read_all(
+    paths: &[PathBuf],
+    filter: &Filter,
+    wanted_in: impl Fn(&Path) -> Result<Option<Regex>, Error> + Sync,
+) -> Vec<Result<(Option<Process>, Shortfalls), Error>> {
+    let sizes: Vec<u64> = paths.iter().map(|path| path.metadata().map_or(0, |file| file.len())).collect();
+    let keeps_samples = !filter.saves_memory && sizes.iter().sum::<u64>() <= MAX_BYTES_TO_KEEP;
+    let at_once = MAX_BYTES_AT_ONCE / sizes.into_iter().fold(1, u64::max);
+    let read_one = |path: &PathBuf| {
+        read(path, filter, wanted_in(path)?.as_ref(), keeps_samples).map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidData => Error::content(path, cause),
+            _ => Error::read(path, cause),
+        })
+    };
+    let mut contents = Vec::new();
+    for paths in paths.chunks(at_once.max(1) as usize) {
+        contents.par_extend(paths.par_iter().map(read_one));
     }
-    let timed = || file.samples.iter().filter(|sample| sample.nanoseconds > 0);
-    let first = timed().map(|sample| sample.start).min();
-    let last = timed().map(|sample| sample.start.saturating_add(sample.nanoseconds)).max();
-    let gpus: HashMap<String, _> =
-        file.gpus.iter().map(|gpu| (label(gpu), (Arc::new(facts(gpu)), gpu.index))).collect();
-    for process in &mut processes {
-        process.host.clone_from(&file.heading.host);
-        process.rank = file.heading.rank;
-        process.takes_turns = true;
-        (process.first_dispatch, process.lifetime) = (first, first.zip(last).map(|(first, last)| first..=last));
-        process.describe_gpus(|label| Some(gpus.get(label)?.0.clone()));
-        process.number_gpus(|label| gpus.get(label)?.1);
-    }
-    Ok((processes, shortfalls(&file, &kernels, filter)))
+    contents
 }
 
-fn sort_by_name<'a>(file: &'a TurnsFile, filter: &Filter, wanted: Option<&Regex>) -> Vec<Named<'a>> {
-    let mut tallies: Vec<Sampled> = file.tallies.iter().map(Sampled::new).collect();
-    for sample in &file.samples {
-        tallies[sample.tally].add(sample);
-    }
+fn read(
+    path: &Path,
+    filter: &Filter,
+    wanted: Option<&Regex>,
+    keeps_samples: bool,
+) -> io::Result<(Option<Process>, Shortfalls)> {
+    let bytes = file::bytes_of(path)?;
+    let (file, tables) = TurnsFile::read(&bytes)?;
+    let by_name = tallies_by_name(&file, &tables, filter, wanted);
+    check_limits(by_name.len(), &tables).map_err(|fault| io::Error::new(ErrorKind::InvalidData, fault))?;
+    let read_kernel = |((gpu, name), tallies): (_, Vec<usize>)| {
+        let places = file.places_of(&tallies);
+        let samples = places.offsets.iter().map(|offset| tables.sample(&bytes[*offset as usize..]));
+        let recorded = runs::of(&tables, &tallies, samples.collect::<io::Result<_>>()?, filter)?;
+        Ok(Named::new(gpu, name, tallies, places, recorded, keeps_samples))
+    };
+    let mut kernels: Vec<Named> = by_name.into_par_iter().map(read_kernel).collect::<io::Result<_>>()?;
+    let shortfalls = shortfalls(&file, &tables, &kernels, filter);
+    kernels.retain(|kernel| !kernel.is_empty);
+    let source =
+        SourceFile { path: path.into(), length: bytes.len(), tables, filter: filter.clone(), failure: OnceLock::new() };
+    // The process is there, with its lifetime, even if the filter leaves it no kernel.
+    let has_samples = source.tables.origin.is_some();
+    Ok((has_samples.then(|| process_of(&file, source.into(), kernels)), shortfalls))
+}
+
+/// The position of a GPU and the name of a kernel.
+type KernelOnGpu<'a> = (usize, &'a str);
+
+fn tallies_by_name<'a>(
+    file: &'a TurnsFile,
+    tables: &Tables,
+    filter: &Filter,
+    wanted: Option<&Regex>,
+) -> Vec<(KernelOnGpu<'a>, Vec<usize>)> {
     let in_region = filter.region.as_ref().map(|region| file.ranges_within(|name| region.is_match(name)));
-    let mut by_name: IndexMap<(usize, &str), Vec<Sampled>> = IndexMap::new();
-    for (tally, sampled) in file.tallies.iter().zip(tallies) {
+    let mut by_name: IndexMap<KernelOnGpu, Vec<usize>> = IndexMap::new();
+    for (position, (tally, places)) in tables.tallies.iter().zip(&file.places).enumerate() {
         let is_in_region = in_region.as_ref().is_none_or(|within| tally.range.is_some_and(|range| within[range]));
-        if is_in_region && sampled.totals().dispatches() > 0 {
-            let kernel = &file.kernels[tally.kernel];
-            by_name.entry((kernel.gpu, &kernel.name)).or_default().push(sampled);
+        if is_in_region && (tally.totals.dispatches() > 0 || !places.offsets.is_empty()) {
+            by_name.entry((tables.kernels[tally.kernel].0, &file.names[tally.kernel])).or_default().push(position);
         }
     }
-    by_name.retain(|(_, name), _| wanted.is_none_or(|wanted| wanted.is_match(name)));
-    let named =
-        |((gpu, name), tallies): (_, Vec<_>)| Named { gpu, name, weights: weights::weigh(&tallies, filter), tallies };
-    by_name.into_iter().map(named).collect()
+    by_name.into_iter().filter(|((_, name), _)| wanted.is_none_or(|wanted| wanted.is_match(name))).collect()
 }
 
-fn label(gpu: &format::Gpu) -> String {
-    format!("Agent {}", gpu.node)
+fn check_limits(kernels: usize, tables: &Tables) -> Result<(), Fault> {
+    if kernels > MAX_KERNELS {
+        return Err(Fault::TooLarge);
+    }
+    let counters = BTreeSet::from_iter(tables.passes.iter().flatten().flat_map(|names| names.iter()));
+    if counters.len() > MAX_COUNTERS { Err(Fault::TooManyCounters) } else { Ok(()) }
+}
+
+impl<'a> Named<'a> {
+    fn new(
+        gpu: usize,
+        name: &'a str,
+        tallies: Vec<usize>,
+        places: Places,
+        mut recorded: KernelRuns,
+        keeps_samples: bool,
+    ) -> Self {
+        let kernel = Kernel {
+            runs: mem::take(&mut recorded.runs),
+            timing: mem::take(&mut recorded.timing),
+            ..Kernel::default()
+        };
+        let (is_empty, digest, seconds) = (kernel.runs.is_empty(), Digest::of(&kernel.runs), kernel.exact_seconds());
+        if keeps_samples {
+            (recorded.runs, recorded.timing) = (kernel.runs, kernel.timing);
+        }
+        Self { gpu, name, tallies, places, recorded, is_empty, digest, seconds }
+    }
+}
+
+fn process_of(file: &TurnsFile, source: Arc<SourceFile>, mut kernels: Vec<Named>) -> Process {
+    let Heading { pid, host, rank } = file.heading.clone();
+    let (first_dispatch, lifetime) = file.lifetime.map(|(first, last)| (first, first..=last)).unzip();
+    let mut process =
+        Process { id: pid, host, rank, first_dispatch, lifetime, takes_turns: true, ..Process::default() };
+
+    let mut digests: HashMap<usize, Digest> = HashMap::new();
+    for kernel in &mut kernels {
+        digests.entry(kernel.gpu).or_default().add(mem::take(&mut kernel.digest));
+    }
+    let describe =
+        |(gpu, digest): (usize, Digest)| (gpu, (Arc::new(facts(&file.gpus[gpu])), Arc::new(digest.into_run())));
+    let gpus: HashMap<usize, _> = digests.into_iter().map(describe).collect();
+    gpus.values().for_each(|(_, digest)| process.note(&digest.counters));
+    process.kernels.reserve_exact(kernels.len());
+    for Named { gpu, name, tallies, places, recorded: KernelRuns { runs, timing, .. }, seconds, .. } in kernels {
+        let ((facts, digest), format::Gpu { node, index, .. }) = (gpus[&gpu].clone(), &file.gpus[gpu]);
+        process.kernels.push(ProcessKernel {
+            name: name.into(),
+            gpu: format!("Agent {node}"),
+            gpu_number: *index,
+            facts: Some(facts),
+            stored: runs
+                .is_empty()
+                .then(|| Arc::new(Stored { file: source.clone(), tallies, places, seconds, digest })),
+            runs,
+            timing,
+        });
+    }
+    process
 }
 
 fn facts(gpu: &format::Gpu) -> Gpu {
@@ -112,79 +203,7 @@ fn facts(gpu: &format::Gpu) -> Gpu {
     Gpu::new(&gpu.arch, &gpu.product, topology)
 }
 
-fn launch_of(file: &TurnsFile, sample: &format::Sample) -> [f64; LAUNCH_FIELDS.len()] {
-    let registers = file.kernels[file.tallies[sample.tally].kernel].registers;
-    let format::Launch { grid, workgroup, lds_bytes, scratch_bytes } = sample.launch;
-    [
-        grid as f64,
-        workgroup as f64,
-        allotted_lds(lds_bytes.into()),
-        scratch_bytes.into(),
-        registers.vector.into(),
-        registers.accumulator.into(),
-        registers.scalar.into(),
-    ]
-}
-
-/// Gives each kernel its counted samples as its runs, and its timing. One that no capture saw has its timed ones.
-fn build(file: &TurnsFile, kernels: &[Named], filter: &Filter) -> Result<Vec<Process>, Fault> {
-    let (mut counted, mut timed) = (Builder::new(filter), Builder::new(filter));
-    // By GPU and pass.
-    let mut keys = Vec::new();
-    for gpu in &file.gpus {
-        let keys_of = |names: &Vec<String>| names.iter().map(|name| counted.counter(name)).collect();
-        keys.push(gpu.passes.iter().map(keys_of).collect::<Result<Vec<Vec<_>>, _>>()?);
-    }
-    // Both must take their times from the same origin.
-    for builder in [&mut counted, &mut timed] {
-        builder.time(file.samples.first().map_or(0, |first| first.start));
-    }
-    let mut timings = HashMap::new();
-    for Named { gpu, name, tallies, weights } in kernels {
-        let label = label(&file.gpus[*gpu]);
-        let begin = |builder: &mut Builder, &Weighted { sample, weight }: &Weighted| {
-            let (id, start) = (sample.number, builder.time(sample.start));
-            let kernel = builder.kernel(file.heading.pid, label.as_bytes(), name.as_bytes())?;
-            let (end, launch) = (start + sample.nanoseconds as f64, launch_of(file, sample));
-            let dispatch = Dispatch { kernel, id, is_in_region: true, start, end, launch };
-            builder.begin_sample(&dispatch, Sample { number: weights::number_of(sample), weight })
-        };
-        for weighted in &weights.counted {
-            begin(&mut counted, weighted)?;
-            let keys = weighted.sample.pass.map_or(&[][..], |pass| &keys[*gpu][pass]);
-            for (key, value) in keys.iter().zip(&weighted.sample.values).filter(|(_, value)| !value.is_nan()) {
-                counted.add(*key, *value);
-            }
-        }
-        for weighted in &weights.all {
-            begin(&mut timed, weighted)?;
-            if weights.counted.is_empty() {
-                begin(&mut counted, weighted)?;
-            }
-        }
-        let mut timing = Timing::default();
-        if filter.dispatches.is_empty() && tallies.iter().all(Sampled::is_timed) {
-            timing.totals = tallies.iter().map(|tally| (launches_of(file, tally), tally.totals())).collect();
-        }
-        timings.insert((label, (*name).to_owned()), timing);
-    }
-    for kernel in timed.finish()?.into_iter().flat_map(|process| process.kernels) {
-        let sample = kernel.runs.into_iter().next().map(Box::new);
-        timings.entry((kernel.gpu, kernel.name)).and_modify(|timing| timing.sample = sample);
-    }
-    let mut processes = counted.finish()?;
-    for kernel in processes.iter_mut().flat_map(|process| &mut process.kernels) {
-        kernel.timing = timings.remove(&(kernel.gpu.clone(), kernel.name.clone())).unwrap_or_default();
-    }
-    Ok(processes)
-}
-
-fn launches_of(file: &TurnsFile, tally: &Sampled) -> Vec<Launch> {
-    let samples = tally.counted.iter().chain(&tally.timed);
-    Vec::from_iter(BTreeSet::from_iter(samples.map(|weighted| launch_of(file, weighted.sample).map(f64::to_bits))))
-}
-
-fn shortfalls(file: &TurnsFile, kernels: &[Named], filter: &Filter) -> Shortfalls {
+fn shortfalls(file: &TurnsFile, tables: &Tables, kernels: &[Named], filter: &Filter) -> Shortfalls {
     let mut shortfalls = Shortfalls::default();
     let Heading { pid, host, rank } = &file.heading;
     let process = rank.map_or_else(|| format!("process {pid} on {host}"), |rank| format!("rank {rank}"));
@@ -201,14 +220,11 @@ fn shortfalls(file: &TurnsFile, kernels: &[Named], filter: &Filter) -> Shortfall
         }
         Some(_) => {}
     }
-    for Named { gpu, name, tallies, weights } in kernels {
-        let counted = tallies.iter().flat_map(|tally| &tally.counted);
-        let had = BTreeSet::from_iter(counted.map(|weighted| weighted.sample.pass)).len();
-        let (all, is_shown) = (file.gpus[*gpu].passes.len(), !weights.counted.is_empty() || !weights.all.is_empty());
-        let dispatches = tallies.iter().fold(0_u64, |sum, tally| sum.saturating_add(tally.totals().dispatches()));
-        if !is_shown && filter.dispatches.is_empty() {
+    for Named { gpu, name, recorded, is_empty, .. } in kernels {
+        let (had, all) = (recorded.passes, tables.passes[*gpu].len());
+        if *is_empty && filter.dispatches.is_empty() {
             shortfalls.add(Shortfall::NeverCounted, format!("{name:.80}"));
-        } else if !is_shown && filter.count_among(dispatches) > 0 {
+        } else if *is_empty && filter.count_among(recorded.dispatches) > 0 {
             shortfalls.add(Shortfall::MissedByRange, format!("{name:.80}"));
         } else if (1..all).contains(&had) {
             shortfalls.add(Shortfall::TooFewDispatches, format!("{name:.80} ({had} of {all} passes)"));

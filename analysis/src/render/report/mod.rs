@@ -1,4 +1,4 @@
-//! Metrics for each kernel, as a table, as CSV, as JSON and as a web page.
+//! Metrics for each kernel, as a table, as Markdown, as CSV, as JSON and as a web page.
 
 mod csv;
 pub(super) mod diagnosis;
@@ -15,13 +15,16 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 use wording::ShortNames;
 
-use super::{json, stream};
+use super::{Document, json, stream};
 use crate::report::{KernelReport, Report, Reporter};
 
 /// A format that a report can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
+    /// For a pull request or a chat
+    #[value(alias = "md")]
+    Markdown,
     Csv,
     Json,
     /// One page that needs no other file
@@ -31,7 +34,7 @@ pub enum Format {
 impl Format {
     /// Says whether people read the format, as opposed to programs.
     pub fn is_for_people(self) -> bool {
-        matches!(self, Self::Table | Self::Html)
+        matches!(self, Self::Table | Self::Markdown | Self::Html)
     }
 
     /// Returns the figures that a query has to ask for, as the format shows them for every kernel.
@@ -51,16 +54,23 @@ pub fn write(
 ) -> io::Result<()> {
     let mut names = ShortNames::default();
     if format.is_for_people() {
-        names = ShortNames::new(report.kernels.iter());
+        names = ShortNames::among_all(reporter.recording);
         // The list of kernels comes first, and has their verdicts.
-        report
-            .kernels
-            .par_iter_mut()
-            .enumerate()
-            .for_each(|(position, kernel)| kernel.diagnosis = reporter.diagnosis(position));
+        let at_once = reporter.entries_at_once();
+        for (chunk, kernels) in report.kernels.chunks_mut(at_once).enumerate() {
+            let with_offsets = kernels.par_iter_mut().enumerate();
+            with_offsets.for_each(|(offset, kernel)| kernel.diagnosis = reporter.diagnosis(chunk * at_once + offset));
+        }
     }
+    let text =
+        |document: Document| if format == Format::Markdown { document.to_markdown() } else { document.to_text(width) };
     let (start, end) = match format {
-        Format::Table => (table::start(&report, &names).to_text(width), table::end(&report, width)),
+        Format::Table | Format::Markdown => {
+            // Markdown is read away from the terminal, which has shown the warnings.
+            let warnings = if format == Format::Markdown { &report.warnings[..] } else { &[] };
+            let end = text(table::end(&report, reporter.hidden_metrics()));
+            (text(table::start(&report, &names, warnings)), if end.is_empty() { end } else { format!("\n{end}") })
+        }
         Format::Html => (page::start(&report, &names), page::end(&report, &names)),
         Format::Csv => (csv::start(), String::new()),
         Format::Json => {
@@ -81,15 +91,22 @@ pub fn write(
             (kernel.metrics, kernel.diagnosis) = reporter.metrics_and_diagnosis(position);
         }
         match format {
-            Format::Table => {
+            Format::Table | Format::Markdown => {
                 output.push(b'\n');
-                output.extend(table::entry(&report, &names, number, &kernel).to_text(width).as_bytes());
+                output.extend(text(table::entry(&report, &names, number, &kernel)).as_bytes());
             }
             Format::Html => output.extend(page::entry(&report, &names, number, &kernel).as_bytes()),
             Format::Csv => csv::add_entry(&report, &kernel, output),
             Format::Json => json::add_kernel(position, &kernel, output),
         }
     };
-    stream::entries(report.kernels.len(), reporter.values_in_entry(), render, output)?;
+    stream::entries_at_most(
+        reporter.entries_at_once(),
+        report.kernels.len(),
+        reporter.values_in_entry(),
+        render,
+        output,
+    )?;
+    reporter.recording.check_files().map_err(io::Error::other)?;
     output.write_all(end.as_bytes())
 }

@@ -1,20 +1,24 @@
-//! A report for a terminal.
+//! A report for a terminal, or as Markdown.
 
 use super::diagnosis;
 use super::section::{self, Section};
-use super::wording::{ShortNames, left_out, place, remarks, title};
+use super::wording::{ShortNames, hidden_metrics, left_out, place, remarks, title};
 use crate::render::Document;
 use crate::render::grid::Grid;
 use crate::report::{KernelReport, Report};
 use crate::text::{joined, or_dash, percent, time};
+use crate::warning::CodedWarning;
 
 const INDENT: usize = 2;
 /// What stands under a finding lines up with its title.
 const UNDER_FINDING: usize = INDENT + "1. ".len();
 
-pub(super) fn start(report: &Report, names: &ShortNames) -> Document {
+pub(super) fn start(report: &Report, names: &ShortNames, warnings: &[CodedWarning]) -> Document {
     let mut document = Document::default();
     document.heading(title(report));
+    for warning in warnings {
+        document.text(format!("Warning: {warning}"));
+    }
     let line = |(number, kernel): (usize, &KernelReport)| {
         [
             number.to_string(),
@@ -48,16 +52,20 @@ pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: 
     document
 }
 
-pub(super) fn end(report: &Report, width: Option<u16>) -> String {
-    let Some(open) = diagnosis::open_rules(report) else { return String::new() };
+pub(super) fn end(report: &Report, hidden: usize) -> Document {
     let mut document = Document::default();
-    document.paragraph(0, open);
-    if let Some((sentence, command)) = diagnosis::next_pass(report) {
-        document.paragraph(0, sentence);
-        document.code(vec![command.into()]);
+    if let Some(text) = hidden_metrics(hidden) {
+        document.paragraph(0, text);
     }
-    document.paragraph(0, diagnosis::FULL_DIAGNOSIS);
-    format!("\n{}", document.to_text(width))
+    if let Some(open) = diagnosis::open_rules(report) {
+        document.paragraph(0, open);
+        if let Some((sentence, command)) = diagnosis::next_pass(report) {
+            document.paragraph(0, sentence);
+            document.code(vec![command.into()]);
+        }
+        document.paragraph(0, diagnosis::FULL_DIAGNOSIS);
+    }
+    document
 }
 
 fn add_diagnosis(document: &mut Document, kernel: &KernelReport) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::recording::Recording;
 use crate::report::{By, KernelReport, Location, Ranks, Report, names};
 use crate::text::{arch_label, count, joined, number, or_dash, time};
 
@@ -12,6 +13,11 @@ pub(crate) struct ShortNames(HashMap<String, String>);
 impl ShortNames {
     pub(crate) fn new<'a>(kernels: impl Iterator<Item = &'a KernelReport<'a>>) -> Self {
         Self(names::shorten(kernels.map(|kernel| names::without_suffix(&kernel.name))))
+    }
+
+    /// Shortens the names among all those of `recording`, so that a kernel's is the same whichever others are shown.
+    pub(crate) fn among_all(recording: &Recording) -> Self {
+        Self(names::shorten(recording.kernel_names().into_iter().map(names::without_suffix)))
     }
 
     pub(crate) fn of(&self, kernel: &KernelReport) -> &str {
@@ -42,6 +48,10 @@ pub(crate) fn left_out(report: &Report) -> Option<String> {
         "{} not shown; raise --top, or choose with --kernel.",
         count(more, &format!("more {}", entry_noun(report)))
     ))
+}
+
+pub(crate) fn hidden_metrics(hidden: usize) -> Option<String> {
+    (hidden > 0).then(|| format!("--details shows {} for each kernel.", count(hidden, "more metric")))
 }
 
 /// Where an entry ran, and what sets it apart from the other entries of its kernel.

@@ -17,6 +17,7 @@ pub struct Decoder<R> {
 struct Fields<R> {
     source: R,
     is_version_1: bool,
+    skips_values: bool,
 }
 
 pub fn damaged() -> io::Error {
@@ -25,7 +26,7 @@ pub fn damaged() -> io::Error {
 
 impl<R: io::BufRead> Decoder<R> {
     pub fn open(source: R) -> io::Result<(Self, Heading)> {
-        let mut file = Fields { source, is_version_1: false };
+        let mut file = Fields { source, is_version_1: false, skips_values: false };
         if file.bytes::<{ MAGIC.len() }>()? != MAGIC {
             return Err(damaged());
         }
@@ -37,6 +38,26 @@ impl<R: io::BufRead> Decoder<R> {
         file.is_version_1 = version == 1;
         let heading = Heading { pid: file.number()?, rank: file.optional()?, host: file.text()? };
         Ok((Self { file, entry: Vec::new() }, heading))
+    }
+
+    /// Reads on from the start of an entry, in a file of this `version`.
+    pub fn resume(source: R, version: u64) -> Self {
+        Self { file: Fields { source, is_version_1: version == 1, skips_values: false }, entry: Vec::new() }
+    }
+
+    pub fn version(&self) -> u64 {
+        if self.file.is_version_1 { 1 } else { VERSION }
+    }
+
+    /// Returns what has not been read yet.
+    pub fn rest(&self) -> &R {
+        &self.file.source
+    }
+
+    /// Lets samples come without their values, where that saves time.
+    pub fn skip_values(&mut self) {
+        // An entry of version 1 has no length, so only its values show where it ends.
+        self.file.skips_values = !self.file.is_version_1;
     }
 
     pub fn entry(&mut self) -> io::Result<Entry> {
@@ -52,7 +73,8 @@ impl<R: io::BufRead> Decoder<R> {
             self.entry.resize(length, 0);
             self.file.source.read_exact(&mut self.entry)?;
             // The entry is whole, so fields that end early are damage.
-            let mut fields = Fields { source: &self.entry[..], is_version_1: false };
+            let mut fields =
+                Fields { source: &self.entry[..], is_version_1: false, skips_values: self.file.skips_values };
             if let Some(entry) = fields.entry(tag).map_err(|_| damaged())? {
                 return Ok(entry);
             }
@@ -124,7 +146,7 @@ impl<R: Read> Fields<R> {
             },
             start: self.number()?,
             nanoseconds: self.number()?,
-            values: self.list(Self::value)?,
+            values: if self.skips_values { Vec::new() } else { self.list(Self::value)? },
         })
     }
 
@@ -144,7 +166,11 @@ impl<R: Read> Fields<R> {
         if length > MAX_LIST {
             return Err(damaged());
         }
-        (0..length).map(|_| item(self)).collect()
+        let mut items = Vec::with_capacity(length as usize);
+        for _ in 0..length {
+            items.push(item(self)?);
+        }
+        Ok(items)
     }
 
     fn text(&mut self) -> io::Result<String> {
