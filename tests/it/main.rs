@@ -2,6 +2,7 @@
 
 mod access;
 mod as_written;
+mod captures;
 mod cards;
 mod codes;
 mod containers;

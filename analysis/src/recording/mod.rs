@@ -186,6 +186,12 @@ impl Kernel {
         self.timing_sample().map_or_else(|| self.by_pass().map(dispatches).max().unwrap_or(0), dispatches)
     }
 
+    /// Counts the dispatches for which its counters stand. They are fewer than all if no capture saw some shapes.
+    pub(crate) fn counted_dispatches(&self) -> usize {
+        let has_counters = |runs: &&[Run]| runs.iter().any(|run| !run.counters.is_empty());
+        self.by_pass().filter(has_counters).map(dispatches).max().unwrap_or(0)
+    }
+
     /// Returns dispatches that stand for all, if some were outside captures and so are in none of its runs.
     pub(crate) fn timing_sample(&self) -> Option<&[Run]> {
         self.timing.sample.as_deref().map(std::slice::from_ref)

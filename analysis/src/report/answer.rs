@@ -77,8 +77,20 @@ pub struct KernelReport<'a> {
     #[serde(flatten)]
     pub diagnosis: Diagnosis,
     pub cache_roofline: Vec<Point>,
+    /// It is present if some dispatches were outside captures.
+    pub captured: Option<Captured>,
     /// Which run of the program it is from. The name is empty if the recording is one run.
     pub run: String,
+}
+
+/// The dispatches of an entry that were in captures. Its counters and rates are theirs.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Captured {
+    pub dispatches: u64,
+    /// Their time, in which they were serialised.
+    pub seconds: f64,
+    /// So many of the entry's dispatches have shapes that no capture saw, and nothing stands for them.
+    pub unseen_dispatches: u64,
 }
 
 /// A fact of a GPU, with its value.

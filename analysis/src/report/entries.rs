@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::gpus::Placed;
-use super::{By, Diagnosis, GpuFact, KernelReport, Location, Ranks, Spread, launches, passes, turns};
+use super::{By, Captured, Diagnosis, GpuFact, KernelReport, Location, Ranks, Spread, launches, passes, turns};
 use crate::recording::{Kernel, KernelId, Launch, Origin, Recording, Shape};
 use rocpmc_core::catalog::Gpu;
 use rocpmc_core::metrics::{ACCUMULATION_REGISTERS, VECTOR_REGISTERS};
@@ -109,6 +109,18 @@ fn registers(launch: &Launch) -> Registers {
     [launch[VECTOR_REGISTERS], launch[ACCUMULATION_REGISTERS]]
 }
 
+fn captured(kernels: &[Cow<Kernel>]) -> Option<Captured> {
+    let (mut captured, mut has_outside) = (Captured { dispatches: 0, seconds: 0.0, unseen_dispatches: 0 }, false);
+    for kernel in kernels {
+        let totals = kernel.timing.totals()?;
+        captured.dispatches += totals.captured.dispatches;
+        captured.seconds += totals.captured.nanoseconds as f64 / 1e9;
+        captured.unseen_dispatches += kernel.dispatches().saturating_sub(kernel.counted_dispatches()) as u64;
+        has_outside |= totals.outside.dispatches > 0;
+    }
+    has_outside.then_some(captured)
+}
+
 impl<'a> TotalSeconds<'a> {
     pub(crate) fn of(recording: &'a Recording) -> Self {
         let mut by_name: IndexMap<(usize, &str), Vec<&Kernel>> = IndexMap::new();
@@ -206,6 +218,7 @@ impl Entry<'_> {
             metrics: Vec::new(),
             roofline: None,
             cache_roofline: Vec::new(),
+            captured: captured(kernels),
             diagnosis: Diagnosis::default(),
         }
     }

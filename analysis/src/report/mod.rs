@@ -28,7 +28,7 @@ mod values;
 mod warnings;
 mod zeros;
 
-pub use answer::{ArithmeticRoof, GpuFact, KernelReport, Level, MemoryRoof, NextPass, Point, Ranks, Report};
+pub use answer::{ArithmeticRoof, Captured, GpuFact, KernelReport, Level, MemoryRoof, NextPass, Point, Ranks, Report};
 pub use diagnosis::{Diagnosis, Figure, Finding, Location, Verdict};
 pub(crate) use metric::flag_names;
 pub use metric::{FieldValue, MetricReport, Status, is_percent};

@@ -162,8 +162,10 @@ fn leverage_within_turns(run: &Run, sizes: &[f64]) -> f64 {
 /// Half the width of a 95% interval around the time of these kernels together, unless every dispatch was timed.
 pub(crate) fn error_of_seconds(kernels: &[&Kernel]) -> Option<f64> {
     let mut variances = Vec::new();
-    for kernel in kernels.iter().filter(|kernel| kernel.runs.iter().any(|run| !run.weights.is_empty())) {
-        let whole = Run::joined(&kernel.runs);
+    let estimated = kernels.iter().filter(|kernel| kernel.timing.totals().is_none());
+    let samples = estimated.map(|kernel| kernel.timing_sample().unwrap_or(&kernel.runs));
+    for runs in samples.filter(|runs| runs.iter().any(|run| !run.weights.is_empty())) {
+        let whole = Run::joined(runs);
         let timed: Vec<usize> = (0..whole.len()).filter(|row| !whole.ends[*row].is_nan()).collect();
         if !timed.is_empty() {
             let timed = whole.only(&timed);

@@ -89,6 +89,12 @@ impl Evaluator<'_> {
             each.value.error = each.value.error.map(|error| error / dispatches);
             values.push(each);
         }
+        let kernel = self.subject.kernel;
+        if kernel.timing_sample().is_some() && kernel.counted_dispatches() < self.dispatches {
+            for total in values.iter_mut().filter(|found| found.is_total && found.value.number.is_ok()) {
+                total.value = Gap::new(Cause::NotCollected, "shapes that no capture saw").into();
+            }
+        }
         values
     }
 }

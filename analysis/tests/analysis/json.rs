@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use strum::{VariantArray, VariantNames};
 
 use crate::made_up::{GFX942, Launch, PERCENT, launch, record};
+use crate::made_up_ranks::Job;
 use crate::support::Sandbox;
 
 fn descriptors() -> DescriptorPool {
@@ -46,7 +47,10 @@ fn every_message_is_printed_as_protobuf_would() {
     record(&sandbox, "new", GFX942, &[gemm.clone().taking(2000.0), gemm.clone()]);
     record(&sandbox, "ranks/rank_0", GFX942, &[gemm.clone().taking(2000.0)]);
     record(&sandbox, "ranks/rank_1", GFX942, &[Launch { scratch: 0, ..gemm }]);
+    let passes = vec![vec!["SQ_WAVES".into()]];
+    Job { ranks: 1, kernels: 2, dispatches: 4, passes, has_gaps: true }.record(&sandbox.path("captures"));
     let mut answers = vec![("Diff", sandbox.diff("time>+5%").unwrap())];
+    answers.push(("Report", sandbox.report("captures", Query::default())));
     for (folder, by) in [("base", By::Rank), ("base", By::Shape), ("base", By::Dispatch), ("ranks", By::Kernel)] {
         answers.push(("Report", sandbox.report(folder, Query { by, ..Query::default() })));
     }

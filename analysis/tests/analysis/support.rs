@@ -1,6 +1,7 @@
 //! A folder for recordings, and their reports and comparisons as JSON.
 
 use std::fs;
+use std::path::PathBuf;
 
 use rocpmc_analysis::diff::{self, Differ, Request};
 use rocpmc_analysis::recording::{Filter, Recording};
@@ -23,14 +24,18 @@ impl Sandbox {
         Self(tempfile::tempdir().unwrap())
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn write(&self, name: &str, text: String) {
-        let path = self.0.path().join(name);
+        let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
 
     fn read(&self, folder: &str) -> Recording {
-        Recording::read(&self.0.path().join(folder), &Filter::default()).unwrap()
+        Recording::read(&self.path(folder), &Filter::default()).unwrap()
     }
 
     pub fn report(&self, folder: &str, query: Query) -> Value {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::recording::Recording;
-use crate::report::{By, KernelReport, Location, Ranks, Report, names};
+use crate::report::{By, Captured, KernelReport, Location, Ranks, Report, names};
 use crate::text::{arch_label, count, joined, number, or_dash, time};
 
 /// Kernels' names, short enough to read and still distinct.
@@ -105,6 +105,9 @@ pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
         let accuracy = if error > 0.0 { format!("may be {} off", time(error)) } else { "is an estimate".into() };
         remarks.push(format!("Only some dispatches were timed, so its total time {accuracy}."));
     }
+    if let Some(captured) = kernel.captured {
+        remarks.extend(remarks_on_captures(kernel, captured));
+    }
     if let Some(grids) = kernel.differing_grids {
         let (least, most) = (grids.least, grids.most);
         remarks.push(format!("Its launches have from {least} to {most} work items; --by shape splits them."));
@@ -115,6 +118,29 @@ pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
     if !kernel.facts.is_empty() && report.by != By::Dispatch {
         let facts = kernel.facts.iter().map(|fact| format!("{} {}", fact.name, number(fact.value)));
         remarks.push(format!("Its GPU differs from the first kernel's: {}.", joined(facts, ", ")));
+    }
+    remarks
+}
+
+fn remarks_on_captures(
+    kernel: &KernelReport,
+    Captured { dispatches, seconds, unseen_dispatches }: Captured,
+) -> Vec<String> {
+    if dispatches == 0 {
+        return vec!["No capture saw it, so it has times and no counters.".into()];
+    }
+    let outside = (kernel.dispatches as u64).saturating_sub(dispatches);
+    let each_outside = time((kernel.seconds.unwrap_or(seconds) - seconds) / outside as f64);
+    let mut remarks = vec![format!(
+        "Outside captures, {outside} dispatches took {each_outside} each. Its rates are of the {dispatches} in captures, \
+         which were serialised and took {} each.",
+        time(seconds / dispatches as f64)
+    )];
+    if unseen_dispatches > 0 {
+        remarks.push(format!(
+            "Of its dispatches, {unseen_dispatches} have shapes that no capture saw, so its values are not theirs and it \
+             has no totals; --by shape has those of the others."
+        ));
     }
     remarks
 }
