@@ -23,10 +23,32 @@ tests:
       - { series: 'rocpmc_resident_memory_bytes{instance="a", process="worker"}', values: 6000000000x40 }
       - { series: 'rocpmc_resident_memory_bytes{instance="b", process="worker"}', values: 4900000000x40 }
       - { series: 'rocpmc_job_info{instance="a", gpu="2", job_id="7", owner="1000", shared="false"}', values: 1x40 }
-      - { series: 'rocpmc_ratio{instance="a", gpu="2", name="gpu_busy"}', values: 0x40 }
+      - { series: 'rocpmc_events_total{instance="a", gpu="2", name="busy_seconds"}', values: 0x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="a", gpu="2", name="busy_seconds"}', values: 0+60x40 }
+      # One minute of work in the half hour.
       - { series: 'rocpmc_job_info{instance="b", gpu="2", job_id="8", owner="1000", shared="false"}', values: 1x40 }
-      - { series: 'rocpmc_ratio{instance="b", gpu="2", name="gpu_busy"}', values: 0x20 1 0x20 }
+      - { series: 'rocpmc_events_total{instance="b", gpu="2", name="busy_seconds"}', values: 0x20 60x20 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="b", gpu="2", name="busy_seconds"}', values: 0+60x40 }
       - { series: 'rocpmc_job_info{instance="b", gpu="0", job_id="9", owner="1000", shared="false"}', values: 1x40 }
+      - { series: 'rocpmc_job_info{instance="a", gpu="3", job_id="ml_pod", namespace="ml", shared="false"}', values: 1x40 }
+      - { series: 'rocpmc_events_total{instance="a", gpu="3", name="busy_seconds"}', values: 0+60x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="a", gpu="3", name="busy_seconds"}', values: 0+60x40 }
+      - { series: 'rocpmc_events_total{instance="a", gpu="3", name="busy_cycles"}', values: 0+30000x40 }
+      - { series: 'rocpmc_gpu_top_clock_hertz{instance="a", gpu="3"}', values: 2000x40 }
+      - { series: 'rocpmc_utilised_seconds_total{instance="a", gpu="3", name="flop_peak_share"}', values: 0x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="a", gpu="3", name="flop_peak_share"}', values: 0+60x40 }
+      - { series: 'rocpmc_utilised_seconds_total{instance="a", gpu="3", name="hbm_peak_share"}', values: 0x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="a", gpu="3", name="hbm_peak_share"}', values: 0+60x40 }
+      # Ten minutes with no FLOPs, and as many at a low clock.
+      - { series: 'rocpmc_job_info{instance="b", gpu="3", job_id="10", owner="1000", shared="false"}', values: 1x40 }
+      - { series: 'rocpmc_events_total{instance="b", gpu="3", name="busy_seconds"}', values: 0+60x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="b", gpu="3", name="busy_seconds"}', values: 0+60x40 }
+      - { series: 'rocpmc_events_total{instance="b", gpu="3", name="busy_cycles"}', values: 0+120000x25 3030000+30000x15 }
+      - { series: 'rocpmc_gpu_top_clock_hertz{instance="b", gpu="3"}', values: 2000x40 }
+      - { series: 'rocpmc_utilised_seconds_total{instance="b", gpu="3", name="flop_peak_share"}', values: 0+6x25 150x15 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="b", gpu="3", name="flop_peak_share"}', values: 0+60x40 }
+      - { series: 'rocpmc_utilised_seconds_total{instance="b", gpu="3", name="hbm_peak_share"}', values: 0x40 }
+      - { series: 'rocpmc_sampled_seconds_total{instance="b", gpu="3", name="hbm_peak_share"}', values: 0+60x40 }
     alert_rule_test:
       - alertname: RocpmcDown
         eval_time: 35m
@@ -66,5 +88,17 @@ tests:
       - alertname: RocpmcJobIdle
         eval_time: 35m
         exp_alerts:
-          - exp_labels: { severity: info, job_id: "7", owner: "1000", name: gpu_busy }
-            exp_annotations: { summary: Job 7 of user 1000 has left its GPUs idle for 30 minutes }
+          - exp_labels: { severity: info, job_id: "7", owner: "1000" }
+            exp_annotations: { summary: Job 7 of 1000 leaves 1 of its GPUs idle }
+      - alertname: RocpmcJobHung
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job_id: ml_pod, namespace: ml }
+            exp_annotations:
+              summary: Job ml_pod of ml keeps 1 of its GPUs busy with no arithmetic and no memory traffic
+      - alertname: RocpmcGpuThrottled
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, gpu: "3" }
+            exp_annotations:
+              summary: GPU 3 of a works at 25% of its top clock; check its cooling and its power limit

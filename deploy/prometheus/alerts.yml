@@ -52,8 +52,39 @@ groups:
           summary: "rocpmc on {{ $labels.instance }} is near its memory cap"
 
       - alert: RocpmcJobIdle
-        expr: job_id_name:rocpmc_ratio:avg{name="gpu_busy"} < 0.02
+        expr: |
+          count by (job, job_id, owner, user, account, namespace) (
+            instance_gpu:rocpmc_job:info and on (job, instance, gpu) instance_gpu:rocpmc_busy:ratio_rate5m < 0.05
+          )
         for: 30m
         labels: { severity: info }
         annotations:
-          summary: "Job {{ $labels.job_id }} of user {{ $labels.owner }} has left its GPUs idle for 30 minutes"
+          summary: >-
+            Job {{ $labels.job_id }} of {{ or $labels.user $labels.owner $labels.namespace }}
+            leaves {{ $value }} of its GPUs idle
+
+      - alert: RocpmcJobHung
+        expr: |
+          count by (job, job_id, owner, user, account, namespace) (
+            instance_gpu:rocpmc_job:info and on (job, instance, gpu) instance_gpu:rocpmc_hung:info
+          )
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            Job {{ $labels.job_id }} of {{ or $labels.user $labels.owner $labels.namespace }}
+            keeps {{ $value }} of its GPUs busy with no arithmetic and no memory traffic
+
+      # The power limit alone takes about a third off the clock, and a GPU with little work lowers it by itself.
+      - alert: RocpmcGpuThrottled
+        expr: |
+          rate(rocpmc_events_total{name="busy_cycles"}[5m])
+            / ignoring (name) rate(rocpmc_events_total{name="busy_seconds"}[5m])
+            / rocpmc_gpu_top_clock_hertz < 0.5
+          and instance_gpu:rocpmc_busy:ratio_rate5m > 0.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu }} of {{ $labels.instance }} works at {{ $value | humanizePercentage }}
+            of its top clock; check its cooling and its power limit

@@ -1,31 +1,63 @@
-# For a monitor that samples the overview set. None of these has a value for a GPU that is held or failing.
+# For a monitor that samples its default set. None of these has a value for a GPU that is held or failing.
+#
+# All come from totals, which miss nothing between scrapes, unlike the gauges of the last interval. A total stands still
+# while its GPU is held or the monitor rests, so its rate is divided by that of the time that was sampled.
 groups:
   - name: rocpmc-recording
     rules:
-      # From totals, which miss nothing between scrapes, unlike the gauges of the last interval. A total stands
-      # still while its GPU is held or the monitor rests, so it is divided by the time that was sampled.
-      - record: instance_gpu_name:rocpmc_events:rate5m
-        expr: rate(rocpmc_events_total[5m]) / (rate(rocpmc_sampled_seconds_total[5m]) > 0) and rocpmc_events_total
-      - record: instance_gpu_name:rocpmc_bytes:rate5m
-        expr: rate(rocpmc_bytes_total[5m]) / (rate(rocpmc_sampled_seconds_total[5m]) > 0) and rocpmc_bytes_total
       - record: instance_gpu:rocpmc_busy:ratio_rate5m
         expr: |
-          instance_gpu_name:rocpmc_events:rate5m{name="GRBM_GUI_ACTIVE"}
-            / ignoring (name)
-          (instance_gpu_name:rocpmc_events:rate5m{name="GRBM_COUNT"} > 0)
+          sum without (name) (
+            rate(rocpmc_events_total{name="busy_seconds"}[5m])
+              / (rate(rocpmc_sampled_seconds_total{name="busy_seconds"}[5m]) > 0)
+              and rocpmc_events_total{name="busy_seconds"}
+          )
 
-      # The share of the time in which a value was really counted.
-      - record: instance_gpu_name:rocpmc_counted_seconds:rate5m
-        expr: rate(rocpmc_counted_seconds_total[5m]) and rocpmc_counted_seconds_total
+      # A hung GPU is busy, but does no FLOPs. Copies and integer work do none either, so those must be absent too.
+      - record: instance_gpu:rocpmc_hung:info
+        expr: |
+          group without (name) (
+            rate(rocpmc_utilised_seconds_total{name="flop_peak_share"}[5m])
+              < 0.0001 * rate(rocpmc_sampled_seconds_total{name="flop_peak_share"}[5m])
+          )
+          and ignoring (name) (
+            rate(rocpmc_utilised_seconds_total{name="hbm_peak_share"}[5m])
+              < 0.01 * rate(rocpmc_sampled_seconds_total{name="hbm_peak_share"}[5m])
+          )
+          and instance_gpu:rocpmc_busy:ratio_rate5m > 0.9
+          unless ignoring (name) (
+            rate(rocpmc_utilised_seconds_total{name=~"valu_utilisation|mfma_utilisation"}[5m])
+              > 0.25 * rate(rocpmc_sampled_seconds_total{name=~"valu_utilisation|mfma_utilisation"}[5m])
+          )
 
-      # From gauges, since a rate would credit a new job with the last one's work. Shared GPUs are left out.
+      # A job must have had a GPU to itself for all of a rate's five minutes, or it would get another job's work.
+      - record: instance_gpu:rocpmc_job:info
+        expr: |
+          group by (job, instance, gpu, job_id, owner, user, account, namespace) (
+            rocpmc_job_info{shared="false"}
+              and on (job, instance, gpu, job_id) rocpmc_job_info{shared="false"} offset 5m
+          )
+
+      # How many of a job's GPUs are wasted: all of a hung one, and the idle share of any other.
+      - record: job_id:rocpmc_wasted_gpus:sum
+        expr: |
+          sum by (job, job_id, owner, user, account, namespace, mock) (
+            (instance_gpu:rocpmc_hung:info or clamp_min(1 - instance_gpu:rocpmc_busy:ratio_rate5m, 0))
+              * on (job, instance, gpu) group_left (job_id, owner, user, account, namespace)
+            instance_gpu:rocpmc_job:info
+          )
+
+      # Shares of all the time and all the job's GPUs, so that idle ones lower them.
       - record: job_id_name:rocpmc_ratio:avg
         expr: |
-          avg by (job, job_id, owner, name, mock) (
-            rocpmc_ratio * on (job, instance, gpu) group_left (job_id, owner) rocpmc_job_info{shared="false"}
-          )
-      - record: job_id_name:rocpmc_bytes_per_second:sum
-        expr: |
-          sum by (job, job_id, owner, name, mock) (
-            rocpmc_bytes_per_second * on (job, instance, gpu) group_left (job_id, owner) rocpmc_job_info{shared="false"}
+          avg by (job, job_id, owner, user, account, namespace, name, mock) (
+            (
+              label_replace(instance_gpu:rocpmc_busy:ratio_rate5m, "name", "gpu_busy", "", "")
+              or
+              rate(rocpmc_utilised_seconds_total{name=~"mfma_utilisation|flop_peak_share|hbm_peak_share"}[5m])
+                / (rate(rocpmc_sampled_seconds_total{name=~"mfma_utilisation|flop_peak_share|hbm_peak_share"}[5m]) > 0)
+                and rocpmc_utilised_seconds_total
+            )
+              * on (job, instance, gpu) group_left (job_id, owner, user, account, namespace)
+            instance_gpu:rocpmc_job:info
           )

@@ -59,6 +59,7 @@ struct Monitor {
     sets: Vec<String>,
     metrics: Vec<String>,
     counters: Vec<String>,
+    raw_counters: bool,
     devices: Vec<u32>,
     #[serde(with = "humantime_serde")]
     interval: Option<Duration>,
@@ -71,7 +72,7 @@ struct Monitor {
 impl Monitor {
     fn settings(&self) -> MonitorSettings {
         MonitorSettings {
-            wanted: WatchSpec { with_inputs: true, ..wanted(&self.sets, &self.metrics, &self.counters) },
+            wanted: WatchSpec { with_inputs: self.raw_counters, ..wanted(&self.sets, &self.metrics, &self.counters) },
             interval: self.interval.unwrap_or(DEFAULT_MONITOR_INTERVAL),
             devices: self.devices.clone(),
             duty: duty_cycle(self.count_for, self.period),

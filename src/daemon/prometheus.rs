@@ -16,7 +16,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use rocpmc_core::catalog::Agent;
 
-use crate::device::Usage;
+use crate::device::{Usage, system};
 use crate::sampler::{Cause, Label};
 use crate::tenancy::Collector;
 use crate::tenancy::jobs::{Job, NO_OWNER};
@@ -52,11 +52,17 @@ const BYTE_RATE: Family = ("bytes_per_second", false, "A rate of bytes, over the
 const OPERATION_RATE: Family =
     ("operations_per_second", false, "A rate of operations, over the monitor's last interval");
 const VALUE: Family = ("value", false, "Any other metric, in its own unit, over the monitor's last interval");
+const UTILISED: Family = (
+    "utilised_seconds",
+    true,
+    "A utilisation summed over time: how long the same work would take at 100% and the top clock",
+);
 const COUNTED: Family = ("counted_seconds", true, "The time for which a counter or metric was really being counted");
 const SAMPLED: Family =
     ("sampled_seconds", true, "The time that a total stands for, which its rate is to be divided by");
 const OLDEST_HOLD: Family = ("oldest_hold_seconds", false, "The age of the oldest hold, or 0 if there is none");
 const GPU_INFO: Family = ("gpu_info", false, "A GPU that the monitor covers");
+const TOP_CLOCK: Family = ("gpu_top_clock_hertz", false, "The highest clock of a GPU's shaders");
 const GPU_UP: Family = ("gpu_sampled", false, "Whether a GPU that has subscribers is being sampled");
 const GPU_HELD: Family = ("gpu_held", false, "Whether a GPU that has subscribers is lent to a profiler");
 const GPU_DOUBTS: Family =
@@ -73,12 +79,24 @@ const PROBLEMS: Family = (
     "Faults of the state directory, the monitor, the devices or a reload; `rocpmc status` gives them",
 );
 
+/// The percentages that have a total beside their gauge. A mean of gauges runs high on a sparse load, since the light
+/// intervals are those that have no value.
+const UTILISATIONS: [&str; 5] =
+    ["occupancy", "valu_utilisation", "mfma_utilisation", "flop_peak_share", "hbm_peak_share"];
+
 fn label(name: impl Into<Cow<'static, str>>, value: impl ToString) -> (Cow<'static, str>, String) {
     (name.into(), value.to_string())
 }
 
 fn gpu_labels(index: u32, uuid: &str, mock: bool) -> Labels {
     [label("gpu", index), label("uuid", uuid)].into_iter().chain(mock.then(|| label("mock", true))).collect()
+}
+
+/// The labels that tell GPUs apart in AMD's device metrics exporter, if the card has a serial number.
+fn labels_of_amd(agent: &Agent) -> Option<Labels> {
+    let (card, partition) = agent.pci_address.rsplit_once('.').filter(|_| !agent.mock)?;
+    let serial = std::fs::read_to_string(system::path(&format!("sys/bus/pci/devices/{card}.0/serial_number"))).ok()?;
+    Some(vec![label("serial_number", serial.trim()), label("gpu_partition_id", partition)])
 }
 
 /// The family of a value, and the factor that brings it to that family's base unit.
@@ -111,25 +129,34 @@ impl Families {
     }
 
     fn add_monitor(&mut self, collector: &Collector, jobs: &[Job]) {
+        let has_raw_counters = collector.monitor.has_raw_counters();
         for gpu in collector.monitor.readings().0.into_values().filter(|gpu| Instant::now() < gpu.stale_at) {
-            let Agent { index, uuid, pci_address, product, arch, mock, .. } = &*gpu.agent;
+            let Agent { index, uuid, pci_address, product, arch, mock, topology, .. } = &*gpu.agent;
             let with = |more: &[_]| [&gpu_labels(*index, uuid, *mock), more].concat();
-            self.add(
-                GPU_INFO,
-                with(&[label("pci_address", pci_address), label("product", product), label("arch", arch)]),
-                1,
-            );
+            let mut info = with(&[label("pci_address", pci_address), label("product", product), label("arch", arch)]);
+            info.extend(labels_of_amd(&gpu.agent).unwrap_or_default());
+            self.add(GPU_INFO, info, 1);
+            if topology.max_clock_mhz > 0 {
+                self.add(TOP_CLOCK, with(&[]), f64::from(topology.max_clock_mhz) * 1e6);
+            }
             // A join would credit the job that has the GPU now with the gauges of the one before.
             let is_of_other_jobs = jobs.iter().any(|job| job.has_changed_since(&gpu.agent, gpu.began));
-            for series in gpu.series.values().filter(|series| series.is_current) {
-                let ((family, factor), labels) = (family_of(&series.label), with(&[label("name", &series.label.name)]));
-                if series.label.is_count || !is_of_other_jobs {
-                    self.add(family, labels.clone(), series.number * factor);
+            for series in gpu.series.values() {
+                let Label { name, is_count, is_part, .. } = &*series.label;
+                let ((family, factor), labels) = (family_of(&series.label), with(&[label("name", name)]));
+                // Bytes are the only totals behind the rates of memory traffic.
+                let is_wanted = !is_part || family == BYTES || has_raw_counters;
+                let Some(total) = series.total.filter(|_| is_wanted) else { continue };
+                if let Some(last) = series.last.filter(|_| !is_count && !is_of_other_jobs) {
+                    self.add(family, labels.clone(), last * factor);
                 }
-                if series.label.is_count {
+                if *is_count || (family == RATIO && UTILISATIONS.contains(&name.as_str())) {
+                    self.add(if *is_count { family } else { UTILISED }, labels.clone(), total * factor);
                     self.add(SAMPLED, labels.clone(), series.sampled.as_secs_f64());
                 }
-                self.add(COUNTED, labels, series.counted.as_secs_f64());
+                if has_raw_counters {
+                    self.add(COUNTED, labels, series.counted.as_secs_f64());
+                }
             }
         }
     }

@@ -79,6 +79,14 @@ pub struct Label {
     pub unit: String,
     /// The value grows with the interval, unlike a ratio or a rate.
     pub is_count: bool,
+    /// The value is given only because a metric that was asked for refers to it.
+    pub is_part: bool,
+}
+
+impl Label {
+    fn named(name: String) -> Self {
+        Self { name, unit: String::new(), is_count: false, is_part: false }
+    }
 }
 
 impl WatchSpec {
@@ -174,25 +182,30 @@ impl WatchSpec {
         let mut outputs = Outputs { catalog: &catalog, gpu: &gpu, groups: Groups::new(), outputs: Vec::new() };
         for (position, metric) in metrics.iter().enumerate().filter(|(_, metric)| self.with_parts || !metric.is_part) {
             let unit = unit_label(&metric.unit, Per::Kernel);
+            let label = |name| Label { name, unit: unit.to_string(), is_count: false, is_part: metric.is_part };
             match binder.metric(position, 1) {
                 Ok(measure) if measure.is_per_channel() => {
                     for channel in 0..gpu.channel_rows() {
-                        outputs.add(metric.id_of_channel(channel), &unit, None, Ok(measure.of_channel(channel)))?;
+                        outputs.add(label(metric.id_of_channel(channel)), None, Ok(measure.of_channel(channel)))?;
                     }
                 }
-                measure => outputs.add(metric.id.clone(), &unit, None, measure)?,
+                measure => outputs.add(label(metric.id.clone()), None, measure)?,
             }
         }
         for item in &items {
             let on_any_gpu = Item { device: None, ..*item };
             // A name for one GPU adds nothing to the same name for all.
             if item.device.is_none() || !items.contains(&on_any_gpu) {
-                outputs.add(on_any_gpu.name(&catalog), "", item.device, binder.counter(item.counter, item.channel))?;
+                outputs.add(
+                    Label::named(on_any_gpu.name(&catalog)),
+                    item.device,
+                    binder.counter(item.counter, item.channel),
+                )?;
             }
         }
         let Outputs { groups, mut outputs, .. } = outputs;
         for (position, why) in &unknown {
-            let label = Label { name: self.counters[*position].clone(), unit: String::new(), is_count: false };
+            let label = Label::named(self.counters[*position].clone());
             outputs.push(Output { label: label.into(), device: None, recipe: Err(unsupported(why)) });
         }
         let has_no_parts = |output: &&Output| output.recipe.as_ref().is_ok_and(|recipe| !recipe.has_instance_values);
@@ -221,13 +234,7 @@ struct Outputs<'a> {
 }
 
 impl Outputs<'_> {
-    fn add(
-        &mut self,
-        name: String,
-        unit: &str,
-        device: Option<u32>,
-        measure: Result<Measure, Unbound>,
-    ) -> Result<(), WatchError> {
+    fn add(&mut self, label: Label, device: Option<u32>, measure: Result<Measure, Unbound>) -> Result<(), WatchError> {
         if self.outputs.len() == MAX_OUTPUTS {
             return Err(WatchError::TooMany);
         }
@@ -236,7 +243,7 @@ impl Outputs<'_> {
             .and_then(|measure| Recipe::new(self.catalog, self.gpu, measure, &mut self.groups))
             .map(Arc::new);
         let is_count = recipe.as_ref().is_ok_and(|recipe| recipe.measure.is_count());
-        self.outputs.push(Output { label: Arc::new(Label { name, unit: unit.into(), is_count }), device, recipe });
+        self.outputs.push(Output { label: Arc::new(Label { is_count, ..label }), device, recipe });
         Ok(())
     }
 }

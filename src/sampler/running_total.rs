@@ -1,4 +1,6 @@
-//! The total of a count over many samples, for a reader to whom it must never fall.
+//! The total of a value over many samples, for a reader to whom it must never fall.
+//!
+//! A rate is summed over time. A ratio of work is summed over the work, in seconds at the top clock.
 
 use super::Contribution;
 
@@ -19,14 +21,16 @@ impl RunningTotal {
             && !(stretch.totals.has_seen_work() && sample.totals.has_seen_work())
         {
             stretch.totals.add(&sample.totals);
+            stretch.weight_in_ratio += sample.weight_in_ratio;
         } else {
             self.stretch = Some(sample.clone());
             self.before_stretch = self.total;
         }
         if let Some(stretch) = &self.stretch
-            && let Some(count) = stretch.evaluate(&stretch.totals).number()
+            && let Some(number) = stretch.evaluate(&stretch.totals).number()
         {
-            self.total = self.total.max(self.before_stretch + count);
+            let amount = if stretch.is_count() { number } else { number * stretch.weight_in_ratio };
+            self.total = self.total.max(self.before_stretch + amount);
         }
         self.total
     }

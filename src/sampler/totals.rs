@@ -164,6 +164,10 @@ impl Contribution {
         self.recipe.reading.mixes_passes()
     }
 
+    pub(super) fn is_count(&self) -> bool {
+        self.recipe.measure.is_count()
+    }
+
     /// Whether the value is something per time.
     pub fn is_rate(&self) -> bool {
         !self.recipe.measure.is_count() && !self.recipe.measure.is_ratio()

@@ -43,6 +43,10 @@ impl Monitor {
         lock(&self.state).readings.clone()
     }
 
+    pub fn has_raw_counters(&self) -> bool {
+        self.shared.settings().monitor.as_ref().is_some_and(|monitor| monitor.wanted.with_inputs)
+    }
+
     pub(super) fn health_in_last_turn(&self) -> Vec<GpuHealth> {
         lock(&self.state).last_turn.clone()
     }
@@ -58,7 +62,7 @@ impl Monitor {
         state.last_turn.clear();
         if state.problem.is_none() {
             for series in state.readings.0.values_mut().flat_map(|gpu| gpu.series.values_mut()) {
-                series.is_current = false;
+                series.total = None;
             }
         }
     }
@@ -154,15 +158,16 @@ pub struct GpuReadings {
 #[derive(Clone)]
 pub struct Series {
     pub label: Arc<Label>,
-    /// The total so far of a count, which never falls; or else the last value.
-    pub number: f64,
+    /// The value in the last interval.
+    pub last: Option<f64>,
+    /// The total so far, which never falls. It is absent while the value is withheld, but not if its pass only had no
+    /// turn.
+    pub total: Option<f64>,
     /// How long the value's counters have really been counting.
     pub counted: Duration,
-    /// The time that a count's total stands for, without holds, failures and the pauses of a duty cycle.
+    /// The time that the total stands for, without holds, failures and the pauses of a duty cycle.
     pub sampled: Duration,
-    /// The last interval gave a value, or it is a total whose pass only had no turn.
-    pub is_current: bool,
-    total: RunningTotal,
+    running_total: RunningTotal,
 }
 
 impl Readings {
@@ -178,11 +183,11 @@ impl Readings {
             let label = value.label.clone();
             let new = Series {
                 label: label.clone(),
-                number: 0.0,
+                last: None,
+                total: None,
                 counted: Duration::ZERO,
                 sampled: Duration::ZERO,
-                is_current: false,
-                total: RunningTotal::default(),
+                running_total: RunningTotal::default(),
             };
             let series = gpu.series.entry(label.name.clone()).or_insert(new.clone());
             // A reload has redefined the value.
@@ -190,19 +195,15 @@ impl Readings {
                 *series = new;
             }
             // Prometheus has no place for a mark, so what mixes passes is not exported, nor a gauge that may be low.
-            let number = match &value.contribution {
-                Some(contribution) if contribution.mixes_passes() => None,
-                Some(contribution) if label.is_count => Some(series.total.add(contribution)),
-                Some(_) if value.outcome.flags.contains(&Flag::LowerBound) => None,
-                Some(_) => value.outcome.number(),
-                None => None,
-            };
-            let had_no_turn = value.outcome.gap().is_some_and(|gap| gap.cause == Cause::NotScheduled);
-            series.is_current = number.is_some() || (series.is_current && label.is_count && had_no_turn);
-            if let Some(number) = number {
-                series.number = number;
+            let contribution = value.contribution.as_ref().filter(|contribution| !contribution.mixes_passes());
+            let may_be_low = value.outcome.flags.contains(&Flag::LowerBound);
+            series.last = value.outcome.number().filter(|_| contribution.is_some() && !may_be_low);
+            if let Some(contribution) = contribution {
+                series.total = Some(series.running_total.add(contribution));
                 series.counted += value.running;
                 series.sampled += value.enabled;
+            } else if value.outcome.gap().is_none_or(|gap| gap.cause != Cause::NotScheduled) {
+                series.total = None;
             }
         }
     }

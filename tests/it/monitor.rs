@@ -90,3 +90,21 @@ fn a_resting_monitor_keeps_its_health_and_credits_no_job_with_the_gauges_of_anot
     assert!(now("rocpmc_ratio").is_none() && now("rocpmc_events_total").is_some());
     assert_eq!(health(), [Some(0.0), Some(1.0), Some(0.0)]);
 }
+
+#[test]
+fn raw_counters_come_on_request_and_a_gpu_has_the_labels_of_amds_exporter() {
+    let sandbox = Sandbox::sampling(&mi300x(1));
+    sandbox.write("rocpmc.toml", CONFIG.replace("counters = ['GRBM_COUNT']", "metrics = ['l2_hit_rate']"));
+    let _daemon = sandbox.serve("");
+    let card = sandbox.json("agents")["agents"][0]["pci_address"].as_str().unwrap().to_owned();
+    sandbox.write(&format!("host/sys/bus/pci/devices/{card}/serial_number"), "692251001124\n");
+    let address = sandbox.logged_address("/metrics address=http://");
+    wait_until("it counts", || scrape(&address).contains("l2_hit_rate"));
+    let metrics = scrape(&address);
+    assert!(metrics.contains(r#"serial_number="692251001124",gpu_partition_id="0""#), "{metrics}");
+    assert!(!metrics.contains("TCC_HIT") && !metrics.contains("rocpmc_counted_seconds"), "{metrics}");
+
+    sandbox.write("rocpmc.toml", sandbox.read("rocpmc.toml") + "raw_counters = true");
+    sandbox.run("reload").succeeds();
+    wait_until("it has them", || scrape(&address).contains("TCC_HIT"));
+}

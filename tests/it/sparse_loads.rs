@@ -97,9 +97,26 @@ fn a_total_of_the_monitor_counts_missed_work_and_never_falls_or_vanishes() {
     for sample in samples {
         readings.add(sample, SECOND, Duration::ZERO);
         let waves = &readings.0[&0].series[WAVES];
-        assert!(waves.is_current && waves.number >= total);
-        total = waves.number;
+        assert!(waves.total >= Some(total));
+        total = waves.total.unwrap();
     }
     assert!((total / true_waves - 1.0).abs() < 0.02, "{total} of {true_waves}");
     assert!((readings.0[&0].series[WAVES].sampled.as_secs_f64() - seconds).abs() < 1e-6);
+}
+
+#[test]
+fn the_total_of_a_utilisation_is_true_on_a_sparse_load_at_any_clock() {
+    let burst = Phase { matrix: 0.6, clock: 0.8, ..phase(20, 1.0) };
+    let mut simulation = Simulation::new("mi300x", Workload(vec![Phase { clock: 0.8, ..phase(980, 0.0) }, burst]));
+    simulation.subscribe(&simulation.eight_passes(&[]), SECOND).unwrap();
+    let wanted = WatchSpec { with_contributions: true, ..wanted(&[], &["mfma_utilisation"]) };
+    let (_, received) = simulation.subscribe(&wanted, SECOND).unwrap();
+    simulation.run_for(120 * SECOND);
+    let mut readings = Readings::default();
+    for (_, sample) in received.lock().unwrap().drain(..) {
+        readings.add(sample, SECOND, Duration::ZERO);
+    }
+    let series = &readings.0[&0].series["mfma_utilisation"];
+    let (mean, truth) = (series.total.unwrap() / series.sampled.as_secs_f64(), 100.0 * 0.6 * 0.8 * 0.02);
+    assert!((mean / truth - 1.0).abs() < 0.03, "{mean} for {truth}");
 }

@@ -100,7 +100,11 @@ impl JobTotals {
     }
 
     /// A metric that is redefined during a job gets an entry for each meaning.
-    fn entry(&mut self, Label { name, unit, is_count }: &Label, contribution: Option<&Contribution>) -> &mut JobValue {
+    fn entry(
+        &mut self,
+        Label { name, unit, is_count, .. }: &Label,
+        contribution: Option<&Contribution>,
+    ) -> &mut JobValue {
         let is_it = |entry: &JobValue| {
             (&entry.name, &entry.unit, &entry.is_count) == (name, unit, is_count)
                 && entry
@@ -125,7 +129,8 @@ impl JobTotals {
     pub(super) fn merged(&self, other: &Self) -> Self {
         let mut both = Self { seconds: self.seconds + other.seconds, ..self.clone() };
         for added in &other.entries {
-            let label = Label { name: added.name.clone(), unit: added.unit.clone(), is_count: added.is_count };
+            let label =
+                Label { name: added.name.clone(), unit: added.unit.clone(), is_count: added.is_count, is_part: false };
             let entry = both.entry(&label, None);
             *entry.sum.get_or_insert(0.0) += added.sum.unwrap_or(0.0);
             entry.seconds += added.seconds;
