@@ -13,9 +13,16 @@ hostRocmPath: ""
 
 kubeletRoot: /var/lib/kubelet
 
-# More of rocpmc.toml. The chart itself sets listen, mock, rocm_path, state_dir, [tls] and [metrics].
-config: |
-  [monitor]
+# Sample at all times, for Prometheus. That is reported to slow jobs; `rocpmc overhead` measures by how much.
+monitor:
+  enabled: false
+  # Count for only this long in each period, such as 5s and 1m.
+  countFor: ""
+  period: ""
+
+# More of rocpmc.toml. The chart itself sets listen, mock, rocm_path, state_dir, [tls] and [metrics]. For other keys of
+# [monitor], write that whole section here, and leave monitor.enabled off.
+config: ""
 
 # /metrics shows what every pod runs, so it needs either tls.secretName or allowUnauthenticated.
 metrics:
@@ -26,7 +33,12 @@ metrics:
   podMonitor:
     enabled: false
     labels: {}
+    interval: 30s
     tlsConfig: {}
+  # The recording rules and the alerts, for the same operator.
+  prometheusRule:
+    enabled: false
+    labels: {}
 
 tls:
   # A secret with tls.crt and tls.key, and with ca.crt, whose clients may read and nothing else.
@@ -44,7 +56,18 @@ resources:
     requests: { cpu: 5m, memory: 16Mi }
     limits: { memory: 256Mi }
 
+updateStrategy:
+  type: RollingUpdate
+  # Two daemons cannot share a node, so maxSurge must stay 0.
+  rollingUpdate: { maxUnavailable: 10% }
+
+# With AMD's GPU operator, select feature.node.kubernetes.io/amd-gpu: "true".
 nodeSelector: {}
+affinity: {}
+# Tolerate neither amd-gpu-driver-upgrade nor amd-dcm. With those taints that operator clears a node, to replace its
+# driver or to repartition its GPUs, and a daemon that samples would block both.
 tolerations:
   - { key: amd.com/gpu, operator: Exists, effect: NoSchedule }
 priorityClassName: ""
+podLabels: {}
+podAnnotations: {}

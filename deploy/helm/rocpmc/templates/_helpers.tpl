@@ -32,6 +32,18 @@ mock = {{ toJson . }}
 rocm_path = "/host/rocm"
 {{- end }}
 {{ .Values.config }}
+{{- if .Values.monitor.enabled }}
+{{- if contains "[monitor]" .Values.config }}
+{{- fail "config has a [monitor] section, so leave monitor.enabled off" }}
+{{- end }}
+[monitor]
+{{- with .Values.monitor.countFor }}
+count_for = {{ toJson . }}
+{{- end }}
+{{- with .Values.monitor.period }}
+period = {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- if .Values.tls.secretName }}
 [tls]
 certificate = "/etc/rocpmc-tls/tls.crt"

@@ -7,11 +7,19 @@ metadata:
 spec:
   selector:
     matchLabels: {{- include "rocpmc.selector" . | nindent 6 }}
+  updateStrategy: {{ toJson .Values.updateStrategy }}
   template:
     metadata:
       labels: {{- include "rocpmc.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       annotations:
         checksum/config: {{ include "rocpmc.config" . | sha256sum | quote }}
+        kubectl.kubernetes.io/default-container: daemon
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       # Holds and profilers are known by their pids, and only a caller in the daemon's PID namespace can administer it.
       hostPID: true
@@ -19,8 +27,24 @@ spec:
       terminationGracePeriodSeconds: 15
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
+      affinity: {{ toJson .Values.affinity }}
       tolerations: {{ toJson .Values.tolerations }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
+      {{- if not .Values.mock }}
+      initContainers:
+        - name: wait-for-driver
+          {{- include "rocpmc.image" . | nindent 10 }}
+          command: [/bin/sh, -c, "until sh /etc/rocpmc/has-driver.sh --on-host; do sleep 5; done"]
+          securityContext:
+            runAsUser: 65534
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          resources: {{ toJson .Values.resources.follower }}
+          volumeMounts:
+            - { name: config, mountPath: /etc/rocpmc, readOnly: true }
+      {{- end }}
       containers:
         - name: daemon
           {{- include "rocpmc.image" . | nindent 10 }}
@@ -41,11 +65,17 @@ spec:
             {{- with .Values.tls.hostPort }}
             - { name: grpc, containerPort: 9465, hostPort: {{ int . }} }
             {{- end }}
+          {{- $driver := ternary "" "sh /etc/rocpmc/has-driver.sh && " (not (empty .Values.mock)) }}
+          # `plan` fails unless the daemon has loaded the SDK, and found a GPU that it can count on.
           readinessProbe:
-            exec: { command: [/usr/bin/rocpmc, status] }
-            timeoutSeconds: 10
+            exec:
+              command: [/bin/sh, -c, "{{ $driver }}rocpmc --server unix:/run/rocpmc/rocpmc.sock plan GRBM_COUNT"]
+            periodSeconds: 20
+            timeoutSeconds: 30
+          # Only a new container gets the device files of a driver that was loaded again.
           livenessProbe:
-            exec: { command: [/usr/bin/rocpmc, status] }
+            exec:
+              command: [/bin/sh, -c, "{{ $driver }}rocpmc status"]
             periodSeconds: 30
             timeoutSeconds: 20
           resources: {{ toJson .Values.resources.daemon }}
@@ -54,6 +84,10 @@ spec:
             - { name: socket, mountPath: /run/rocpmc }
             - { name: state, mountPath: /var/lib/rocpmc }
             - { name: locks, mountPath: /run/lock }
+            {{- if not .Values.mock }}
+            # Before it replaces the driver, AMD's GPU operator evicts the pods that mount this path.
+            - { name: render-nodes, mountPath: /dev/dri }
+            {{- end }}
             {{- if .Values.hostRocmPath }}
             - { name: rocm, mountPath: /host/rocm, readOnly: true }
             {{- end }}
@@ -85,6 +119,10 @@ spec:
           hostPath: { path: /var/lib/rocpmc, type: DirectoryOrCreate }
         - name: locks
           hostPath: { path: /run/lock, type: DirectoryOrCreate }
+        {{- if not .Values.mock }}
+        - name: render-nodes
+          hostPath: { path: /dev/dri }
+        {{- end }}
         - name: pod-resources
           hostPath: { path: {{ printf "%s/pod-resources" .Values.kubeletRoot | quote }}, type: Directory }
         {{- with .Values.hostRocmPath }}

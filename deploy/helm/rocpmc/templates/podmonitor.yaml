@@ -15,6 +15,7 @@ spec:
     matchLabels: {{- include "rocpmc.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: metrics
+      interval: {{ .Values.metrics.podMonitor.interval | quote }}
       # On the series of a job, namespace, pod and container are the job's, and not the daemon's.
       honorLabels: true
       relabelings:
