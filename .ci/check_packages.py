@@ -26,10 +26,12 @@ FILES = {
     "/usr/share/fish/vendor_completions.d/rocpmc.fish",
     "/usr/share/man/man1/rocpmc.1.gz",
     "/usr/share/man/man1/rocpmc-job-start.1.gz",
+    "/usr/share/rocpmc/check-host",
     "/usr/share/rocpmc/examples/bursts.toml",
     "/usr/share/rocpmc/examples/watch.py",
     "/usr/share/rocpmc/grafana/rocpmc.json",
     "/usr/share/rocpmc/helm/rocpmc/Chart.yaml",
+    "/usr/share/rocpmc/helm/rocpmc/rules/alerts.yml",
     "/usr/share/rocpmc/prometheus/alerts.yml",
     "/usr/share/rocpmc/proto/rocpmc/v1/counters.proto",
     "/usr/share/rocpmc/slurm/prolog",
@@ -94,6 +96,12 @@ def check_deb(package: Path, manager: Manager, folder: Path) -> None:
     expect_files(run("dpkg", "--listfiles", "rocpmc"), ".deb", "vendor-completions", "doc")
     expect(not [*Path("/etc/systemd/system").glob("*/rocpmc.*")], "no unit is enabled")
     use_installed(folder)
+    last_capability = folder / "host/proc/sys/kernel/cap_last_cap"
+    last_capability.parent.mkdir(parents=True)
+    for number, is_too_old in ((37, True), (38, False)):
+        last_capability.write_text(f"{number}\n")
+        told = run("dpkg", "--install", package, env={**manager.environment, "ROCPMC_HOST_ROOT": str(folder / "host")})
+        expect(("no CAP_PERFMON" in told) == is_too_old, f"it judges a kernel whose last capability is {number}", told)
     edited = CONFIG.read_text()
     manager.expect(ON_UPGRADE, "upgrading it", ["dpkg", "--install", package])
     manager.expect(ON_REMOVAL, "removing it", ["dpkg", "--remove", "rocpmc"])

@@ -25,6 +25,7 @@ mv doc/rocpmc/LICENSE-* licenses/rocpmc
 %post
 # Enables and starts nothing: that is the operator's choice. $1 counts the installed versions.
 systemd-sysusers rocpmc.conf || exit
+/usr/share/rocpmc/check-host || :
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || :
     if [ "$1" -gt 1 ]; then

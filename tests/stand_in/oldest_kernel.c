@@ -1,4 +1,4 @@
-// Runs a program as the oldest supported Linux, 5.8, would, and never as root.
+// Runs a program as the oldest supported Linux, 4.18, would, and never as root.
 //
 //     oldest_kernel PROGRAM [ARGUMENT...]
 //
@@ -15,8 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define NEWEST_CALL 439  // faccessat2
-#define NEWEST_OPTION 58 // PR_GET_IO_FLUSHER
+#define NEWEST_CALL 334  // rseq
+#define NEWEST_OPTION 53 // PR_SET_SPECULATION_CTRL
 #define NOBODY 65534
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
