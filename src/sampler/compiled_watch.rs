@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rocpmc_core::catalog::{Agent, Catalog, Gpu, Register};
-use rocpmc_core::measure::{Binder, Gap, Input, Measure, Unbound};
-use rocpmc_core::metrics::{self, Library, Metric, Per, Selected, Selection, unit_label};
+use rocpmc_core::measure::{Binder, Flag, Gap, Input, Measure, Unbound};
+use rocpmc_core::metrics::{self, Library, Metric, OneSided, Per, Selected, Selection, unit_label};
 use rocpmc_core::request::{self, Item, Request};
 
 use super::recipe::{Column, Groups, Recipe, unsupported};
@@ -81,11 +81,13 @@ pub struct Label {
     pub is_count: bool,
     /// The value is given only because a metric that was asked for refers to it.
     pub is_part: bool,
+    /// The truth may be lower, as with the bytes that RDNA 4 writes.
+    pub is_upper_bound: bool,
 }
 
 impl Label {
     fn named(name: String) -> Self {
-        Self { name, unit: String::new(), is_count: false, is_part: false }
+        Self { name, unit: String::new(), is_count: false, is_part: false, is_upper_bound: false }
     }
 }
 
@@ -182,8 +184,11 @@ impl WatchSpec {
         let mut outputs = Outputs { catalog: &catalog, gpu: &gpu, groups: Groups::new(), outputs: Vec::new() };
         for (position, metric) in metrics.iter().enumerate().filter(|(_, metric)| self.with_parts || !metric.is_part) {
             let unit = unit_label(&metric.unit, Per::Kernel);
-            let label = |name| Label { name, unit: unit.to_string(), is_count: false, is_part: metric.is_part };
-            match binder.metric(position, 1) {
+            let measure = binder.metric(position, 1);
+            let is_upper_bound = measure.as_ref().is_ok_and(|measure| is_upper_bound(metric, measure, &catalog));
+            let label =
+                |name| Label { name, unit: unit.to_string(), is_count: false, is_part: metric.is_part, is_upper_bound };
+            match measure {
                 Ok(measure) if measure.is_per_channel() => {
                     for channel in 0..gpu.channel_rows() {
                         outputs.add(label(metric.id_of_channel(channel)), None, Ok(measure.of_channel(channel)))?;
@@ -223,6 +228,11 @@ impl WatchSpec {
             unknown,
         })
     }
+}
+
+fn is_upper_bound(metric: &Metric, measure: &Measure, catalog: &Catalog) -> bool {
+    let is_read = |bound: &OneSided| measure.inputs.iter().any(|input| bound.counters.contains(&input.name(catalog)));
+    OneSided::of(metric, &catalog.arch).any(|bound| bound.flag == Flag::UpperBound && is_read(bound))
 }
 
 /// The outputs for one kind of GPU so far.

@@ -194,8 +194,12 @@ impl Readings {
             if series.label != label {
                 *series = new;
             }
-            // Prometheus has no place for a mark, so what mixes passes is not exported, nor a gauge that may be low.
-            let contribution = value.contribution.as_ref().filter(|contribution| !contribution.mixes_passes());
+            // Prometheus has no place for a mark, so what mixes passes or is an upper bound is not exported, nor a gauge
+            // that may be low.
+            let contribution = value
+                .contribution
+                .as_ref()
+                .filter(|contribution| !contribution.mixes_passes() && !series.label.is_upper_bound);
             let may_be_low = value.outcome.flags.contains(&Flag::LowerBound);
             series.last = value.outcome.number().filter(|_| contribution.is_some() && !may_be_low);
             if let Some(contribution) = contribution {

@@ -297,3 +297,14 @@ fn check_reports_which_metrics_a_file_splits() {
     let named = &sandbox.json("check --arch gfx942 -i in.txt -b 2.2")["as_written"];
     assert_eq!(with_placement(named, "MISSING"), ["2.2.1", "2.2.2"]);
 }
+
+#[test]
+fn an_upper_bound_is_not_exported_to_prometheus() {
+    let sandbox = Sandbox::new();
+    let listening = "[metrics]\nlisten = '127.0.0.1:0'\nallow_unauthenticated = true\n";
+    sandbox.write("rocpmc.toml", format!("{listening}[monitor]\nsets = ['memory']\ninterval = '100ms'\n"));
+    let _daemon = sandbox.serve("--mock rx9070xt");
+    let address = sandbox.logged_address("/metrics address=http://");
+    crate::support::wait_until("it has counted", || crate::daemon::scrape(&address).contains("hbm_read"));
+    assert!(!crate::daemon::scrape(&address).contains("hbm_write"));
+}

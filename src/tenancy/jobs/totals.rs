@@ -129,8 +129,13 @@ impl JobTotals {
     pub(super) fn merged(&self, other: &Self) -> Self {
         let mut both = Self { seconds: self.seconds + other.seconds, ..self.clone() };
         for added in &other.entries {
-            let label =
-                Label { name: added.name.clone(), unit: added.unit.clone(), is_count: added.is_count, is_part: false };
+            let label = Label {
+                name: added.name.clone(),
+                unit: added.unit.clone(),
+                is_count: added.is_count,
+                is_part: false,
+                is_upper_bound: false,
+            };
             let entry = both.entry(&label, None);
             *entry.sum.get_or_insert(0.0) += added.sum.unwrap_or(0.0);
             entry.seconds += added.seconds;
