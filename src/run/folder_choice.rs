@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rocpmc_analysis::recording::has_counters;
 use rocpmc_analysis::recording::manifest::run_state::{self, RunState};
-use rocpmc_analysis::recording::manifest::{Manifest, ONCE_FOLDER, pass_folder, rank_folder};
+use rocpmc_analysis::recording::manifest::{Manifest, ONCE_FOLDER, REPEAT_PREFIX, pass_folder, rank_folder};
 use rocpmc_core::files;
 use rocpmc_tool::Rank;
 
@@ -15,7 +15,6 @@ use super::{secrets, stamps};
 
 const DEFAULT_FOLDER: &str = "rocpmc-results";
 const MAX_DEFAULT_FOLDERS: usize = 10_000;
-const REPEAT_PREFIX: &str = "run_";
 
 #[derive(Clone, Copy)]
 pub struct FolderChoice<'a> {

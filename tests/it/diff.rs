@@ -67,14 +67,14 @@ fn kernels_are_paired_by_name_then_bare_name_then_place_and_shape() {
     );
     sandbox.run("diff a b --top 1").prints("place and shape  v1 -> v2").prints("only in base     early");
     let given = pairs(&sandbox.json("diff a b --pair gone=^c --pair v1="));
-    for expected in ["gone=came GIVEN", "v1= ONLY_IN_BASE", "=v2 ONLY_IN_NEW"] {
+    for expected in ["gone=came GIVEN", "v1= ONLY_IN_BASE", "early=v2 ONLY_ONE_LEFT"] {
         assert!(given.contains(&expected.into()), "{given:?}");
     }
     sandbox.run("diff a b --pair t=v2").exits(2).tells("2 kernels of the base recording match `t`");
 }
 
 #[test]
-fn a_reader_sees_at_once_that_mending_the_conflicts_cost_time() {
+fn a_reader_sees_at_once_that_fixing_the_conflicts_cost_time() {
     let sandbox = recorded(&[gemm(1000.0, 50.0, 19.0)], &[gemm(1290.0, 6.0, 78.0)]);
     let expected = "\
 #1 gemm
@@ -103,16 +103,16 @@ fn a_finding_has_not_gone_if_its_counters_have() {
 }
 
 #[test]
-fn a_gate_fails_beyond_its_threshold_unless_that_is_within_the_scatter() {
+fn a_gate_is_decided_only_if_the_scatter_stays_on_one_side_of_its_threshold() {
     for (base, new, status) in [
         (&[100.0][..], &[106.0][..], 1),
         (&[100.0], &[104.0], 0),
         (&[100.0], &[50.0], 0),
         (&[100.0, 101.0, 99.0], &[110.0, 111.0, 109.0], 1),
-        (&[100.0, 130.0, 70.0], &[110.0, 80.0, 140.0], 0),
+        (&[100.0, 130.0, 70.0], &[110.0, 80.0, 140.0], 4),
         (&[100.0, 130.0, 70.0], &[110.0, 140.0, 80.0], 1),
-        (&[100.0, 130.0, 70.0], &[110.0], 0),
-        (&[100.0; 4], &[100.0; 40], 0),
+        (&[100.0, 130.0, 70.0], &[110.0], 4),
+        (&[100.0; 4], &[100.0; 40], 4),
     ] {
         recorded(&timed(base), &timed(new)).run("diff a b --fail-if time>+5%").exits(status);
     }
@@ -120,7 +120,7 @@ fn a_gate_fails_beyond_its_threshold_unless_that_is_within_the_scatter() {
 
 #[test]
 fn a_gate_that_demands_an_improvement_fails_if_nothing_changed() {
-    for (new, status) in [([100.0, 101.0, 99.0], 1), ([91.0, 90.0, 92.0], 0), ([80.0, 81.0, 79.0], 0)] {
+    for (new, status) in [([100.0, 101.0, 99.0], 1), ([90.0, 89.0, 91.0], 4), ([80.0, 81.0, 79.0], 0)] {
         recorded(&timed(&[100.0, 101.0, 99.0]), &timed(&new)).run("diff a b --fail-if time>-10%").exits(status);
     }
 }
@@ -149,9 +149,9 @@ fn any_metric_or_counter_is_gated_against_its_own_scatter() {
         .exits(1)
         .prints("FAILS l2_hit_rate<-15: 80 -> 60");
     steady.run("diff a b --set lds --fail-if TCC_MISS>+90%").exits(1);
-    steady.run("diff a b --fail-if TCC_MISS>+110%").succeeds();
+    steady.run("diff a b --fail-if TCC_MISS>+130%").succeeds();
     let noisy = recorded(&hitting(&[100.0, 50.0, 90.0]), &hitting(&[20.0, 90.0, 70.0]));
-    noisy.run("diff a b --fail-if l2_hit_rate<-15").succeeds().prints("Too much scatter to tell l2_hit_rate<-15");
+    noisy.run("diff a b --fail-if l2_hit_rate<-15").exits(4).prints("Cannot tell l2_hit_rate<-15");
 }
 
 #[test]
@@ -159,16 +159,17 @@ fn a_gate_that_could_never_fail_is_refused() {
     let sandbox = recorded(&[launch("k")], &[launch("k")]);
     sandbox.run("diff a b --fail-if l2_hit_rat<-5").exits(2).tells("did you mean l2_hit_rate");
     sandbox.run("diff a b --fail-if l2_hit_rate<-5").exits(2).tells("--fail-if would check nothing");
-    record(&sandbox, "b", GFX942, &[launch("other").of_workgroups(3)]);
-    sandbox.run("diff a b --fail-if time>+5%").exits(2).tells("--pair");
+    sandbox.run("diff a b --pair k= --fail-if time>+5us").exits(2).tells("--pair");
 }
 
 #[test]
 fn a_failure_outlives_a_reader_that_stops_early() {
-    let sandbox = recorded(&timed(&[100.0]), &timed(&[200.0]));
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    Ran::of(sandbox.command("diff a b --fail-if time>+5%").stdout(writer)).exits(1);
+    for (new, status) in [(&[200.0][..], 1), (&[50.0, 150.0], 4)] {
+        let sandbox = recorded(&timed(&[100.0]), &timed(new));
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        Ran::of(sandbox.command("diff a b --fail-if time>+5%").stdout(writer)).exits(status);
+    }
 }
 
 #[test]
@@ -213,22 +214,36 @@ fn assert_change(change: &Value, expected: [f64; 2]) {
 /// Of the first kernel, whose misses are as in [`sized`].
 #[track_caller]
 fn assert_microseconds(sandbox: &Sandbox, expected: [f64; 2]) -> Value {
-    let kernel = sandbox.json("diff a b TCC_MISS --fail-if TCC_MISS>+9000%")["kernels"][0].take();
+    let kernel = sandbox.run("diff a b TCC_MISS --fail-if TCC_MISS>+9000% --format json").json()["kernels"][0].take();
     assert_change(&kernel["time"], expected.map(|microseconds| microseconds / 1e6));
     assert_change(find(&kernel["metrics"], "id", "TCC_MISS"), expected);
     assert_change(&kernel["judgements"][0]["change"], expected);
     kernel
 }
 
+/// Checks the status of the usual gate, and that JSON has the same outcome.
+#[track_caller]
+fn gate(sandbox: &Sandbox, sides: &str, status: i32) -> Ran {
+    let command = format!("diff {sides} --fail-if time>+5%");
+    let outcome = ["PASSED", "FAILED", "", "", "UNDECIDED"][status as usize];
+    let diff = sandbox.run(&format!("{command} --format json")).exits(status).json();
+    assert_eq!((&diff["outcome"], &diff["failed"]), (&json!(format!("OUTCOME_{outcome}")), &json!(status == 1)));
+    sandbox.run(&command).exits(status)
+}
+
 #[test]
-fn a_slow_first_dispatch_neither_hides_a_change_nor_makes_one() {
-    for (first, repeats) in [(2000.0, 19), (2000.0, 25), (300.0, 7), (50_000.0, 19)] {
-        let base = sized(&[(1, 9, 2000.0), (19, 9, 100.0)]);
-        let slower = recorded(&base, &sized(&[(1, 9, first), (repeats, 9, 300.0)]));
-        assert_microseconds(&slower, [100.0, 300.0]);
-        slower.run("diff a b --fail-if time>+5%").exits(1).prints("the first dispatch, 2 ms ->");
-        let same = recorded(&base, &sized(&[(1, 9, first), (repeats, 9, 100.0)]));
-        same.run("diff a b --fail-if time>+5%").succeeds();
+fn one_outlier_neither_hides_a_change_nor_fails_a_gate() {
+    let with_outlier = |usual, outlier| sized(&[(7, 9, usual), (1, 9, outlier), (12, 9, usual)]);
+    for (base, new, status) in [
+        ((100.0, 100.0), (150.0, 1500.0), 1),
+        ((100.0, 50_000.0), (150.0, 150.0), 1),
+        ((100.0, 2000.0), (100.0, 2000.0), 0),
+        ((100.0, 2000.0), (100.0, 100.0), 0),
+        ((100.0, 100.0), (100.0, 2000.0), 4),
+    ] {
+        let sandbox = recorded(&with_outlier(base.0, base.1), &with_outlier(new.0, new.1));
+        assert_change(&sandbox.json("diff a b")["kernels"][0]["time"], [base.0 / 1e6, new.0 / 1e6]);
+        gate(&sandbox, "a b", status);
     }
 }
 
@@ -240,7 +255,7 @@ fn a_first_dispatch_whose_like_keeps_coming_is_no_warm_up() {
 
 #[test]
 fn what_both_runs_repeat_is_no_scatter() {
-    let steps = |usual: f64| sized(&[(9, 9, usual), (1, 9, 2000.0), (10, 9, usual)]);
+    let steps = |usual: f64| vec![sized(&[(19, 9, usual), (1, 9, 2000.0)]); 2].concat();
     let sandbox = recorded(&steps(100.0), &steps(300.0));
     assert_microseconds(&sandbox, [195.0, 385.0]);
     sandbox.run("diff a b --fail-if time>+5%").exits(1);
@@ -251,8 +266,8 @@ fn what_both_runs_repeat_is_no_scatter() {
 fn a_gate_has_not_passed_if_the_scatter_is_too_wide_to_tell() {
     for new in [[110.0, 80.0, 140.0], [100.0, 70.0, 130.0]] {
         let sandbox = recorded(&timed(&[100.0, 130.0, 70.0]), &timed(&new));
-        let ran = sandbox.run("diff a b --fail-if time>+5%").succeeds().tells("too wide to tell time>+5% for 1 kernel");
-        ran.prints("Undecided: time>+5% is ruled out for 0 of 1 kernel, with 0.0% of the time.");
+        let ran = gate(&sandbox, "a b", 4).tells("time>+5% is neither shown nor ruled out for 1 kernel");
+        ran.prints("Undecided: time>+5% is ruled out for 0.0% of the time");
     }
 }
 
@@ -267,8 +282,8 @@ fn a_changed_mix_of_sizes_is_no_change_in_time() {
     let sandbox = recorded(&sized(&[(10, 4, 4.0)]), &base);
     let kernel = assert_microseconds(&sandbox, [4.0, 4.0]);
     assert_eq!(kernel["scope"]["only_in_new"]["dispatches"], 10);
-    let ran = sandbox.run("diff a b --fail-if time>+5%").succeeds().prints("Undecided");
-    ran.prints("only in new: 10 dispatches, 10 ms in all").tells("left out of 1 kernel, with 99.2% of the time");
+    let ran = gate(&sandbox, "a b", 4);
+    ran.prints("only in new: 10 dispatches, 10 ms in all").tells("left out of the time of 1 kernel");
 }
 
 #[test]
@@ -276,7 +291,6 @@ fn launches_whose_grid_was_tuned_are_still_compared() {
     for (base, new, expected) in [
         (&[(3, 80, 100.0)][..], &[(3, 40, 150.0)][..], [100.0, 150.0]),
         (&[(2, 80, 100.0), (2, 4, 10.0)], &[(2, 40, 150.0), (6, 4, 10.0)], [55.0, 80.0]),
-        (&[(1, 80, 100.0), (3, 40, 60.0)], &[(1, 40, 100.0), (3, 20, 60.0)], [70.0, 70.0]),
         (&[(1, 80, 100.0), (1, 40, 60.0)], &[(2, 304, 90.0)], [80.0, 90.0]),
     ] {
         let kernel = assert_microseconds(&recorded(&sized(base), &sized(new)), expected);
@@ -303,31 +317,95 @@ fn launches_that_changed_in_shape_and_number_are_judged_by_their_total() {
 fn what_a_reshaped_launch_gains_does_not_hide_what_the_others_lose() {
     let base = sized(&[(10, 16, 100.0), (10, 32, 200.0), (10, 4096, 900.0)]);
     let slower = recorded(&base, &sized(&[(10, 16, 200.0), (10, 32, 400.0), (10, 4, 50.0)]));
-    slower.run("diff a b --fail-if time>+5%").exits(1).prints("400 us -> 500 us, +25.0%").prints("kept their time");
+    gate(&slower, "a b", 4).prints("400 us -> 500 us, +25.0%").prints("kept their time");
+    let shared = recorded(&sized(&[(9, 4, 400.0), (9, 2, 200.0)]), &sized(&[(9, 2, 300.0), (9, 1, 150.0)]));
+    gate(&shared, "a b", 4);
     let tuned = recorded(&base, &sized(&[(10, 16, 110.0), (10, 32, 200.0), (10, 2048, 450.0)]));
     tuned.run("diff a b --fail-if time>+5% --fail-if time>-10%").succeeds().prints("Passed: ");
 }
 
+/// Each kernel has a shape of its own, and runs three times.
+fn program(kernels: &[(&str, f64)]) -> Vec<Launch> {
+    let shape = |name: &str| name.bytes().map(u32::from).sum();
+    kernels.iter().flat_map(|(name, time)| vec![launch(name).of_workgroups(shape(name)).taking(*time); 3]).collect()
+}
+
 #[test]
-fn a_gate_has_passed_only_in_part_if_the_first_dispatch_changed() {
-    let cold = sized(&[(1, 16, 800.0), (9, 16, 100.0)]);
-    let ran = recorded(&sized(&[(10, 16, 100.0)]), &cold).run("diff a b --fail-if time>+5%").succeeds();
-    ran.prints("Passed in part: ").tells("a first dispatch whose time changed is left out of 1 kernel, with 33.3%");
-    recorded(&cold, &cold).run("diff a b --fail-if time>+5%").succeeds().prints("Passed: ");
+fn kernels_that_came_went_or_were_renamed_are_judged() {
+    let base = program(&[("gemm", 70.0), ("add", 10.0), ("relu", 10.0), ("copy", 10.0)]);
+    for (new, status, words) in [
+        (&[("gemm", 70.0), ("add", 10.0), ("relu", 10.0), ("copy", 10.0), ("slow", 832.0)][..], 1, "in the total time"),
+        (&[("gemm", 70.0), ("add", 10.0), ("relu", 10.0), ("copy", 10.0), ("tiny", 1.0)], 0, "99.0% of the time"),
+        (&[("tiled", 210.0), ("add", 10.0), ("relu", 10.0), ("copy", 10.0)], 1, "only one left"),
+        (&[("tiled", 35.0), ("add", 10.0), ("relu", 10.0), ("copy", 10.0)], 0, "only one left"),
+        (&[("gemm", 70.0), ("fused", 15.0), ("copy", 10.0)], 0, "100.0% of the time"),
+        (&[("gemm", 30.0), ("fused", 40.0), ("copy", 10.0)], 4, "66.7% of the time."),
+    ] {
+        gate(&recorded(&base, &program(new)), "a b", status).prints(words);
+    }
+}
+
+#[test]
+fn the_slowest_rank_is_judged_and_a_missing_one_decides_nothing() {
+    let sandbox = Sandbox::new();
+    for rank in 0..64 {
+        record(&sandbox, &format!("a/rank_{rank}"), GFX942, &timed(&[100.0; 3]));
+        record(&sandbox, &format!("b/rank_{rank}"), GFX942, &timed(&[if rank == 5 { 300.0 } else { 100.0 }; 3]));
+    }
+    gate(&sandbox, "a b", 1).prints("100 us -> 300 us").prints("slowest rank");
+    gate(&sandbox, "b a", 0);
+    std::fs::remove_dir_all(sandbox.path("b/rank_5")).unwrap();
+    gate(&sandbox, "a b", 4).prints("a recording is incomplete");
+}
+
+#[test]
+fn repeats_tell_noise_between_runs_from_a_change() {
+    let sides = "--base a0 --base a1 --base a2 --new b0 --new b1 --new b2";
+    for (base, new, status) in [
+        ([100.0, 112.0, 94.0], [113.0, 96.0, 101.0], 4),
+        ([100.0, 101.0, 99.0], [100.0, 101.0, 99.0], 0),
+        ([100.0, 101.0, 99.0], [120.0, 121.0, 119.0], 1),
+    ] {
+        let sandbox = Sandbox::new();
+        for (side, times) in [("a", base), ("b", new)] {
+            for (run, time) in times.into_iter().enumerate() {
+                let launch = launch("k").taking(time).counting(&[("TCC_MISS", time)]);
+                record(&sandbox, &format!("{side}{run}"), GFX942, &vec![launch; 5]);
+            }
+        }
+        assert!(!gate(&sandbox, sides, status).prints("over 3 and 3 runs").stderr.contains("--repeat"));
+        sandbox.run(&format!("diff {sides} TCC_MISS SQ_WAVES --fail-if TCC_MISS>+5%")).exits(status);
+        gate(&sandbox, "a0 b0", i32::from(status != 0)).tells("one run a side cannot show");
+        sandbox.run("diff --base a0 --base ./a0 --new b0").exits(2).tells("named twice");
+        sandbox.run("diff --base a0 b0").exits(2).tells("--new");
+    }
+}
+
+#[test]
+fn with_one_run_a_side_the_other_kernels_show_the_noise() {
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let taking = |times: [f64; 8]| program(&Vec::from_iter(names.into_iter().zip(times)));
+    for (new, status) in [
+        ([112.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 100.0], 1),
+        ([112.0, 93.0, 106.0, 95.0, 104.0, 91.0, 100.0, 99.0], 4),
+        ([300.0, 93.0, 106.0, 95.0, 104.0, 91.0, 100.0, 99.0], 1),
+        ([50.0, 30.0, 60.0, 100.0, 100.0, 100.0, 100.0, 100.0], 0),
+        ([150.0; 8], 1),
+    ] {
+        gate(&recorded(&taking([100.0; 8]), &taking(new)), "a b", status);
+    }
 }
 
 #[test]
 fn every_format_says_how_little_was_judged() {
     let base = [launch("v1").taking(990.0), launch("fill").taking(10.0)];
-    let sandbox = recorded(&base, &[launch("v2").of_workgroups(7).taking(990.0), base[1].clone()]);
+    let sandbox = recorded(&base, &base[1..]);
     for file in ["d.txt", "d.md", "d.html"] {
-        sandbox.run(&format!("diff a b --fail-if time>+5% -o {file}")).succeeds();
+        sandbox.run(&format!("diff a b --fail-if SQ_WAVES>+5% -o {file}")).exits(4);
         let text = sandbox.read(file);
-        assert!(text.contains("ruled out for 1 of 3 kernels, with 1.0% of the time") && !text.contains("Passed"));
-        assert!(text.contains("was not judged for 2 kernels, with 99.0% of the time"), "{text}");
+        assert!(text.contains("ruled out for 1.0% of the time") && !text.contains("Passed"), "{text}");
+        assert!(text.contains("was not judged for 1 kernel, with 98.0% of the time"), "{text}");
     }
-    record(&sandbox, "b", GFX942, &base[..1]);
-    sandbox.run("diff a b --fail-if time>+5%").prints("Passed in part: time>+5% is ruled out for 1 of 2 kernels");
 }
 
 #[test]

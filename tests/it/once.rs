@@ -95,7 +95,7 @@ fn a_change_within_the_error_of_estimates_has_not_moved_and_fails_no_gate() {
         sandbox.run(&format!("{command} -- {APP} k:1024:{seconds} rounds=2")).succeeds();
     }
     let error_in = |folder| field(&sandbox.json(&format!("report {folder}")), 0, "TCC_READ", "Avg")["error"].as_f64();
-    let kernel = &sandbox.json("diff a b TCC_READ --fail-if TCC_READ>+5%")["kernels"][0];
+    let kernel = &sandbox.run("diff a b TCC_READ --fail-if TCC_READ>+5% --format json").exits(4).json()["kernels"][0];
     let metric = &kernel["metrics"][0];
     assert_near(metric["relative"].as_f64().unwrap(), 0.1);
     assert_near(metric["error"].as_f64().unwrap(), error_in("a").unwrap().hypot(error_in("b").unwrap()));

@@ -403,7 +403,8 @@ fn each_repeat_is_a_whole_run_and_a_failed_one_is_resumed() {
     let command = format!("{RUN} --repeat 3 -- sh -c 'test $(wc -l < calls.jsonl) != 4'");
     sandbox.run(&command).exits(1).tells("out/run_2 has 1 of 2 passes; the same command with `-d out` resumes");
     sandbox.run(&format!("{RUN} --repeat 3 -- true")).exits(2).tells("another command");
-    sandbox.run(&command).succeeds().tells("Run 3 of 3");
+    assert!(!sandbox.run(&command).succeeds().tells("Run 3 of 3").stderr.contains("--as-ranks"));
+    sandbox.run("diff out out").succeeds().prints("over 3 and 3 runs");
     assert_eq!(calls(&sandbox).len(), 7);
     for number in 1..=3 {
         assert_eq!(value(&sandbox.json(&format!("report out/run_{number}")), 0, "l2_hit_rate", "Value"), 75.0);

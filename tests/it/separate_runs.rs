@@ -112,8 +112,10 @@ fn each_folder_of_results_is_a_run_that_can_be_loaded_apart() {
         let kernel = &both["kernels"][entry];
         assert_eq!((&kernel["run"], &kernel["metrics"]), (&json!(run), &one["kernels"][0]["metrics"]));
     }
-    let each = Recording::read_each_run(&sandbox.path("out"), &Filter::default()).unwrap();
+    let each = Recording::read_repeats(&sandbox.path("out"), &Filter::default()).unwrap();
     assert!(each.len() == 2 && each.iter().all(|run| run.manifest().is_some() && run.run_names().is_empty()));
+    assert!(!sandbox.run("report out").succeeds().stderr.contains("--as-ranks"));
+    assert_eq!(sandbox.json("diff out out/run_1")["base_runs"], 2);
 
     std::fs::remove_dir_all(sandbox.path("out/run_2/pass_2")).unwrap();
     sandbox.run("report out").tells("in run_2, pass 2 has not finished");

@@ -3,25 +3,47 @@
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::{Change, Gate, MetricChange, Pairing, Scope};
+use super::{Change, Gate, Judgement, MetricChange, Pairing, Scope};
 use crate::report::{KernelReport, Report};
 use crate::warning::{self, CodedWarning};
 
 /// A comparison has the outline of each recording's report, and their kernels in pairs.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
     pub base_path: String,
     pub new_path: String,
-    /// The kernels of both reports have been moved to `kernels`.
+    pub base_runs: usize,
+    pub new_runs: usize,
+    /// The reports are of each side's first run. Their kernels have been moved to `kernels`.
     pub base: Report,
     pub new: Report,
     pub gates: Vec<Gate>,
-    /// A kernel failed one of the gates.
+    /// There is no outcome without a gate.
+    pub outcome: Option<Outcome>,
+    pub outcome_sentence: String,
     pub failed: bool,
+    /// The seconds of all dispatches as they were recorded, in each side's median run.
+    pub recorded_time: Change,
+    /// Each gate that limits the total time has a judgement, if any kernel was timed.
+    pub total_judgements: Vec<Judgement>,
+    /// The standard deviation that the kernels' changes in time show, as a share, if each side has one run.
+    pub noise: Option<f64>,
     #[serde(flatten, serialize_with = "warning::as_both_fields")]
     pub warnings: Vec<CodedWarning>,
     /// Every kernel of both sides, hottest first, without the details that [`super::Differ::with_details`] adds.
     pub kernels: Vec<KernelDiff>,
+}
+
+/// An outcome says how a comparison fared at its gates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+pub enum Outcome {
+    #[serde(rename = "OUTCOME_PASSED")]
+    Passed,
+    #[serde(rename = "OUTCOME_FAILED")]
+    Failed,
+    #[serde(rename = "OUTCOME_UNDECIDED")]
+    Undecided,
 }
 
 /// A pair of kernels, or an unpaired one, with its change in time and what the gates say of it.
@@ -34,29 +56,17 @@ pub struct KernelDiff {
     /// Neither side has metrics. One side is absent if the kernel is unpaired.
     pub base: Option<KernelReport<'static>>,
     pub new: Option<KernelReport<'static>>,
-    /// The time of the average dispatch, in seconds.
+    /// The seconds of the slowest rank's average dispatch, with outliers capped.
     pub time: Change,
     /// The ids of the findings that only one side has, although the other had the counters for them too.
     pub findings_came: Vec<String>,
     pub findings_went: Vec<String>,
-    /// There is a judgement for each gate that both sides have a value for.
+    /// There is a judgement for each gate that both sides have a value for, or whose counters did not count.
     pub judgements: Vec<Judgement>,
     /// The metrics that moved most come first.
     pub metrics: Vec<MetricChange>,
-    /// The scope says which dispatches the time and the metrics are of.
+    /// The scope says which dispatches the time is of.
     pub scope: Scope,
-}
-
-/// A judgement is what one gate says of one pair of kernels.
-#[derive(Clone, Debug, Serialize)]
-pub struct Judgement {
-    pub gate: Gate,
-    pub change: Change,
-    pub passes_threshold: bool,
-    /// The change passes the threshold, and the scatter does not explain that.
-    pub failed: bool,
-    /// The pair has not failed, but the scatter is too wide to rule the threshold out.
-    pub is_undecided: bool,
 }
 
 impl KernelDiff {

@@ -1,7 +1,7 @@
 //! A number before and after, and which metrics moved most.
 
 use indexmap::IndexMap;
-use rocpmc_core::measure::Flags;
+use rocpmc_core::measure::{Flags, Variance};
 use serde::{Serialize, Serializer};
 use serde_with::skip_serializing_none;
 
@@ -19,8 +19,8 @@ const NEGLIGIBLE_OF_PEAK: f64 = 0.01;
 pub struct Change {
     pub base: Option<f64>,
     pub new: Option<f64>,
-    /// Half the width of a 95% interval around the difference. `None` if no scatter was measured.
-    pub error: Option<f64>,
+    /// The variance of the difference, or `None` if no scatter was measured.
+    pub(super) variance: Option<Variance>,
 }
 
 /// The first field of one metric, before and after; for a total, that of one dispatch.
@@ -54,12 +54,22 @@ pub(super) struct MetricOfSide<'a> {
 }
 
 impl Change {
-    /// Its error is that of the values, if either is an estimate.
+    /// The error of the change is that of the values, if either is an estimate.
     pub(super) fn between(base: Option<&FieldValue>, new: Option<&FieldValue>) -> Self {
         let errors = [base, new].into_iter().filter_map(|side| side?.value.error);
         let [base, new] = [base, new].map(|side| side?.value.number());
         let error = if base.is_some() && new.is_some() { errors.reduce(f64::hypot) } else { None };
-        Self { base, new, error }
+        let variance = error.map(|error| Variance::known((error / Variance::known(1.0).error()).powi(2)));
+        Self { base, new, variance }
+    }
+
+    pub(super) fn exact(base: Option<f64>, new: Option<f64>) -> Self {
+        Self { base, new, variance: None }
+    }
+
+    /// Returns half the width of a 95% interval around the difference, if any scatter was measured.
+    pub fn error(&self) -> Option<f64> {
+        self.variance.map(Variance::error)
     }
 
     pub(crate) fn difference(&self) -> Option<f64> {
@@ -78,7 +88,7 @@ impl Change {
 
     /// Says whether chance could explain the difference. It cannot if no scatter was measured.
     pub fn is_within_scatter(&self) -> bool {
-        self.difference().zip(self.error).is_some_and(|(difference, error)| difference.abs() <= error)
+        self.difference().zip(self.error()).is_some_and(|(difference, error)| difference.abs() <= error)
     }
 }
 
@@ -93,7 +103,7 @@ impl Serialize for Change {
             error: Option<f64>,
             is_within_scatter: bool,
         }
-        let Self { base, new, error } = *self;
+        let (base, new, error) = (self.base, self.new, self.error());
         Whole { base, new, relative: self.relative(), error, is_within_scatter: self.is_within_scatter() }
             .serialize(serializer)
     }
@@ -157,7 +167,7 @@ pub(super) fn of_metrics<'a>(base: Vec<MetricOfSide<'a>>, new: Vec<MetricOfSide<
             is_percentage,
             base_flags,
             new_flags,
-            error: change.error,
+            error: change.error(),
         };
         ranked.push((movement, metric));
     }

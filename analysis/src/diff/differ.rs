@@ -1,18 +1,17 @@
-//! Pairs the kernels of two recordings, compares each pair, and applies the gates.
-
-use std::borrow::Cow;
+//! Pairs the kernels of two sides, compares each pair, and applies the gates.
 
 use rayon::prelude::*;
 use rocpmc_core::catalog::Catalogs;
 use rocpmc_core::metrics::{Library, Per};
 
-use super::matching::{Match, Matching};
-use super::scatter::{self, Batches};
-use super::{
-    Change, Diff, Error, Gate, GivenPair, Judgement, KernelDiff, Scope, Side, change, launches, outcome, pairing,
-};
-use crate::recording::{Kernel, Recording};
-use crate::report::{Diagnosis, KernelReport, Query, Reporter, Status, names};
+use super::entry::EntryOfSide;
+use super::noise::{self, OverRuns};
+use super::pairing::{self, Pair};
+use super::runs::{self, ComparedRun, PairInRuns, RunEntry};
+use super::timing::Timing;
+use super::{Change, Diff, Error, Gate, GivenPair, Judgement, KernelDiff, Side, change, outcome};
+use crate::recording::Recording;
+use crate::report::{KernelReport, Query};
 
 /// These metrics take no counter and explain many a change, so they are compared even if a run did not ask for them.
 const LAUNCH_METRICS: [&str; 4] = ["workgroups", "vector_registers", "lds_per_workgroup", "scratch_per_item"];
@@ -20,7 +19,7 @@ const LAUNCH_METRICS: [&str; 4] = ["workgroups", "vector_registers", "lds_per_wo
 /// A request says what to compare, which kernels to pair by hand, and which changes are failures.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    /// For both sides. Its `top` is ignored, since no kernel may be dropped.
+    /// The query is for both sides. Its `top` is ignored, since no kernel may be dropped.
     pub query: Query,
     pub pairs: Vec<GivenPair>,
     pub gates: Vec<Gate>,
@@ -28,79 +27,96 @@ pub struct Request {
 
 /// Works out the details, one pair of kernels at a time.
 pub struct Differ<'a> {
-    base: Reporter<'a>,
-    new: Reporter<'a>,
-    pairs: Vec<pairing::Pair>,
-}
-
-/// One entry of one side.
-struct EntryOfSide<'a> {
-    reporter: &'a Reporter<'a>,
-    position: usize,
-    /// One for each rank.
-    kernels: Vec<Cow<'a, Kernel>>,
-    /// The kernels have only the dispatches that are compared, or other weights than were recorded.
-    is_restated: bool,
+    /// The runs of the base, and those of the new side.
+    sides: [Vec<ComparedRun<'a>>; 2],
+    pairs: Vec<Pair>,
 }
 
 impl<'a> Differ<'a> {
-    /// Pairs the kernels and applies the gates. The comparison that it returns has everything but the details.
+    /// Pairs the kernels and applies the gates. Each side is one or more runs of one program. The comparison that it
+    /// returns has everything but the details.
+    ///
+    /// # Panics
+    /// If a side has no run.
     pub fn new(
-        base: &'a Recording,
-        new: &'a Recording,
+        base: &'a [Recording],
+        new: &'a [Recording],
         request: &Request,
         library: &Library,
         catalogs: &Catalogs,
     ) -> Result<(Self, Diff), Error> {
         let query = request.query_of_sides();
-        let [base_path, new_path] = [base, new].map(|side| side.path.to_string_lossy().into());
-        let open = |side, recording: &'a Recording| {
-            if let runs @ [_, _, ..] = recording.run_names() {
-                return Err(Error::SeparateRuns { side, runs: runs.into() });
-            }
-            Reporter::new(recording, &query, library, catalogs).map_err(|error| Error::Report(side, error))
-        };
+        let [base_path, new_path] = [base, new].map(|side| side[0].path.to_string_lossy().into());
+        let open = |side, recordings| runs::open(side, recordings, &query, library, catalogs);
         let (base, new) = rayon::join(|| open(Side::Base, base), || open(Side::New, new));
-        let ((base, mut base_report), (new, mut new_report)) = (base?, new?);
-        let [base_kernels, new_kernels] =
-            [&mut base_report, &mut new_report].map(|side| std::mem::take(&mut side.kernels));
+        let ((base, base_reports), (new, new_reports)) = (base?, new?);
+        let warnings = outcome::warnings_of_runs(&base_reports, &new_reports);
+        let mut reports = [base_reports, new_reports].map(|mut side| side.swap_remove(0));
+        let [base_kernels, new_kernels] = reports.each_mut().map(|side| std::mem::take(&mut side.kernels));
+        let outlines = |pair: &Pair| [pair.base.map(|at| &base_kernels[at]), pair.new.map(|at| &new_kernels[at])];
+        let heat = |pair: &Pair| outlines(pair).iter().filter_map(|side| (*side)?.seconds).fold(0.0, f64::max);
 
-        let mut pairs = pairing::pair(&pairing::candidates(&base), &pairing::candidates(&new), &request.pairs)?;
-        let heat = |pair: &pairing::Pair| {
-            let base = pair.base.and_then(|position| base_kernels[position].seconds);
-            base.unwrap_or(0.0).max(pair.new.and_then(|position| new_kernels[position].seconds).unwrap_or(0.0))
-        };
+        let [base_candidates, new_candidates] = [&base, &new].map(|side| pairing::candidates(&side[0].reporter));
+        let mut pairs = pairing::pair(&base_candidates, &new_candidates, &request.pairs)?;
         pairs.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
-        let differ = Self { base, new, pairs };
-        let compare = |position| differ.compare(position, &base_kernels, &new_kernels, &request.gates);
-        let kernels: Vec<KernelDiff> =
-            (0..differ.pairs.len()).into_par_iter().map(compare).collect::<Result<_, _>>()?;
+        let sides = [base, new];
+        let timings: Vec<Timing> = pairs.par_iter().map(|pair| Timing::of(&PairInRuns::new(&sides, *pair))).collect();
+        let is_repeated = sides.iter().any(|runs| runs.len() > 1);
+        let noise = noise::among_kernels(timings.iter().map(|timing| &timing.time.first)).filter(|_| !is_repeated);
 
-        // A gate that can never fail would pass for a check that is not made.
-        if let Some(idle) = request.gates.iter().find(|gate| kernels.iter().all(|one| one.judgement(gate).is_none())) {
-            return Err(Error::NothingToJudge(idle.subject().into()));
-        }
-        let mut diff = Diff {
+        let all_heat: f64 = pairs.iter().map(heat).sum();
+        let compare = |(pair, timing): (&Pair, &Timing)| {
+            let share = if all_heat > 0.0 { heat(pair) / all_heat } else { 1.0 / pairs.len() as f64 };
+            let judge = |gate: &Gate| match gate.metric() {
+                Some(id) => judge_metric(gate, id, &PairInRuns::new(&sides, *pair), share),
+                None => timing.judge(gate, noise, share),
+            };
+            let [base, new] = outlines(pair);
+            KernelDiff {
+                name: new.or(base).map(|kernel| kernel.name.clone()).unwrap_or_default(),
+                base: base.cloned(),
+                new: new.cloned(),
+                findings_came: Vec::new(),
+                findings_went: Vec::new(),
+                metrics: Vec::new(),
+                pairing: pair.pairing,
+                time: timing.time.change(noise),
+                scope: timing.scope,
+                judgements: request.gates.iter().filter_map(judge).collect(),
+            }
+        };
+        let kernels = pairs.par_iter().zip(&timings).map(compare).collect();
+
+        let recorded_time = Change::exact(runs::recorded_seconds(&sides[0]), runs::recorded_seconds(&sides[1]));
+        let total = OverRuns::total(&Vec::from_iter(timings.iter().map(|timing| (&timing.time, timing.dispatches))));
+        let total = total.change(noise);
+        let [base, new] = reports;
+        let diff = Diff {
             base_path,
             new_path,
-            base: base_report,
-            new: new_report,
+            base_runs: sides[0].len(),
+            new_runs: sides[1].len(),
+            base,
+            new,
             gates: request.gates.clone(),
-            failed: kernels.iter().any(KernelDiff::has_failed),
-            warnings: Vec::new(),
+            outcome: None,
+            outcome_sentence: String::new(),
+            failed: false,
+            recorded_time,
+            total_judgements: request.gates.iter().filter_map(|gate| judge_total(gate, total, recorded_time)).collect(),
+            noise,
+            warnings,
             kernels,
         };
-        diff.warnings = outcome::warnings(&diff);
-        Ok((differ, diff))
+        Ok((Self { sides, pairs }, outcome::conclude(diff)?))
     }
 
-    /// Adds the metrics and the diagnoses, which are slow to work out, to the pair at `position` in [`Diff::kernels`].
+    /// Adds the metrics and the diagnoses of the first runs, which are slow to work out, to the pair at `position` in
+    /// [`Diff::kernels`].
     pub fn with_details(&self, position: usize, pair: &KernelDiff) -> KernelDiff {
-        let mut subjects = self.subjects(position);
+        let mut subjects = PairInRuns::new(&self.sides, self.pairs[position]).first().map(|entry| entry.map(counted));
         if let [Some(base), Some(new)] = &mut subjects {
-            let matching = Matching::of(&base.kernels, &new.kernels);
-            base.restate(&matching, Side::Base);
-            new.restate(&matching, Side::New);
+            base.match_with(new);
         }
         let [(base_metrics, base), (new_metrics, new)] = subjects
             .each_ref()
@@ -121,97 +137,28 @@ impl<'a> Differ<'a> {
 
     /// Returns the most values that one pair has.
     pub fn values_in_entry(&self) -> usize {
-        self.base.values_in_entry() + self.new.values_in_entry()
-    }
-
-    fn subjects(&self, position: usize) -> [Option<EntryOfSide<'_>>; 2] {
-        let pair = &self.pairs[position];
-        [(&self.base, pair.base), (&self.new, pair.new)]
-            .map(|(reporter, position)| position.map(|position| EntryOfSide::new(reporter, position)))
-    }
-
-    fn compare(
-        &self,
-        position: usize,
-        bases: &[KernelReport<'static>],
-        news: &[KernelReport<'static>],
-        gates: &[Gate],
-    ) -> Result<KernelDiff, Error> {
-        let pair = self.pairs[position];
-        let (base, new) = (pair.base.map(|position| &bases[position]), pair.new.map(|position| &news[position]));
-        let mut diff = KernelDiff {
-            name: new.or(base).map(|kernel| kernel.name.clone()).unwrap_or_default(),
-            base: base.cloned(),
-            new: new.cloned(),
-            findings_came: Vec::new(),
-            findings_went: Vec::new(),
-            metrics: Vec::new(),
-            pairing: pair.pairing,
-            time: Change::default(),
-            scope: Scope::default(),
-            judgements: Vec::new(),
-        };
-        let (mut base, mut new) = match self.subjects(position) {
-            [Some(base), Some(new)] => (base, new),
-            unpaired => {
-                [diff.time.base, diff.time.new] = unpaired.map(|subject| subject?.mean_seconds());
-                return Ok(diff);
-            }
-        };
-        let matching = Matching::of(&base.kernels, &new.kernels);
-        diff.time = scatter::change_in_time(&matching.matches);
-        diff.scope = matching.scope;
-        if gates.iter().any(|gate| gate.metric().is_some()) {
-            base.restate(&matching, Side::Base);
-            new.restate(&matching, Side::New);
-        }
-        for gate in gates {
-            let judgement = match gate.metric() {
-                Some(id) => judge(gate, change_in_metric(id, &base, &new, &matching)?),
-                None => judge_time(gate, diff.time, &matching),
-            };
-            diff.judgements.extend(judgement);
-        }
-        Ok(diff)
+        self.sides.iter().map(|runs| runs[0].reporter.values_in_entry()).sum()
     }
 }
 
-/// `None` if a side has no value.
-fn judge(gate: &Gate, change: Change) -> Option<Judgement> {
-    let passes_threshold = gate.is_passed_by(&change)?;
-    let failed = passes_threshold && !gate.excuses(&change);
-    let is_undecided = !failed && gate.may_be_passed_by(&change);
-    Some(Judgement { gate: gate.clone(), change, passes_threshold, failed, is_undecided })
+fn counted(entry: RunEntry) -> EntryOfSide {
+    EntryOfSide::new(entry.reporter, entry.position)
 }
 
-/// A reshaped launch may simply do less work, so what it gains cannot make up for what the others lose.
-fn judge_time(gate: &Gate, time: Change, matching: &Matching) -> Option<Judgement> {
-    let of_all = judge(gate, time)?;
-    if of_all.failed || !matching.scope.is_reshaped || gate.demands_a_change(&time) {
-        return Some(of_all);
+/// Counters that did not count, in any run, give a judgement with no values.
+fn judge_metric(gate: &Gate, id: &str, pair: &PairInRuns, share: f64) -> Option<Judgement> {
+    if pair.0.iter().flatten().flatten().any(|entry| counted(*entry).is_not_counting(id)) {
+        return Some(gate.undecided(Change::default()));
     }
-    let of_like = judge(gate, scatter::change_in_time_through_like_launches(&matching.matches))?;
-    Some(if of_like.failed || of_like.is_undecided { of_like } else { of_all })
+    gate.judge(pair.measure(|base, new| counted(base).change_in_metric(counted(new), id)).change(None), share)
 }
 
-/// Counters that did not count are an error, since the gate would otherwise pass on the other kernels alone.
-fn change_in_metric(id: &str, base: &EntryOfSide, new: &EntryOfSide, matching: &Matching) -> Result<Change, Error> {
-    let [before, after] = [base, new].map(|side| Some(side.metric_over(id, &side.kernels)?.value));
-    for (side, value) in [(Side::Base, &before), (Side::New, &after)] {
-        if value.as_ref().is_some_and(|value| value.status() == Status::NotCounting) {
-            let kernel = names::bare(&new.reporter.entries[new.position].members[0].id.name);
-            return Err(Error::NotCounting { side, metric: id.into(), kernel });
-        }
-    }
-    let change = Change::between(before.as_ref(), after.as_ref());
-    if change.difference().is_none() {
-        return Ok(change);
-    }
-    let [before, after] =
-        [base, new].map(|side| Batches::of(&side.kernels, &|kernels| side.metric_over(id, kernels)?.number()));
-    let scatter = before.error_of_change(&after, matching.matches.iter().all(Match::is_in_step));
-    // Both come from how the dispatches differ, so adding them would count that twice.
-    Ok(Change { error: change.error.into_iter().chain(scatter).reduce(f64::max), ..change })
+/// The `total` has the base's number of dispatches for each pair, and no outliers. More dispatches may be more work,
+/// and an outlier may be chance, so those keep the gate from passing but cannot fail it.
+fn judge_total(gate: &Gate, total: Change, recorded: Change) -> Option<Judgement> {
+    let judgement = gate.judge(total, 1.0).filter(|_| gate.limits_total())?;
+    let is_cleared = !judgement.failed && !judgement.is_undecided;
+    Some(if is_cleared && gate.is_passed_by(&recorded) == Some(true) { gate.undecided(recorded) } else { judgement })
 }
 
 impl Request {
@@ -225,54 +172,4 @@ impl Request {
         query.extra.extend(self.gates.iter().filter_map(Gate::metric).map(Into::into));
         query
     }
-}
-
-impl<'a> EntryOfSide<'a> {
-    fn new(reporter: &'a Reporter<'a>, position: usize) -> Self {
-        Self { reporter, position, kernels: reporter.entries[position].kernels(), is_restated: false }
-    }
-
-    fn restate(&mut self, matching: &Matching, side: Side) {
-        if let Some(kernels) = matching.restate(side, &self.kernels) {
-            self.kernels = kernels;
-            self.is_restated = true;
-        }
-    }
-
-    fn mean_seconds(&self) -> Option<f64> {
-        let seconds = scatter::mean_time(&launches::by_shape(&self.kernels)).value;
-        if seconds.is_finite() { Some(seconds) } else { None }
-    }
-
-    /// The diagnosis is that of all its dispatches, as in a report.
-    fn metrics_and_diagnosis(&self) -> (Vec<change::MetricOfSide<'a>>, Diagnosis) {
-        let Self { reporter, position, kernels, is_restated } = self;
-        let Some(dispatches) = dispatches_of_rank(kernels) else { return (Vec::new(), reporter.diagnosis(*position)) };
-        let (metrics, diagnosis) = if *is_restated {
-            (reporter.metrics_over(*position, kernels), reporter.diagnosis(*position))
-        } else {
-            reporter.metrics_and_diagnosis(*position)
-        };
-        (metrics.into_iter().map(|metric| change::MetricOfSide::new(metric, dispatches)).collect(), diagnosis)
-    }
-
-    /// The ids of the findings of the `other` side that this one, whose diagnosis is `own`, was checked for and lacks.
-    fn cleared_of(&self, other: &Diagnosis, own: &Diagnosis) -> Vec<String> {
-        let is_cleared = |id: &String| {
-            self.reporter.has_rule(self.position, id) && !own.has_finding(id) && !own.open_rules.contains(id)
-        };
-        other.all_findings().map(|finding| finding.id.clone()).filter(is_cleared).collect()
-    }
-
-    fn metric_over(&self, id: &str, kernels: &[Cow<Kernel>]) -> Option<change::MetricOfSide<'a>> {
-        let dispatches = dispatches_of_rank(kernels)?;
-        Some(change::MetricOfSide::new(self.reporter.metric_over(self.position, id, kernels)?, dispatches))
-    }
-}
-
-/// Counts the dispatches of the average rank that has any, since a value over ranks is that of one.
-fn dispatches_of_rank(kernels: &[Cow<Kernel>]) -> Option<f64> {
-    let ranks = kernels.iter().filter(|kernel| !kernel.runs.is_empty()).count();
-    let dispatches: usize = kernels.iter().map(|kernel| kernel.dispatches()).sum();
-    if ranks > 0 { Some(dispatches as f64 / ranks as f64) } else { None }
 }

@@ -10,6 +10,10 @@ const TIME: &str = "time";
 const TIME_UNITS: [(&str, f64); 5] = [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
 /// A change of just the threshold must not pass it, or fall short of it, by rounding.
 const ROUNDING: f64 = 1e-9;
+/// The chance that a change of just the threshold fails. The kernels divide it by their shares of the time.
+const CHANCE_OF_FALSE_FAILURE: f64 = 0.025;
+/// A kernel with less of the time counts as this much, so that it can still fail.
+const LEAST_SHARE: f64 = 1e-4;
 
 /// A gate is a change that makes a comparison fail. It is parsed from text such as `time>+5%`.
 #[derive(Clone, Debug, PartialEq, serde_with::SerializeDisplay)]
@@ -27,6 +31,18 @@ enum Threshold {
     Relative(f64),
     /// In the metric's own unit, or in seconds.
     Absolute(f64),
+}
+
+/// A judgement is what one gate says of one pair of kernels, or of their total.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Judgement {
+    pub gate: Gate,
+    pub change: Change,
+    pub passes_threshold: bool,
+    /// The change is beyond the threshold by more than noise explains.
+    pub failed: bool,
+    /// The change has not failed, but the threshold is not ruled out.
+    pub is_undecided: bool,
 }
 
 /// Says why text is not a gate, and how to write one.
@@ -82,32 +98,42 @@ impl Gate {
         &self.subject
     }
 
-    /// Returns the metric or counter that it is about; `None` if it is about time.
+    /// Returns the metric or counter that the gate limits, or `None` if it limits time.
     pub fn metric(&self) -> Option<&str> {
         if self.subject == TIME { None } else { Some(&self.subject) }
     }
 
-    /// Whether chance could be why `change` passed the threshold. A gate that demands an improvement is passed by no
-    /// change at all, so there the scatter has to reach the threshold, and not zero.
-    pub(super) fn excuses(&self, change: &Change) -> bool {
-        if !self.demands_a_change(change) {
-            return change.is_within_scatter();
-        }
-        let towards_threshold = if self.is_upper { -1.0 } else { 1.0 };
-        let new = change.new.zip(change.error).map(|(new, error)| new + towards_threshold * error);
-        self.is_passed_by(&Change { new, ..*change }) == Some(false)
+    /// Says whether the gate also limits the total time. A threshold in seconds is only one of a dispatch.
+    pub(super) fn limits_total(&self) -> bool {
+        self.subject == TIME && matches!(self.threshold, Threshold::Relative(_))
     }
 
-    /// Whether it would fail if the base of `change` stayed as it is.
+    /// Judges a change in something that has this `share` of the time. Returns `None` if a side has no value.
+    pub(super) fn judge(&self, change: Change, share: f64) -> Option<Judgement> {
+        let passes_threshold = self.is_passed_by(&change)?;
+        let towards_failure = if self.is_upper { 1.0 } else { -1.0 };
+        let allowed = match self.threshold {
+            Threshold::Relative(share) => share * change.base?.abs(),
+            Threshold::Absolute(amount) => amount,
+        };
+        let excess = towards_failure * (change.difference()? - allowed);
+        let scatter = change.variance.filter(|variance| variance.value > 0.0);
+        let tolerated = CHANCE_OF_FALSE_FAILURE * share.max(LEAST_SHARE);
+        let failed = passes_threshold && scatter.is_none_or(|variance| variance.chance_beyond(excess) < tolerated);
+        let at_worst = change.new? + towards_failure * change.error().unwrap_or(0.0);
+        let is_undecided = !failed && self.is_passed_by(&Change { new: Some(at_worst), ..change })?;
+        Some(Judgement { gate: self.clone(), change, passes_threshold, failed, is_undecided })
+    }
+
+    /// Returns the judgement on a change that cannot rule the threshold out, whatever its size.
+    pub(super) fn undecided(&self, change: Change) -> Judgement {
+        let passes_threshold = self.is_passed_by(&change) == Some(true);
+        Judgement { gate: self.clone(), change, passes_threshold, failed: false, is_undecided: true }
+    }
+
+    /// Says whether the gate would fail if the base of `change` stayed as it is.
     pub(super) fn demands_a_change(&self, change: &Change) -> bool {
         self.is_passed_by(&Change { new: change.base, ..*change }) == Some(true)
-    }
-
-    /// Whether the true change could be beyond the threshold, for all that the scatter tells.
-    pub(super) fn may_be_passed_by(&self, change: &Change) -> bool {
-        let beyond_threshold = if self.is_upper { 1.0 } else { -1.0 };
-        let new = change.new.map(|new| new + beyond_threshold * change.error.unwrap_or(0.0));
-        self.is_passed_by(&Change { new, ..*change }) == Some(true)
     }
 
     /// Whether `change` is beyond the threshold. `None` if a side has no value.
@@ -140,7 +166,7 @@ mod tests {
             ("scratch_per_item>+50%", 0.0, 8.0, true),
             ("scratch_per_item>+0", 0.0, 0.0, false),
         ] {
-            let change = Change { base: Some(base), new: Some(new), error: None };
+            let change = Change::exact(Some(base), Some(new));
             assert_eq!(gate.parse::<Gate>().unwrap().is_passed_by(&change), Some(expected), "{gate}");
         }
     }

@@ -7,11 +7,10 @@ use rocpmc_core::measure::quantile;
 use crate::recording::{Kernel, Shape};
 use crate::report::launches::{Dispatch, Group, group_by};
 
-/// A first dispatch is slow if it is this many interquartile ranges above the others' upper quartile, which is Tukey's
-/// fence for what is far out, and also this many times as slow as nine in ten of them.
-const FAR_OUT_RANGES: f64 = 3.0;
-const FAR_OUT_FACTOR: f64 = 1.2;
-const ENOUGH_FOR_QUARTILES: usize = 4;
+/// This share of a shape's dispatches, and at least one, may be outliers.
+const OUTLIER_SHARE: f64 = 0.02;
+/// Of two dispatches, neither can be called the outlier.
+const ENOUGH_FOR_AN_OUTLIER: usize = 3;
 
 /// The dispatches that have one shape, rank after rank, each in the order of their launch.
 pub(super) type Launches = Group<Shape>;
@@ -21,18 +20,24 @@ pub(super) type Launches = Group<Shape>;
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct Portion {
     pub dispatches: usize,
-    /// The time of them all, or `None` if any was not timed.
+    /// The time of them all, or `None` if a shape has no timed dispatch.
     pub seconds: Option<f64>,
 }
 
-/// Groups the dispatches of all ranks by shape, in the order in which the shapes first ran.
+/// Groups the dispatches of all ranks by shape.
 pub(super) fn by_shape(ranks: &[Cow<Kernel>]) -> Vec<Launches> {
     let mut shapes = group_by(ranks.iter().map(AsRef::as_ref), Shape::of);
     for launches in &mut shapes {
         launches.recorded.sort_by_key(|dispatch| (dispatch.rank, dispatch.number));
     }
-    shapes.sort_by_key(|launches| (launches.recorded[0].rank, launches.recorded[0].number));
     shapes
+}
+
+/// Returns the dispatches of the rank that the others wait for. One outlier does not make a rank the slowest.
+pub(super) fn of_slowest_rank(ranks: &[Cow<Kernel>]) -> Vec<Launches> {
+    let usual_seconds = |launches: &Launches| launches.capped(launches.ceiling()).seconds().unwrap_or(0.0);
+    let timed = ranks.chunks(1).map(by_shape).map(|shapes| (shapes.iter().map(usual_seconds).sum::<f64>(), shapes));
+    timed.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, shapes)| shapes).unwrap_or_default()
 }
 
 pub(super) fn dispatches(shapes: &[Launches]) -> f64 {
@@ -40,48 +45,30 @@ pub(super) fn dispatches(shapes: &[Launches]) -> f64 {
 }
 
 impl Launches {
-    fn by_rank(&self) -> impl Iterator<Item = &[Dispatch]> {
-        self.recorded.chunk_by(|one, other| one.rank == other.rank)
+    fn seconds(&self) -> Option<f64> {
+        Some(self.mean_seconds()? * self.dispatches())
     }
 
-    pub(super) fn is_repeated(&self) -> bool {
-        self.by_rank().any(|own| own.len() > 1)
+    /// Returns the time of the slowest dispatch that cannot be an outlier.
+    pub(super) fn ceiling(&self) -> f64 {
+        let count = self.timed().count();
+        let outliers = if count < ENOUGH_FOR_AN_OUTLIER { 0.0 } else { (OUTLIER_SHARE * count as f64).ceil() };
+        let share = 1.0 - outliers / (count as f64 - 1.0).max(1.0);
+        quantile(self.timed().map(|dispatch| dispatch.seconds), share).unwrap_or(f64::INFINITY)
     }
 
-    /// Returns a quantile of the times of all but each rank's first dispatch, or NaN.
-    fn quantile_of_later(&self, share: f64) -> f64 {
-        quantile(self.by_rank().flat_map(|own| &own[1..]).map(|dispatch| dispatch.seconds), share).unwrap_or(f64::NAN)
-    }
-
-    /// Whether the ranks' first dispatches took far longer than the rest, as when pages and caches are cold. If such
-    /// times keep coming, here or on the `other` side, they are those of more work. Both must be repeated.
-    pub(super) fn starts_slowly(&self, other: &Self) -> bool {
-        if self.recorded.len() - self.by_rank().count() < ENOUGH_FOR_QUARTILES {
-            return false;
-        }
-        let first = self.by_rank().map(|own| own[0].seconds).sum::<f64>() / self.by_rank().count() as f64;
-        let [lower, upper, slow] = [0.25, 0.75, 0.9].map(|share| self.quantile_of_later(share));
-        let slow = slow.max(other.quantile_of_later(0.9));
-        first > upper + FAR_OUT_RANGES * (upper - lower) && first > FAR_OUT_FACTOR * slow
-    }
-
-    /// Takes out each rank's first dispatch.
-    pub(super) fn take_first(&mut self) -> Vec<Dispatch> {
-        let first = self.by_rank().map(|own| own[0]).collect();
-        self.recorded = self.by_rank().flat_map(|own| &own[1..]).copied().collect();
-        first
+    /// Returns the dispatches as if none took longer than `ceiling`. Their mean is then a winsorised one.
+    pub(super) fn capped(&self, ceiling: f64) -> Self {
+        // Unlike `min`, `clamp` keeps the NaN of an untimed dispatch.
+        let capped = |one: &Dispatch| Dispatch { seconds: one.seconds.clamp(f64::MIN, ceiling), ..*one };
+        Self { key: self.key, recorded: self.recorded.iter().map(capped).collect() }
     }
 }
 
 impl Portion {
-    /// `None` if there are no dispatches.
-    pub(super) fn of<'a>(recorded: impl IntoIterator<Item = &'a Dispatch>) -> Option<Self> {
-        let (mut dispatches, mut seconds) = (0.0, 0.0);
-        for dispatch in recorded {
-            dispatches += dispatch.weight;
-            seconds += dispatch.weight * dispatch.seconds;
-        }
-        let seconds = if seconds.is_nan() { None } else { Some(seconds) };
-        if dispatches > 0.0 { Some(Self { dispatches: dispatches.round() as usize, seconds }) } else { None }
+    /// Returns `None` if there are no dispatches.
+    pub(super) fn of<'a>(shapes: impl Iterator<Item = &'a Launches> + Clone) -> Option<Self> {
+        let dispatches = shapes.clone().map(Launches::dispatches).sum::<f64>().round() as usize;
+        (dispatches > 0).then(|| Self { dispatches, seconds: shapes.map(Launches::seconds).sum() })
     }
 }

@@ -1,169 +1,171 @@
 //! What the gates came to, and what a comparison could not look at.
 
-use super::{Diff, Gate, KernelDiff, Portion};
+use indexmap::IndexSet;
+
+use super::{Change, Diff, Error, Gate, Judgement, KernelDiff, Outcome, Portion};
+use crate::report::Report;
 use crate::text::{count, joined, percent};
 use crate::warning::CodedWarning;
 
-/// With less of the time cleared than this, it would mislead to speak of passing at all.
-const SHARE_TO_PASS_IN_PART: f64 = 0.5;
-/// First dispatches that differ by more than this factor are not the same warm-up.
-const UNLIKE_FIRST_FACTOR: f64 = 1.2;
-
-/// A standing says how a comparison fared at its gates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Passed,
-    PassedInPart,
-    Undecided,
-    Failed,
-}
-
-/// An outcome is a standing, with a sentence that says what it rests on.
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub standing: Standing,
-    pub sentence: String,
-}
+/// A gate passes only if its threshold is ruled out for this share of the time.
+const NEARLY_ALL: f64 = 0.95;
+/// A recording with one of these warnings lacks dispatches, which may be the slow ones.
+const MISSING_DISPATCHES: [&str; 3] = ["MISSING_RANKS", "SKIPPED_FILE", "INCOMPLETE"];
 
 /// A warning says what a comparison or a gate could not look at. A variant's name is its stable code.
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Warning {
-    #[error("launches of sizes that only one side has are left out of {0}")]
+    #[error("launches of sizes that only one side has are left out of the time of {0}")]
     UnmatchedLaunches(Subset),
-    #[error("a first dispatch whose time changed is left out of {0}")]
-    FirstDispatchChanged(Subset),
     #[error("the number of dispatches changed for {0}; the time of one dispatch does not show that")]
     DispatchCountChanged(Subset),
     #[error("{0} was not judged for {1}; one side lacks the kernel, or a value for it")]
     NotJudged(Gate, Subset),
-    #[error("the scatter is too wide to tell {0} for {1}; record more dispatches")]
+    #[error("{0} cannot be judged for {1}, whose counters did not count; `rocpmc report` says why")]
+    GateNotCounting(Gate, Subset),
+    #[error("{0} is neither shown nor ruled out for {1}; record more runs")]
     ScatterTooWide(Gate, Subset),
+    #[error("one run a side cannot show how runs differ by chance; record both with `rocpmc run --repeat 3`")]
+    NoRepeats,
 }
 
 /// Some of a comparison's kernels.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}", count(*kernels, "kernel"), self.with_share())]
+#[error("{}{}", count(*kernels, "kernel"), share.map_or(String::new(), with_share))]
 pub struct Subset {
     kernels: usize,
-    /// Of the time of both recordings. `None` unless all was timed.
+    /// Their share of the time of both recordings, if all was timed.
     share: Option<f64>,
 }
 
 impl Subset {
-    /// Of the kernels that `is_counted` accepts, with the time that `seconds` gives for each.
-    fn of(diff: &Diff, is_counted: impl Fn(&KernelDiff) -> bool, seconds: fn(&KernelDiff) -> Option<f64>) -> Self {
+    fn of(diff: &Diff, is_counted: impl Fn(&KernelDiff) -> bool) -> Self {
+        let seconds =
+            |kernel: &KernelDiff| kernel.base.iter().chain(&kernel.new).map(|side| side.seconds).sum::<Option<f64>>();
         let counted = || diff.kernels.iter().filter(|kernel| is_counted(kernel));
-        let own: Option<f64> = counted().map(seconds).sum();
-        let all: Option<f64> = diff.kernels.iter().map(all_seconds).sum();
-        // An empty sum is a negative zero, and rounding may leave less.
-        Self { kernels: counted().count(), share: own.zip(all).map(|(own, all)| (own / all).abs()) }
-    }
-
-    fn with_share(&self) -> String {
-        self.share.map_or(String::new(), |share| format!(", with {} of the time", percent(share)))
+        let (own, all): (Option<f64>, Option<f64>) =
+            (counted().map(seconds).sum(), diff.kernels.iter().map(seconds).sum());
+        Self { kernels: counted().count(), share: own.zip(all).map(|(own, all)| own / all) }
     }
 }
 
-/// Of both sides together.
-fn all_seconds(kernel: &KernelDiff) -> Option<f64> {
-    kernel.base.iter().chain(&kernel.new).map(|side| side.seconds).sum()
+fn with_share(share: f64) -> String {
+    // An empty sum is a negative zero.
+    format!(", with {} of the time", percent(share.abs()))
 }
 
-fn unmatched_seconds(kernel: &KernelDiff) -> Option<f64> {
-    let scope = kernel.scope;
-    scope.only_in_base.iter().chain(&scope.only_in_new).map(|portion| portion.seconds).sum()
-}
-
-fn first_seconds(kernel: &KernelDiff) -> Option<f64> {
-    let scope = kernel.scope;
-    scope.first_in_base.iter().chain(&scope.first_in_new).map(|first| first.seconds).sum()
-}
-
-fn compared_seconds(kernel: &KernelDiff) -> Option<f64> {
-    Some(all_seconds(kernel)? - unmatched_seconds(kernel)? - first_seconds(kernel)?)
-}
-
-/// Whether leaving out the first dispatches hid a change in them.
-fn has_unlike_first_dispatches(kernel: &KernelDiff) -> bool {
-    let scope = kernel.scope;
-    let mean = |first: Option<Portion>| Some(first?.seconds? / first?.dispatches as f64);
-    let (Some(base), Some(new)) = (mean(scope.first_in_base), mean(scope.first_in_new)) else { return false };
-    base.max(new) > UNLIKE_FIRST_FACTOR * base.min(new)
-}
-
-fn has_unmatched_launches(kernel: &KernelDiff) -> bool {
-    kernel.scope.only_in_base.is_some() || kernel.scope.only_in_new.is_some()
-}
-
-impl Diff {
-    /// Returns what the gates came to, or `None` if there are no gates.
-    pub fn outcome(&self) -> Option<Outcome> {
-        if self.gates.is_empty() {
-            return None;
-        }
-        if self.failed {
-            return Some(Outcome { standing: Standing::Failed, sentence: failures(self) });
-        }
-        let hides_a_change = |kernel| has_unmatched_launches(kernel) || has_unlike_first_dispatches(kernel);
-        let (mut is_whole, mut is_most) = (!self.kernels.iter().any(hides_a_change), true);
-        let mut clauses = Vec::new();
-        for gate in &self.gates {
-            let is_cleared = |kernel: &KernelDiff| kernel.judgement(gate).is_some_and(|one| !one.is_undecided);
-            let cleared = Subset::of(self, is_cleared, compared_seconds);
-            is_whole &= cleared.kernels == self.kernels.len();
-            is_most &=
-                cleared.share.unwrap_or(cleared.kernels as f64 / self.kernels.len() as f64) >= SHARE_TO_PASS_IN_PART;
-            let all = count(self.kernels.len(), "kernel");
-            clauses.push(format!("{gate} is ruled out for {} of {all}{}", cleared.kernels, cleared.with_share()));
-        }
-        let (standing, words) = if is_whole && is_most {
-            (Standing::Passed, "Passed")
-        } else if is_most {
-            (Standing::PassedInPart, "Passed in part")
-        } else {
-            (Standing::Undecided, "Undecided")
+/// Returns the warnings of all runs, each once.
+pub(super) fn warnings_of_runs(base: &[Report], new: &[Report]) -> Vec<CodedWarning> {
+    let [base, new] = [base, new].map(|runs| {
+        IndexSet::<_>::from_iter(runs.iter().flat_map(|run| &run.warnings).map(|one| (one.code, &one.message)))
+    });
+    let with_side = |warning @ &(code, message): &(&'static str, &String)| {
+        let side = match (base.contains(warning), new.contains(warning)) {
+            (true, true) => "both",
+            (true, false) => "base",
+            (false, _) => "new",
         };
-        Some(Outcome { standing, sentence: format!("{words}: {}.", joined(clauses, "; ")) })
-    }
+        CodedWarning { code, message: format!("{side}: {message}") }
+    };
+    base.union(&new).map(with_side).collect()
 }
 
-/// Such as `Failed: time>+5% in 2 kernels.`
-fn failures(diff: &Diff) -> String {
+/// Adds the outcome and the warnings to a comparison whose kernels have been judged.
+pub(super) fn conclude(mut diff: Diff) -> Result<Diff, Error> {
     let mut clauses = Vec::new();
     for gate in &diff.gates {
-        match diff.kernels.iter().filter(|kernel| kernel.judgement(gate).is_some_and(|one| one.failed)).count() {
-            0 => {}
-            kernels => clauses.push(format!("{gate} in {}", count(kernels, "kernel"))),
-        }
+        clauses.push(outcome_of(&diff, gate)?);
     }
-    format!("Failed: {}.", clauses.join("; "))
+    let is_among = |outcome: &Outcome| clauses.iter().any(|(own, _)| own == outcome);
+    diff.outcome = [Outcome::Failed, Outcome::Undecided, Outcome::Passed].into_iter().find(is_among);
+    if let Some(outcome) = diff.outcome {
+        let decisive = clauses.iter().filter(|(own, _)| *own == outcome).map(|(_, clause)| clause);
+        diff.outcome_sentence = format!("{outcome}: {}.", joined(decisive, "; "));
+        diff.failed = outcome == Outcome::Failed;
+    }
+    diff.warnings.extend(warnings(&diff));
+    Ok(diff)
 }
 
-/// Returns the warnings of both recordings, each once, and then what the comparison and the gates could not look at.
-pub(super) fn warnings(diff: &Diff) -> Vec<CodedWarning> {
-    let (base, new) = (&diff.base.warnings, &diff.new.warnings);
-    let of_base = base.iter().map(|warning| (if new.contains(warning) { "both" } else { "base" }, warning));
-    let of_new = new.iter().filter(|warning| !base.contains(warning)).map(|warning| ("new", warning));
-    let mut warnings = Vec::new();
-    for (side, CodedWarning { code, message }) in of_base.chain(of_new) {
-        warnings.push(CodedWarning { code, message: format!("{side}: {message}") });
+/// Returns the outcome of one gate, with a clause that says what it rests on.
+fn outcome_of(diff: &Diff, gate: &Gate) -> Result<(Outcome, String), Error> {
+    let judgements = || diff.kernels.iter().filter_map(|kernel| kernel.judgement(gate));
+    let total = diff.total_judgements.iter().find(|judgement| judgement.gate == *gate);
+    // A gate that can never fail would pass for a check that is not made.
+    if judgements().next().or(total).is_none() {
+        return Err(Error::NothingToJudge(gate.subject().into()));
     }
-
-    let mut warn = |subset: Subset, warning: &dyn Fn(Subset) -> Warning| {
-        if subset.kernels > 0 {
-            warnings.push(CodedWarning::of(&warning(subset)));
-        }
+    let failures = judgements().filter(|judgement| judgement.failed).count();
+    if failures > 0 {
+        return Ok((Outcome::Failed, format!("{gate} in {}", count(failures, "kernel"))));
+    }
+    if total.is_some_and(|total| total.failed) {
+        return Ok((Outcome::Failed, format!("{gate} in the total time")));
+    }
+    let share = cleared_share(diff, gate);
+    let obstacle = if judgements().any(is_not_counting) {
+        ", but counters did not count"
+    } else if diff.warnings.iter().any(|warning| MISSING_DISPATCHES.contains(&warning.code)) {
+        ", but a recording is incomplete"
+    } else if total.is_some_and(|total| total.is_undecided) {
+        ", but not for the total time"
+    } else {
+        ""
     };
-    warn(Subset::of(diff, has_unmatched_launches, unmatched_seconds), &Warning::UnmatchedLaunches);
-    warn(Subset::of(diff, has_unlike_first_dispatches, first_seconds), &Warning::FirstDispatchChanged);
-    let hides_count = |kernel: &KernelDiff| kernel.has_other_count() && !kernel.scope.is_by_total;
-    warn(Subset::of(diff, hides_count, all_seconds), &Warning::DispatchCountChanged);
+    let outcome = if share >= NEARLY_ALL && obstacle.is_empty() { Outcome::Passed } else { Outcome::Undecided };
+    Ok((outcome, format!("{gate} is ruled out for {} of the time{obstacle}", percent(share.abs()))))
+}
+
+/// Returns the share of the time for which `gate` is ruled out. Without times, each kernel weighs the same.
+fn cleared_share(diff: &Diff, gate: &Gate) -> f64 {
+    let is_cleared = |kernel: &KernelDiff| kernel.judgement(gate).is_some_and(|judgement| !judgement.is_undecided);
+    let by_time = || {
+        let seconds = |portion: Option<Portion>| portion.map_or(Some(0.0), |portion| portion.seconds);
+        let (mut cleared, mut all, mut base_rest, mut new_rest) = (0.0, 0.0, 0.0, 0.0);
+        for kernel in &diff.kernels {
+            base_rest += seconds(kernel.scope.only_in_base)?;
+            new_rest += seconds(kernel.scope.only_in_new)?;
+            if kernel.is_paired() {
+                let own = kernel.time.base?.max(kernel.time.new?) * kernel.scope.base_dispatches as f64;
+                all += own;
+                cleared += if is_cleared(kernel) { own } else { 0.0 };
+            }
+        }
+        // Kernels and shapes that have no counterpart are judged together, by their total time.
+        let rest = Change::exact(Some(base_rest), Some(new_rest));
+        let (is_rest_cleared, rest) = (gate.metric().is_none() && !gate.is_passed_by(&rest)?, base_rest.max(new_rest));
+        Some((cleared + if is_rest_cleared { rest } else { 0.0 }) / (all + rest))
+    };
+    by_time().unwrap_or_else(|| Subset::of(diff, is_cleared).kernels as f64 / diff.kernels.len() as f64)
+}
+
+fn is_not_counting(judgement: &Judgement) -> bool {
+    judgement.change.difference().is_none()
+}
+
+/// Returns what the comparison and the gates could not look at.
+fn warnings(diff: &Diff) -> Vec<CodedWarning> {
+    let mut warnings = Vec::new();
+    let mut warn = |is_counted: &dyn Fn(&KernelDiff) -> bool, warning: &dyn Fn(Subset) -> Warning| {
+        let subset = Subset::of(diff, is_counted);
+        warnings.extend((subset.kernels > 0).then(|| CodedWarning::of(&warning(subset))));
+    };
+    warn(
+        &|one| one.is_paired() && one.scope.only_in_base.or(one.scope.only_in_new).is_some(),
+        &Warning::UnmatchedLaunches,
+    );
+    warn(&|one| one.has_other_count() && !one.scope.is_by_total, &Warning::DispatchCountChanged);
     for gate in &diff.gates {
-        let unjudged = Subset::of(diff, |kernel| kernel.judgement(gate).is_none(), all_seconds);
-        warn(unjudged, &|subset| Warning::NotJudged(gate.clone(), subset));
-        let is_undecided = |kernel: &KernelDiff| kernel.judgement(gate).is_some_and(|one| one.is_undecided);
-        warn(Subset::of(diff, is_undecided, compared_seconds), &|subset| Warning::ScatterTooWide(gate.clone(), subset));
+        let is_open = |judgement: &Judgement| judgement.is_undecided && !is_not_counting(judgement);
+        warn(&|one| one.judgement(gate).is_none(), &|subset| Warning::NotJudged(gate.clone(), subset));
+        warn(&|one| one.judgement(gate).is_some_and(is_not_counting), &|subset| {
+            Warning::GateNotCounting(gate.clone(), subset)
+        });
+        warn(&|one| one.judgement(gate).is_some_and(is_open), &|subset| Warning::ScatterTooWide(gate.clone(), subset));
+    }
+    if diff.gates.iter().any(|gate| gate.metric().is_none()) && (diff.base_runs, diff.new_runs) == (1, 1) {
+        warnings.push(CodedWarning::of(&Warning::NoRepeats));
     }
     warnings
 }

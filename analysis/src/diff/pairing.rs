@@ -9,7 +9,7 @@ use super::{Error, Side};
 use crate::recording::Shape;
 use crate::report::{Reporter, launches, names};
 
-/// Says why two kernels are taken to be one, from the surest reason down.
+/// Says why two kernels are taken to be one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Pairing {
@@ -27,6 +27,9 @@ pub enum Pairing {
     OnlyInBase,
     #[serde(rename = "PAIRING_ONLY_IN_NEW")]
     OnlyInNew,
+    /// Each kernel is the only one that was left on its side.
+    #[serde(rename = "PAIRING_ONLY_ONE_LEFT")]
+    OnlyOneLeft,
 }
 
 /// Names kernels that the user says are one. With a side absent, the other is left unpaired.
@@ -49,7 +52,7 @@ pub(super) struct Candidate<'a> {
     /// The position among the entries of its side.
     position: usize,
     name: &'a str,
-    /// That of the launches that take most of its time.
+    /// The shape of the launches that take most of its time.
     shape: Option<Shape>,
 }
 
@@ -94,6 +97,9 @@ pub(super) fn pair(base: &[Candidate], new: &[Candidate], given: &[GivenPair]) -
     pairer.pair_by(Pairing::BareName, |one, _| Some((names::bare(one.name), one.shape)));
     pairer.pair_by(Pairing::BareName, |one, _| Some(names::bare(one.name)));
     pairer.pair_by(Pairing::PlaceAndShape, |one, after| Some((after, one.shape?)));
+    if let ([base], [new]) = (&pairer.base.unpaired()[..], &pairer.new.unpaired()[..]) {
+        pairer.add(Some(*base), Some(*new), Pairing::OnlyOneLeft);
+    }
     for base in pairer.base.unpaired() {
         pairer.add(Some(base), None, Pairing::OnlyInBase);
     }

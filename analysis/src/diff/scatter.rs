@@ -12,10 +12,10 @@ use rocpmc_core::measure::Variance;
 const MOST_BATCHES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mean {
-    pub value: f64,
+struct Mean {
+    value: f64,
     dispatches: f64,
-    /// That of the mean. `None` if no launch was repeated.
+    /// The variance of the mean, or `None` if no launch was repeated.
     variance: Option<Variance>,
 }
 
@@ -25,17 +25,9 @@ pub(super) struct Batches {
     values: Vec<f64>,
 }
 
-/// In seconds. Each match weighs as much as its dispatches in the base.
-pub(super) fn change_in_time(matches: &[Match]) -> Change {
-    change_through(matches, |_| true)
-}
-
-/// The same, had the reshaped launches kept their time.
-pub(super) fn change_in_time_through_like_launches(matches: &[Match]) -> Change {
-    change_through(matches, |one| !one.is_reshaped)
-}
-
-fn change_through(matches: &[Match], may_change: fn(&Match) -> bool) -> Change {
+/// Returns the change in seconds, had only the matches that `may_change` accepts changed. Each match weighs as much as
+/// its dispatches in the base.
+pub(super) fn change_in_time(matches: &[Match], may_change: fn(&Match) -> bool) -> Change {
     let all: f64 = matches.iter().map(|one| launches::dispatches(&one.base)).sum();
     let (mut base_seconds, mut new_seconds, mut variances) = (0.0, 0.0, Vec::new());
     for one in matches {
@@ -55,15 +47,15 @@ fn change_through(matches: &[Match], may_change: fn(&Match) -> bool) -> Change {
         variances.extend(of_difference(base, new, &differences).map(|variance| variance.times(share * share)));
     }
     let known = |seconds: f64| if seconds.is_finite() && !matches.is_empty() { Some(seconds) } else { None };
-    let mut change = Change { base: known(base_seconds), new: known(new_seconds), error: None };
+    let mut change = Change::exact(known(base_seconds), known(new_seconds));
     if change.difference().is_some() && !variances.is_empty() {
-        change.error = Some(variances.into_iter().sum::<Variance>().error());
+        change.variance = Some(variances.into_iter().sum());
     }
     change
 }
 
 /// In seconds, or NaN. Launches of different sizes are meant to differ in time, so each is compared only with its like.
-pub(super) fn mean_time(shapes: &[Launches]) -> Mean {
+fn mean_time(shapes: &[Launches]) -> Mean {
     let dispatches = launches::dispatches(shapes);
     let (mut value, mut variances) = (0.0, Vec::new());
     for mean in shapes.iter().map(mean_time_of_shape) {
@@ -108,13 +100,13 @@ impl Batches {
         Self { dispatches: ranks.iter().map(|kernel| kernel.dispatches()).sum::<usize>() as f64, values }
     }
 
-    /// Half the width of a 95% interval around the change to `new`. With `is_in_step`, its batches are counterparts.
-    pub(super) fn error_of_change(&self, new: &Self, is_in_step: bool) -> Option<f64> {
+    /// Returns the variance of the change to `new`. With `is_in_step`, its batches are counterparts.
+    pub(super) fn variance_of_change(&self, new: &Self, is_in_step: bool) -> Option<Variance> {
         let mut differences = Vec::new();
         if is_in_step {
             differences.extend(self.values.iter().zip(&new.values).map(|(base, new)| new - base));
         }
-        of_difference(self.mean(), new.mean(), &differences).map(Variance::error)
+        of_difference(self.mean(), new.mean(), &differences)
     }
 
     fn mean(&self) -> Mean {
@@ -129,7 +121,7 @@ fn most_repeats(kernel: &Kernel) -> Option<usize> {
     kernel.runs.iter().flat_map(|run| run.rows_by_shape().into_values()).map(|rows| rows.len()).max()
 }
 
-fn without_gaps(numbers: &[f64]) -> Vec<f64> {
+pub(super) fn without_gaps(numbers: &[f64]) -> Vec<f64> {
     numbers.iter().copied().filter(|number| !number.is_nan()).collect()
 }
 

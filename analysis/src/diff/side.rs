@@ -9,8 +9,6 @@ pub enum Error {
     GivenPair { side: Side, pattern: String, matches: usize },
     #[error("no pair of kernels has a value of {0:.80} on both sides")]
     NothingToJudge(String),
-    #[error("the counters of {metric:.80} did not count for {kernel:.80} in the {side} recording")]
-    NotCounting { side: Side, metric: String, kernel: String },
     #[error("the {side} recording is {} separate runs, such as {} and {}", runs.len(), runs[0], runs[1])]
     SeparateRuns { side: Side, runs: Vec<String> },
 }

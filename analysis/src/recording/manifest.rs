@@ -28,6 +28,8 @@ pub(crate) const FILE_NAME: &str = "rocpmc.json";
 pub const UNFINISHED_FOLDER: &str = "unfinished";
 /// A run in which the passes take turns is recorded in this folder.
 pub const ONCE_FOLDER: &str = "once";
+/// Each of several repeated runs is recorded in a folder that has this name, and then its number.
+pub const REPEAT_PREFIX: &str = "run_";
 /// This option of a pass chooses kernels by name.
 pub const KERNEL_FILTER: &str = "kernel_include_regex";
 

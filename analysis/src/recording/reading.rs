@@ -1,11 +1,11 @@
-//! Reads a folder or a file as one recording, or as one for each run in it.
+//! Reads a folder or a file as one recording, or as one for each repeat in it.
 
 use std::path::Path;
 
 use rocpmc_core::files::Error;
 
 use super::contents::FolderContents;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, REPEAT_PREFIX};
 use super::place::PassLayout;
 use super::separation::{self, SortedRun};
 use super::{Filter, Recording, Warning, missing, pairing};
@@ -18,12 +18,12 @@ impl Recording {
         Self::of_runs(path, separation::into_runs(processes, filter.as_ranks), warnings, filter)
     }
 
-    /// Reads what [`Self::read`] does, and gives each run a recording of its own, with its own manifest. The first
-    /// has the warnings about files.
-    pub fn read_each_run(path: &Path, filter: &Filter) -> Result<Vec<Self>, Error> {
+    /// Reads what [`Self::read`] does, but gives each run of `rocpmc run --repeat` a recording of its own. The first has
+    /// the warnings about files.
+    pub fn read_repeats(path: &Path, filter: &Filter) -> Result<Vec<Self>, Error> {
         let FolderContents { processes, mut warnings } = FolderContents::read(path, filter)?;
         let runs = separation::into_runs(processes, filter.as_ranks);
-        if runs.len() <= 1 {
+        if runs.len() <= 1 || !are_repeats(&runs) {
             return Ok(vec![Self::of_runs(path, runs, warnings, filter)?]);
         }
         let read =
@@ -51,7 +51,9 @@ impl Recording {
         let has_dispatches = processes().next().is_some();
         if runs.len() > 1 {
             recording.run_names = runs.iter().map(|run| run.name.clone()).collect();
-            recording.warnings.push(Warning::SeparateRuns(recording.run_names.clone()));
+            if !are_repeats(&runs) {
+                recording.warnings.push(Warning::SeparateRuns(recording.run_names.clone()));
+            }
         }
         for run in runs {
             let name = if recording.run_names.is_empty() { String::new() } else { run.name.clone() };
@@ -64,6 +66,15 @@ impl Recording {
         }
         Ok(recording)
     }
+}
+
+/// Says whether the runs are those of `rocpmc run --repeat`: one plan and command, in folders that it named.
+fn are_repeats(runs: &[SortedRun]) -> bool {
+    let is_numbered = |run: &SortedRun| run.name.strip_prefix(REPEAT_PREFIX).is_some_and(|n| n.parse::<u32>().is_ok());
+    let manifests =
+        || runs.iter().flat_map(SortedRun::processes).map(|one| Some(&one.place.results.as_ref()?.manifest));
+    let Some(first) = manifests().next().flatten() else { return false };
+    runs.iter().all(is_numbered) && manifests().all(|other| other.is_some_and(|other| plan_alike(first, other)))
 }
 
 /// Says whether one manifest can stand for the other in a report, as those of repeated runs can.

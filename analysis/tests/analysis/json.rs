@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
-use rocpmc_analysis::diff::Pairing;
+use rocpmc_analysis::diff::{Outcome, Pairing};
 use rocpmc_analysis::recording;
 use rocpmc_analysis::report::{self, By, Level, Query, Status};
 use rocpmc_core::measure::Flag;
@@ -81,7 +81,8 @@ fn enums_have_the_names_of_the_proto_files() {
     use {Pairing::*, Status::*};
     check("By", [By::Kernel, By::Shape, By::Rank, By::Dispatch]);
     check("MemoryLevel", [Level::Hbm, Level::L2, Level::VectorL1, Level::Lds]);
-    check("Pairing", [Given, Name, BareName, PlaceAndShape, OnlyInBase, OnlyInNew]);
+    check("Pairing", [Given, Name, BareName, PlaceAndShape, OnlyInBase, OnlyInNew, OnlyOneLeft]);
+    check("Outcome", [Outcome::Passed, Outcome::Failed, Outcome::Undecided]);
     check(
         "FieldStatus",
         [Ok, NotCollected, UnknownFact, NoDuration, RunsDiffer, Undefined, BadFormula, NotCounting, Saturated],

@@ -48,7 +48,8 @@ impl Sandbox {
 
     /// Compares the folders `base` and `new`.
     pub fn diff(&self, gate: &str) -> Result<Value, diff::Error> {
-        let (base, new, query) = (self.read("base"), self.read("new"), Query { by: By::Kernel, ..Query::default() });
+        let (base, new, query) =
+            ([self.read("base")], [self.read("new")], Query { by: By::Kernel, ..Query::default() });
         let request = Request { query, gates: vec![gate.parse().unwrap()], ..Request::default() };
         let (differ, diff) = Differ::new(&base, &new, &request, &library(), &Catalogs::builtin())?;
         let (layout, mut text) =

@@ -1,6 +1,5 @@
 //! Values that cannot be true are withheld or put right.
 
-use rocpmc_analysis::diff;
 use rocpmc_analysis::report::{By, Query};
 use serde_json::Value;
 
@@ -52,7 +51,9 @@ fn no_gate_passes_against_a_dead_counter() {
     let sandbox = Sandbox::new();
     record(&sandbox, "base", GFX942, &[with_waves("a", 40_000.0), with_waves("b", 40_000.0)]);
     record(&sandbox, "new", GFX942, &[with_waves("a", 40_000.0), with_waves("b", 0.0)]);
-    assert!(matches!(sandbox.diff("SQ_WAVES>+5%"), Err(diff::Error::NotCounting { side: diff::Side::New, .. })));
+    let diff = sandbox.diff("SQ_WAVES>+5%").unwrap();
+    assert_eq!(diff["outcome"], "OUTCOME_UNDECIDED");
+    assert!(column(&diff["coded_warnings"], "code").contains(&"GATE_NOT_COUNTING"));
     assert_eq!(sandbox.diff("time>+5%").unwrap()["failed"], false);
 }
 

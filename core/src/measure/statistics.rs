@@ -4,6 +4,7 @@
 //! its busy cycles or its waves, and counts that are known only for those that were **seen**. The unseen units are taken
 //! to have counted at the same rate per size, and the scatter of that rate among the seen ones gives the error.
 
+use std::f64::consts::FRAC_2_PI;
 use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use crate::metrics::DispatchField;
 
 /// With fewer degrees of freedom than this, units that agree may do so by chance.
 const CONVINCING_DEGREES: f64 = 4.0;
+/// Student's distribution is as good as normal beyond these degrees of freedom.
+const MOST_DEGREES: f64 = 1000.0;
 /// The share by which a count is raised to see what that does to a formula.
 const NUDGE: f64 = 1e-6;
 
@@ -70,6 +73,22 @@ impl Variance {
     /// Returns half the width of a 95% interval.
     pub fn error(self) -> f64 {
         student_quantile(self.degrees) * self.value.sqrt()
+    }
+
+    /// Returns the chance that the estimate is too high by `distance` or more, by Student's t distribution.
+    pub fn chance_beyond(self, distance: f64) -> f64 {
+        // The series is Abramowitz and Stegun's 26.7.3 and 26.7.4, for whole degrees of freedom.
+        let degrees = self.degrees.clamp(1.0, MOST_DEGREES).round() as u32;
+        let angle = distance.atan2((self.value * f64::from(degrees)).sqrt());
+        let (sine, cosine) = angle.sin_cos();
+        let is_odd = degrees % 2 == 1;
+        let (mut sum, mut term) = (0.0, if is_odd { cosine } else { 1.0 });
+        for power in (degrees % 2..degrees - 1).step_by(2).map(f64::from) {
+            sum += term;
+            term *= cosine * cosine * (power + 1.0) / (power + 2.0);
+        }
+        let within = if is_odd { FRAC_2_PI * (angle + sine * sum) } else { sine * sum };
+        (1.0 - within) / 2.0
     }
 }
 
@@ -288,6 +307,7 @@ mod tests {
     fn quantiles_are_those_of_the_tables() {
         for (degrees, expected) in [(1.0, 12.706), (3.0, 3.182), (4.0, 2.776), (10.0, 2.228), (f64::INFINITY, 1.960)] {
             assert!((student_quantile(degrees) - expected).abs() < 2e-3, "{degrees}");
+            assert!((Variance { value: 4.0, degrees }.chance_beyond(2.0 * expected) - 0.025).abs() < 2e-4, "{degrees}");
         }
     }
 

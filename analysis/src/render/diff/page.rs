@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::view::{Pair, View, dispatches, metric_caveats, metric_cells, pairing, time_cells, time_verdict};
-use crate::diff::{KernelDiff, MetricChange, Standing};
+use crate::diff::{KernelDiff, MetricChange, Outcome};
 use crate::render::report::markup::{self, END, OPEN_KERNELS};
 use crate::render::report::roofline::{self, Plotted};
 use crate::render::report::wording::gpu_name;
@@ -14,9 +14,9 @@ pub(super) fn page(view: &View) -> String {
     let page = html! {
         (markup::start(&with_arrows(&view.title())))
         p.quiet { (with_arrows(&view.subtitle())) }
-        @if let Some(sentence) = view.total_sentence() { p { (with_arrows(&sentence)) } }
-        @if let Some(outcome) = diff.outcome() {
-            p { b.worse[outcome.standing == Standing::Failed].better[outcome.standing == Standing::Passed] { (printable(&outcome.sentence)) } }
+        @for sentence in view.total_sentences() { p { (with_arrows(&sentence)) } }
+        @if let Some(outcome) = diff.outcome {
+            p { b.worse[outcome == Outcome::Failed].better[outcome == Outcome::Passed] { (printable(&diff.outcome_sentence)) } }
         }
         @for warning in &diff.warnings { p.warning { (printable(&warning.message)) } }
         (kernel_table(view))

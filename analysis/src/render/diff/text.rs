@@ -13,11 +13,11 @@ pub(super) fn document(view: &View, warnings: &[CodedWarning]) -> Document {
     let mut document = Document::default();
     document.heading(view.title());
     document.text(view.subtitle());
-    if let Some(sentence) = view.total_sentence() {
+    for sentence in view.total_sentences() {
         document.text(sentence);
     }
-    if let Some(outcome) = view.diff.outcome() {
-        document.text(outcome.sentence);
+    if view.diff.outcome.is_some() {
+        document.text(view.diff.outcome_sentence.clone());
     }
     for warning in warnings {
         document.text(format!("Warning: {warning}"));

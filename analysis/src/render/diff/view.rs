@@ -2,7 +2,7 @@
 
 use rocpmc_core::measure::Flag;
 
-use crate::diff::{Change, Diff, KernelDiff, MetricChange, Pairing, Portion};
+use crate::diff::{Change, Diff, Judgement, KernelDiff, MetricChange, Pairing, Portion};
 use crate::render::report::diagnosis::{self, amount};
 use crate::render::report::wording::{ShortNames, gpu_name};
 use crate::report::{By, Finding, KernelReport};
@@ -11,6 +11,8 @@ use crate::text::{count, joined, number, or_dash, percent, time};
 /// How many of the metrics that moved are shown: percentages, and others.
 const SHOWN_PERCENTAGES: usize = 10;
 const SHOWN_OTHERS: usize = 5;
+/// Less noise than this share would be printed as zero.
+const NOTABLE_NOISE: f64 = 0.0005;
 
 /// A comparison, made ready for people.
 pub(super) struct View<'a> {
@@ -27,6 +29,8 @@ pub(super) struct Pair<'a> {
     pub diff: &'a KernelDiff,
     base: &'a KernelReport<'a>,
     new: &'a KernelReport<'a>,
+    /// The scatter is that among runs, and not among dispatches.
+    is_repeated: bool,
 }
 
 impl<'a> View<'a> {
@@ -54,12 +58,31 @@ impl<'a> View<'a> {
         )
     }
 
-    /// `None` unless all was timed.
-    pub(super) fn total_sentence(&self) -> Option<String> {
-        let kernels = &self.diff.kernels;
-        let base: Option<f64> = kernels.iter().flat_map(|kernel| &kernel.base).map(|side| side.seconds).sum();
-        let new: Option<f64> = kernels.iter().flat_map(|kernel| &kernel.new).map(|side| side.seconds).sum();
-        Some(format!("All dispatches of all kernels: {}.", change_in_total(base?, new?)))
+    /// Says how the total time changed, where the scatter comes from, and which gates the total did not pass.
+    pub(super) fn total_sentences(&self) -> Vec<String> {
+        let (diff, mut sentences) = (self.diff, Vec::new());
+        if let Some((base, new)) = diff.recorded_time.base.zip(diff.recorded_time.new) {
+            sentences.push(format!("All dispatches of all kernels: {}.", change_in_total(base, new)));
+        }
+        if self.is_repeated() {
+            let (base, new) = (diff.base_runs, diff.new_runs);
+            sentences.push(format!(
+                "Times and gates are over {base} and {new} runs. Metrics and findings are of each side's first."
+            ));
+        }
+        if let Some(noise) = diff.noise.filter(|noise| *noise >= NOTABLE_NOISE) {
+            sentences.push(format!("The scatter includes a noise of {}, which the kernels show.", percent(noise)));
+        }
+        for judgement in diff.total_judgements.iter().filter(|one| one.failed || one.is_undecided) {
+            let is_as_recorded = judgement.change == diff.recorded_time;
+            let proviso = if is_as_recorded { " in total, with outliers and added dispatches" } else { " in total" };
+            sentences.push(gate_sentence(judgement, proviso));
+        }
+        sentences
+    }
+
+    fn is_repeated(&self) -> bool {
+        self.diff.base_runs > 1 || self.diff.new_runs > 1
     }
 
     /// Both names, if they differ; with the shape, if kernels are split by that.
@@ -78,7 +101,13 @@ impl<'a> View<'a> {
     pub(super) fn pairs(&self) -> impl Iterator<Item = Pair<'a>> {
         self.detailed.iter().filter_map(|position| {
             let diff = &self.diff.kernels[*position];
-            Some(Pair { number: position + 1, diff, base: diff.base.as_ref()?, new: diff.new.as_ref()? })
+            Some(Pair {
+                number: position + 1,
+                diff,
+                base: diff.base.as_ref()?,
+                new: diff.new.as_ref()?,
+                is_repeated: self.is_repeated(),
+            })
         })
     }
 
@@ -88,6 +117,7 @@ impl<'a> View<'a> {
         let has = |pairing| self.diff.kernels.iter().any(|kernel| kernel.pairing == pairing);
         if has(Pairing::PlaceAndShape)
             || has(Pairing::BareName)
+            || has(Pairing::OnlyOneLeft)
             || (has(Pairing::OnlyInBase) && has(Pairing::OnlyInNew))
         {
             hints.push("To pair kernels differently, give --pair BASE=NEW.".into());
@@ -115,26 +145,13 @@ impl<'a> Pair<'a> {
 
     pub(super) fn against_scatter(&self) -> String {
         let change = self.diff.time;
-        let [base, new] = self.compared_dispatches();
-        let dispatches = format!("{base} and {new} dispatches");
+        let (base, new) = (self.diff.scope.base_dispatches, self.diff.scope.new_dispatches);
+        let among = if self.is_repeated { "the runs".into() } else { format!("{base} and {new} dispatches") };
         match scatter(&change) {
             None => "no launch was repeated, so the scatter is not known".into(),
-            Some(scatter) if change.is_within_scatter() => {
-                format!("within the scatter of {scatter} among {dispatches}")
-            }
-            Some(scatter) => format!("beyond the scatter of {scatter} among {dispatches}"),
+            Some(scatter) if change.is_within_scatter() => format!("within the scatter of {scatter} among {among}"),
+            Some(scatter) => format!("beyond the scatter of {scatter} among {among}"),
         }
-    }
-
-    fn compared_dispatches(&self) -> [usize; 2] {
-        let scope = self.diff.scope;
-        let without = |side: &KernelReport, left_out: [Option<Portion>; 2]| {
-            side.dispatches.saturating_sub(left_out.iter().flatten().map(|portion| portion.dispatches).sum())
-        };
-        [
-            without(self.base, [scope.only_in_base, scope.first_in_base]),
-            without(self.new, [scope.only_in_new, scope.first_in_new]),
-        ]
     }
 
     /// What the time of one dispatch does not show, then the gates, then the verdicts.
@@ -155,7 +172,8 @@ impl<'a> Pair<'a> {
             sentences.push(format!("Dispatches: {}.{total}", dispatches(self.diff)));
         }
         if scope.is_reshaped {
-            sentences.push("The grid or workgroup changed; launches are compared with those in their place.".into());
+            sentences
+                .push("The grid or workgroup changed; the launches that have no like are compared together.".into());
         }
         if scope.is_by_total {
             sentences.push(
@@ -173,11 +191,8 @@ impl<'a> Pair<'a> {
                 sentences.push(format!("Left out, as their size is only in {side}: {dispatches}, {seconds} in all."));
             }
         }
-        if let Some((base, new)) = scope.first_in_base.zip(scope.first_in_new) {
-            let [base, new] =
-                [base, new].map(|first| or_dash(first.seconds.map(|all| all / first.dispatches as f64), time));
-            sentences
-                .push(format!("Left out, as it is far slower than the rest: the first dispatch, {base} -> {new}."));
+        if self.base.ranks.is_some() || self.new.ranks.is_some() {
+            sentences.push("The time is that of the slowest rank.".into());
         }
         sentences
     }
@@ -193,14 +208,11 @@ impl<'a> Pair<'a> {
     /// One for each gate that it failed, or may have.
     fn gate_sentences(&self) -> impl Iterator<Item = String> {
         self.diff.judgements.iter().filter(|judgement| judgement.failed || judgement.is_undecided).map(|judgement| {
-            let change = judgement.change;
-            let is_time = judgement.gate.metric().is_none();
-            let [base, new] = [change.base, change.new].map(|side| or_dash(side, if is_time { time } else { number }));
-            let verdict = if judgement.failed { "FAILS" } else { "Too much scatter to tell" };
-            let scatter = scatter(&change).map_or(String::new(), |scatter| format!(" {scatter}"));
-            let is_of_like_launches = is_time && judgement.change != self.diff.time;
-            let proviso = if is_of_like_launches { ", had the reshaped launches kept their time" } else { "" };
-            format!("{verdict} {}: {base} -> {new}, {}{scatter}{proviso}.", judgement.gate, relative(change.relative()))
+            let is_of_like_launches = judgement.gate.metric().is_none() && judgement.change != self.diff.time;
+            gate_sentence(
+                judgement,
+                if is_of_like_launches { ", had the reshaped launches kept their time" } else { "" },
+            )
         })
     }
 
@@ -242,6 +254,18 @@ impl<'a> Pair<'a> {
     }
 }
 
+/// Words a gate that failed or is undecided.
+fn gate_sentence(judgement: &Judgement, proviso: &str) -> String {
+    let Judgement { gate, change, failed, .. } = judgement;
+    let (Some(base), Some(new)) = (change.base, change.new) else {
+        return format!("Cannot tell {gate}: its counters did not count.");
+    };
+    let [base, new] = [base, new].map(if gate.metric().is_none() { time } else { number });
+    let verdict = if *failed { "FAILS" } else { "Cannot tell" };
+    let scatter = scatter(change).map_or(String::new(), |scatter| format!(" {scatter}"));
+    format!("{verdict} {gate}: {base} -> {new}, {}{scatter}{proviso}.", relative(change.relative()))
+}
+
 /// Both numbers, if they differ.
 pub(super) fn dispatches(kernel: &KernelDiff) -> String {
     let mut numbers: Vec<usize> = kernel.base.iter().chain(&kernel.new).map(|side| side.dispatches).collect();
@@ -268,7 +292,7 @@ fn relative(share: Option<f64>) -> String {
 
 /// As a share of the base.
 fn scatter(change: &Change) -> Option<String> {
-    share_of_base(change.error?, change.base?)
+    share_of_base(change.error()?, change.base?)
 }
 
 fn share_of_base(error: f64, base: f64) -> Option<String> {
@@ -280,9 +304,7 @@ pub(super) fn time_verdict(kernel: &KernelDiff) -> &'static str {
     let change = kernel.time;
     match change.relative() {
         _ if kernel.has_failed() => "FAILS",
-        _ if kernel.judgements.iter().any(|judgement| judgement.is_undecided) && change.is_within_scatter() => {
-            "undecided"
-        }
+        _ if kernel.judgements.iter().any(|judgement| judgement.is_undecided) => "undecided",
         None => "",
         Some(0.0) => "same",
         Some(_) if change.is_within_scatter() => "in scatter",
