@@ -12,6 +12,7 @@ use super::jobs::MonitorFeed;
 use super::process::{boot_clock, boot_clock_at};
 use super::shared::Shared;
 use super::{Error, MonitorSettings, Settings};
+use crate::device::is_same_gpu;
 use crate::sampler::{Cause, GpuHealth, Label, RunningTotal, Sample, Subscriber, Subscription, WatchSpec, lock};
 
 pub struct Monitor {
@@ -176,7 +177,11 @@ impl Readings {
         let stale_at = Instant::now() + 3 * interval.max(length) + rest;
         let began = boot_clock_at(sample.end - sample.length);
         let first = GpuReadings { agent: sample.agent.clone(), series: IndexMap::new(), stale_at, began };
-        let gpu = self.0.entry(sample.agent.index).or_insert(first);
+        let gpu = self.0.entry(sample.agent.index).or_insert(first.clone());
+        // After repartitioning, the index is another GPU's.
+        if !is_same_gpu(&gpu.agent, &sample.agent) {
+            *gpu = first;
+        }
         gpu.stale_at = stale_at;
         gpu.began = began;
         for value in sample.values.iter() {

@@ -6,6 +6,7 @@ use rocpmc::device::{Phase, Workload};
 use rocpmc::sampler::{Sample, WatchSpec};
 use rocpmc::tenancy::jobs::{JobTotals, JobValue};
 use rocpmc::tenancy::monitor::Readings;
+use rocpmc_core::catalog::Agent;
 
 use crate::simulation::{Simulation, phase, wanted};
 
@@ -119,4 +120,18 @@ fn the_total_of_a_utilisation_is_true_on_a_sparse_load_at_any_clock() {
     let series = &readings.0[&0].series["mfma_utilisation"];
     let (mean, truth) = (series.total.unwrap() / series.sampled.as_secs_f64(), 100.0 * 0.6 * 0.8 * 0.02);
     assert!((mean / truth - 1.0).abs() < 0.03, "{mean} for {truth}");
+}
+
+#[test]
+fn a_partition_inherits_neither_the_labels_nor_the_totals_of_the_whole_gpu() {
+    let mut samples = run(vec![phase(1000, 1.0)], 6).samples;
+    let mut partition = Agent::clone(&samples[0].agent);
+    partition.topology = partition.topology.partition();
+    let last = Sample { agent: partition.into(), ..samples.pop().unwrap() };
+    let (length, mut readings) = (last.length, Readings::default());
+    for sample in samples.into_iter().chain([last]) {
+        readings.add(sample, SECOND, Duration::ZERO);
+    }
+    let gpu = &readings.0[&0];
+    assert!(gpu.agent.topology.xccs == 1 && gpu.series[WAVES].sampled <= length);
 }
