@@ -11,7 +11,7 @@ const SELF_CONTAINED: [&str; 2] = ["capture", "completions"];
 const ON_DAEMON: [&str; 3] = ["job", "reload", "status"];
 const FOR_DAEMON: [&str; 3] = ["server", "socket", "timeout"];
 /// These need GPUs, for which an architecture cannot stand in.
-const ON_GPUS: [&str; 7] = ["watch", "top", "stat", "hold", "doctor", "snapshot", "serve"];
+const ON_GPUS: [&str; 8] = ["watch", "top", "stat", "overhead", "hold", "doctor", "snapshot", "serve"];
 /// Only `--help` shows these options, and `-h` does not.
 const RARE: [&str; 15] = [
     "config-dir",
@@ -36,7 +36,7 @@ const RARE_FOR_RUN: [&str; 9] = ["by", "device", "dry-run", "input", "max-passes
 fn applies(command: &str, option: &str) -> bool {
     if option.starts_with("tls-") {
         // The GPUs that these work on are this host's.
-        return applies(command, "server") && !["run", "hold", "stat"].contains(&command);
+        return applies(command, "server") && !["run", "hold", "stat", "overhead"].contains(&command);
     }
     match command {
         _ if SELF_CONTAINED.contains(&command) => false,

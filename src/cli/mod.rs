@@ -71,6 +71,8 @@ enum Command {
     Top(top::Args),
     /// Run a command, and sum up what the GPUs did meanwhile
     Stat(stat::Args),
+    /// Measure how much sampling slows a benchmark
+    Overhead(overhead::Args),
     /// Run a profiler, with nobody sampling its GPUs
     Hold(hold::Args),
     /// Account for the GPUs of batch jobs
@@ -145,6 +147,7 @@ fn run(command: Command, source: &SourceArgs) -> Outcome {
         Command::Watch(args) => block_on(watch::run(args, source)),
         Command::Top(args) => block_on(top::run(args, source)),
         Command::Stat(args) => block_on(stat::run(args, source)),
+        Command::Overhead(args) => block_on(overhead::run(args, source)),
         Command::Hold(args) => block_on(hold::run(args, source)),
         Command::Job(command) => block_on(job::run(command, source)),
         Command::Reload => block_on(reload::run(source)),

@@ -1,5 +1,7 @@
 //! The monitor's totals, when it does not count all the time.
 
+mod overhead;
+
 use crate::daemon::scrape;
 use crate::holds::{LASTING, started};
 use crate::sampling_support::mi300x;

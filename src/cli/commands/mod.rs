@@ -14,6 +14,7 @@ mod job_report;
 pub mod list;
 pub mod manuals;
 pub mod metrics;
+pub mod overhead;
 pub mod plan;
 pub mod reload;
 pub mod report;
