@@ -107,7 +107,7 @@ def check_deb(package: Path, manager: Manager, folder: Path) -> None:
     manager.expect(ON_REMOVAL, "removing it", ["dpkg", "--remove", "rocpmc"])
     expect(CONFIG.read_text() == edited and not BINARY.exists(), "an edited configuration outlasts both")
     run("dpkg", "--purge", "rocpmc")
-    expect([*STATE.glob("*-1.json")] and not CONFIG.exists(), "a purge keeps the job reports")
+    expect([*STATE.glob("*-1.json.gz")] and not CONFIG.exists(), "a purge keeps the job reports")
 
 
 def check_rpm(package: Path, manager: Manager, folder: Path) -> None:
