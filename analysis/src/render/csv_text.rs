@@ -16,8 +16,10 @@ pub fn csv<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item = R>)
 /// Returns `text` as one cell, quoted if need be. Text that a spreadsheet would take for a formula gets an apostrophe
 /// in front, and numbers stay numbers.
 pub(super) fn cell(text: &str) -> Cow<'_, str> {
-    let is_ordinary = |byte: u8| matches!(byte, b' ' | b'!' | b'#'..=b'+' | b'-'..=b'~');
-    if text.bytes().next().is_none_or(|first| first.is_ascii_alphanumeric()) && text.bytes().all(is_ordinary) {
+    let is_ordinary = |byte: u8| matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b',');
+    // The fold has no branch, so it takes many bytes at a time.
+    let is_all_ordinary = text.bytes().fold(true, |is_so, byte| is_so & is_ordinary(byte));
+    if is_all_ordinary && text.bytes().next().is_none_or(|first| !matches!(first, b' ' | b'=' | b'+' | b'-' | b'@')) {
         return text.into();
     }
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use rayon::prelude::*;
 
-/// About this many values are worked out and rendered before they are written.
+/// About this many values are worked out and rendered before they are written, or else an entry for each core.
 const VALUES_AT_ONCE: usize = 20_000;
 /// A diagnosis takes about as much memory as this many values.
 const VALUES_IN_DIAGNOSIS: usize = 20;
@@ -27,7 +27,7 @@ pub(super) fn entries_at_most(
     render: impl Fn(usize, &mut Vec<u8>) + Sync,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let at_once = VALUES_AT_ONCE.div_ceil(values + VALUES_IN_DIAGNOSIS).min(limit);
+    let at_once = VALUES_AT_ONCE.div_ceil(values + VALUES_IN_DIAGNOSIS).max(rayon::current_num_threads()).min(limit);
     let mut buffers = vec![Vec::new(); at_once];
     let mut output = io::BufWriter::new(output);
     for first in (0..entries).step_by(at_once) {

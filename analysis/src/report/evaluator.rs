@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::cycles;
 use super::layout::Layout;
@@ -55,8 +55,8 @@ pub(crate) struct Column<'a> {
     pub is_silent: bool,
     pub is_suspect: bool,
     pub is_saturated: bool,
-    /// For each of its run's scalings, how badly that fits.
-    misfits: Vec<f64>,
+    /// For each of its run's scalings, how badly that fits. Only the columns that some metric reads need this.
+    misfits: OnceLock<Vec<f64>>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -77,7 +77,6 @@ impl<'a> Evaluator<'a> {
             for (name, values) in run.columns() {
                 let zero = subject.silent.and_then(|zeros| zeros.get(name)).copied();
                 let is_silent = zero == Some(Zero::False) || missing_waves.spoils(name, values);
-                let misfits = scalings[position].iter().map(|scaling| scaling.misfit(values)).collect();
                 columns.push(Column {
                     run: position,
                     values,
@@ -88,7 +87,7 @@ impl<'a> Evaluator<'a> {
                         .saturation
                         .get(name)
                         .is_some_and(|limit| values.iter().any(|count| count >= limit)),
-                    misfits,
+                    misfits: OnceLock::new(),
                 });
             }
         }
@@ -144,8 +143,12 @@ impl<'a> Evaluator<'a> {
     /// Chooses one scaling for all the counters that `row` reads of a run, so that their ratios stay as counted.
     pub(crate) fn best_scaling(&self, row: &Row, run: usize) -> Option<&Scaling<'a>> {
         let columns = || row.sources.iter().flatten().filter_map(|names| self.column(names, run));
-        let misfit = |scaling: &usize| columns().map(|column| column.misfits[*scaling]).sum::<f64>();
         let scalings = &self.scalings[run];
+        let of_column = |column: &Column, scaling: usize| {
+            column.misfits.get_or_init(|| scalings.iter().map(|scaling| scaling.misfit(column.values)).collect())
+                [scaling]
+        };
+        let misfit = |scaling: &usize| columns().map(|column| of_column(column, *scaling)).sum::<f64>();
         let plausible = (0..scalings.len()).filter(|scaling| misfit(scaling).is_finite());
         let choices = if self.runs[run].len() < ENOUGH_TO_COMPARE { 1 } else { scalings.len() };
         Some(&scalings[plausible.take(choices).min_by(|a, b| misfit(a).total_cmp(&misfit(b)))?])

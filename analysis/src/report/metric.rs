@@ -151,9 +151,9 @@ impl Serialize for FieldValue<'_> {
 
 /// Says whether a unit, or the label of a field, marks a percentage.
 pub fn is_percent(text: &str) -> bool {
-    ["%", "pct", "percent"]
-        .iter()
-        .any(|start| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
+    let has_start = |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    // Every value is asked, and the first letter rules nearly all out.
+    matches!(text.as_bytes(), [b'%' | b'p' | b'P', ..]) && ["%", "pct", "percent"].iter().any(has_start)
 }
 
 /// Spells a value of an enum as a `.proto` file does, such as `BOUND_MEMORY`.

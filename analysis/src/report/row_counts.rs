@@ -207,6 +207,18 @@ impl Counts for RowCounts<'_> {
         Ok(Counted { numbers, is_complete })
     }
 
+    fn only_count(&self, run: usize, position: usize) -> Option<f64> {
+        if self.row.reads_instances
+            || !self.omitted.is_empty()
+            || !self.scalings.is_empty()
+            || self.kernel.runs[run].len() > 1
+        {
+            return None;
+        }
+        let column = self.kernel.column(self.row.sources[position].first()?, run)?;
+        (!column.is_silent && !column.is_saturated && !column.total.is_nan()).then(|| column.values[0])
+    }
+
     fn gives_single_numbers(&self, form: Form) -> bool {
         !self.row.reads_instances
             && (form == Form::Totals || self.kernel.runs.first().is_some_and(|longest| longest.len() == 1))

@@ -53,6 +53,10 @@ pub trait Counts {
     fn gives_single_numbers(&self, _form: Form) -> bool {
         false
     }
+    /// A shortcut for what [`Self::counter`] gives a pass of one dispatch, if that is a number.
+    fn only_count(&self, _pass: usize, _input: usize) -> Option<f64> {
+        None
+    }
     /// Whether two passes did work that is alike enough for a part to be restated from one to the other.
     fn can_restate(&self, _one: usize, _other: usize) -> bool {
         true
@@ -226,6 +230,11 @@ impl<'a, N: Operand<'a>> Evaluation<'a, N> {
     }
 
     fn counted(&self, pass: usize, input: usize) -> N {
+        if self.form == Form::Dispatches
+            && let Some(count) = self.counts.only_count(pass, input)
+        {
+            return N::one(count);
+        }
         match self.counts.counter(pass, input, self.form) {
             Ok(Counted { numbers, is_complete }) => {
                 self.lacks_counts.set(self.lacks_counts.get() || !is_complete);
@@ -238,11 +247,12 @@ impl<'a, N: Operand<'a>> Evaluation<'a, N> {
     /// What `input` would have counted, had its part's basis been that of the main pass.
     fn restated(&self, part: usize, input: usize) -> N {
         let counted = self.counted(self.reading.parts[part].pass, input);
+        let Some(factor) = self.factors.get(part).and_then(|factor| factor.get_or_init(|| self.factor(part)).as_ref())
+        else {
+            return counted;
+        };
         let degree = self.measure.inputs[input].degree.unwrap_or(0);
-        match self.factors.get(part).and_then(|factor| factor.get_or_init(|| self.factor(part)).as_ref()) {
-            Some(factor) => counted.zip(factor.clone(), |count, factor| count * factor.powi(degree)),
-            None => counted,
-        }
+        counted.zip(factor.clone(), |count, factor| count * factor.powi(degree))
     }
 
     fn factor(&self, part: usize) -> Option<N> {

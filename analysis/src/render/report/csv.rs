@@ -26,18 +26,35 @@ pub(super) fn add_entry(report: &Report, kernel: &KernelReport, output: &mut Vec
     let rank_to_ranks = format!("{rank},{host},{grid_size},{workgroup_size},{dispatch},{ranks}");
     let last_cells = format!("{bound},{},{}\n", cell(&findings), cell(&kernel.run));
 
+    // The rows of a metric share these cells.
+    let (mut before_field, mut passes, mut after_detail) = (Vec::new(), String::new(), Vec::new());
     for metric in &kernel.metrics {
-        let passes = metric.passes.join(" ");
-        let [id, metric_name, unit, passes] = [metric.id, metric.name, metric.unit, &passes].map(cell);
+        passes.clear();
+        for (position, pass) in metric.passes.iter().enumerate() {
+            if position > 0 {
+                passes.push(' ');
+            }
+            passes.push_str(pass);
+        }
+        before_field.clear();
+        add_cells(&[&name, &cell(metric.id), &cell(metric.name)], &mut before_field);
+        after_detail.clear();
+        add_cells(&[&cell(&passes), &gpu_to_share], &mut after_detail);
+        let unit = cell(metric.unit);
         for value in &metric.values {
-            add_cells(&[&name, &id, &metric_name, &cell(value.field)], output);
+            output.extend_from_slice(&before_field);
+            add_cells(&[&cell(value.field)], output);
             add_number(value.number(), output);
             let mut marks = value.marks();
-            output.extend(marks.next().unwrap_or("ok").as_bytes());
-            marks.for_each(|mark| output.extend([b" ", mark.as_bytes()].into_iter().flatten()));
+            output.extend_from_slice(marks.next().unwrap_or("ok").as_bytes());
+            for mark in marks {
+                output.push(b' ');
+                output.extend_from_slice(mark.as_bytes());
+            }
             output.push(b',');
-            let is_total = if value.is_total { "true" } else { "false" };
-            add_cells(&[&unit, &cell(&value.detail()), &passes, &gpu_to_share, is_total, &rank_to_ranks], output);
+            add_cells(&[&unit, &cell(&value.detail())], output);
+            output.extend_from_slice(&after_detail);
+            add_cells(&[if value.is_total { "true" } else { "false" }, &rank_to_ranks], output);
             add_number(value.over_ranks.map(|spread| spread.least), output);
             add_number(value.over_ranks.map(|spread| spread.most), output);
             add_number(value.value.error, output);
@@ -46,13 +63,18 @@ pub(super) fn add_entry(report: &Report, kernel: &KernelReport, output: &mut Vec
     }
 }
 
+#[inline]
 fn add_cells(cells: &[&str], output: &mut Vec<u8>) {
     for cell in cells {
-        output.extend(cell.as_bytes());
+        // Copying an empty text is slow on processors with AVX-512.
+        if !cell.is_empty() {
+            output.extend_from_slice(cell.as_bytes());
+        }
         output.push(b',');
     }
 }
 
+#[inline]
 fn add_number(number: Option<f64>, output: &mut Vec<u8>) {
     if let Some(number) = number {
         // The first two give what `Display` does, and take a fraction of its time.

@@ -10,7 +10,7 @@ use super::section::{self, Line, PEAK, Section};
 use super::traffic;
 use super::wording::{ShortNames, left_out, place, remarks, title};
 use crate::report::{KernelReport, Report};
-use crate::text::{count, is_plain, joined, or_dash, percent, printable, time};
+use crate::text::{count, joined, or_dash, percent, printable, time};
 
 pub(super) fn start(report: &Report, names: &ShortNames) -> String {
     let start = html! {
@@ -150,13 +150,26 @@ fn metric_table(section: &Section) -> Markup {
     }
 }
 
+/// Says for each byte whether it is markup, or anything but ASCII that prints.
+const NEEDS_CARE: [bool; 256] = {
+    let (mut table, mut byte) = ([true; 256], b' ');
+    while byte <= b'~' {
+        table[byte as usize] = matches!(byte, b'&' | b'<' | b'>' | b'"');
+        byte += 1;
+    }
+    table
+};
+
 /// A user's text. Nearly all of it needs no escaping, and is copied whole.
 struct Text<'a>(&'a str);
 
 impl Render for Text<'_> {
     fn render_to(&self, page: &mut String) {
-        let has_markup = self.0.bytes().fold(false, |found, byte| found | matches!(byte, b'&' | b'<' | b'>' | b'"'));
-        if has_markup || !is_plain(self.0) { printable(self.0).render_to(page) } else { page.push_str(self.0) }
+        if self.0.bytes().fold(false, |found, byte| found | NEEDS_CARE[usize::from(byte)]) {
+            printable(self.0).render_to(page);
+        } else if !self.0.is_empty() {
+            page.push_str(self.0);
+        }
     }
 }
 

@@ -167,7 +167,17 @@ impl Note<'_> {
 /// Returns all that is to be said about a metric's values, with no repeats.
 fn notes<'a>(metric: &'a MetricReport) -> Vec<Note<'a>> {
     let mut notes = Vec::new();
+    let mut previous: Option<&FieldValue> = None;
     for value in &metric.values {
+        // The fields of a metric mostly have the same flags, and no detail.
+        let is_plain =
+            |field: &FieldValue| field.number().is_some() && field.lacking.is_empty() && field.caveat.is_empty();
+        if previous
+            .replace(value)
+            .is_some_and(|last| last.value.flags == value.value.flags && is_plain(last) && is_plain(value))
+        {
+            continue;
+        }
         let mut marks = value.marks().peekable();
         while let Some(mark) = marks.next() {
             // The detail is about the status, or about the last flag.
