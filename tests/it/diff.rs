@@ -394,6 +394,9 @@ fn with_one_run_a_side_the_other_kernels_show_the_noise() {
     ] {
         gate(&recorded(&taking([100.0; 8]), &taking(new)), "a b", status);
     }
+    let mut one_faster = [100.0; 8];
+    one_faster[0] = 82.0;
+    gate(&recorded(&taking([100.0; 8])[..15], &taking(one_faster)[..15]), "a b", 0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How far two runs of one program differ by chance. Repeated runs show that; the scatter within a run does not.
 
-use rocpmc_core::measure::{Variance, quantile};
+use rocpmc_core::measure::{Variance, quantile, weighted_quantile};
 
 use super::Change;
 use super::scatter::without_gaps;
@@ -69,7 +69,9 @@ pub(super) fn among_kernels<'a>(times: impl Iterator<Item = &'a Change>) -> Opti
     let mut distances: Vec<f64> = changes.iter().map(|change| (change - median).abs()).collect();
     distances.retain(|distance| *distance < REAL_CHANGE.ln());
     let (share, deviations) = FOUR_FIFTHS;
-    if distances.len() < ENOUGH_KERNELS { None } else { Some(quantile(distances, share)? / deviations) }
+    // An interpolated quantile would let the one changed kernel of a small program pass for noise.
+    let usual = weighted_quantile(distances.iter().map(|distance| (*distance, 1.0)), share)?;
+    (distances.len() >= ENOUGH_KERNELS).then_some(usual / deviations)
 }
 
 fn mean(numbers: &[f64]) -> Option<f64> {

@@ -129,6 +129,7 @@ pub fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     let (base, new) = (base?, new?);
     let request = Request { query, pairs: args.pairs, gates: args.gates };
     let (differ, mut diff) = Differ::new(&base, &new, &request, &library, &catalogs)?;
+    base.iter().chain(&new).try_for_each(Recording::check_files)?;
     [diff.base_path, diff.new_path] =
         [base_paths, new_paths].map(|paths| Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())).join(", "));
     output::warn(&diff.warnings);
