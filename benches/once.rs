@@ -1,21 +1,28 @@
 //! `rocpmc run --once`: how far its estimates are from the truth, and what its library costs a program.
 //!
-//!     cargo bench --bench once
+//!     TIMELINES=FOLDER cargo bench --bench once
+//!
+//! Each `.csv.gz` in the folder with the columns `start,ns,kernel,grid,workgroup,op` is one program's kernels. Without
+//! `TIMELINES`, the costs are measured instead.
 
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../tests/it/support.rs"]
 mod support;
-#[path = "../tests/it/turns_simulation.rs"]
-mod turns_simulation;
+#[path = "once/timelines.rs"]
+mod timelines;
 
+use std::error::Error;
+use std::path::Path;
 use std::process::Command;
 
 use rocpmc_core::catalog::builtin;
 use rocpmc_double::{APP, Gpu, Install, Release};
 use support::{Ran, Sandbox, definitions};
-use turns_simulation::{Case, Load, median_error, share_covered};
+use timelines::{Scores, Timeline};
 
-const TRIALS: usize = 100;
+const TRIALS: u64 = 5;
+/// A long run repeats its timeline until it has about this many dispatches.
+const LONG_RUN: usize = 40_000;
 const KERNELS: usize = 50;
 const DISPATCHES: usize = 10_000_000;
 const TIMED_DISPATCHES: usize = 2_000_000;
@@ -23,44 +30,48 @@ const TIMED_DISPATCHES: usize = 2_000_000;
 const CHILDREN_TIMES: usize = 13;
 const PASSES: usize = 13;
 
-fn main() {
-    accuracy();
+fn main() -> Result<(), Box<dyn Error>> {
+    if let Some(folder) = std::env::var_os("TIMELINES") {
+        return accuracy(Path::new(&folder));
+    }
     let sandbox = Sandbox::new();
     sandbox.install(&Install::new(definitions(&["gfx942"])).gpu(Gpu::mi300x()).release(Release::Rocm714));
     time(&sandbox);
     space(&sandbox);
+    Ok(())
 }
 
-fn accuracy() {
-    let case = |load, dispatches, gpus| Case { load, dispatches, gpus };
-    let cases = [
-        ("130 varied", case(Load::Varied, 130, 1)),
-        ("13 varied", case(Load::Varied, 13, 1)),
-        ("130, sizes repeat every 13", case(Load::Periodic, 130, 1)),
-        ("52 identical, two GPUs", case(Load::Identical, 52, 2)),
-        ("12 varied", case(Load::Varied, 12, 1)),
-        ("130 independent", case(Load::Independent, 130, 1)),
-        ("13 independent", case(Load::Independent, 13, 1)),
-        ("20,000 drifting", case(Load::Drifting, 20_000, 1)),
-    ];
-    println!("Median error of means, and the share of values that `error` covers, over {TRIALS} kernels in 13 passes.");
+fn accuracy(folder: &Path) -> Result<(), Box<dyn Error>> {
+    println!("In percent, weighted by kernel time: the error, the interval, what it covers, and what has no value.");
     println!(
-        "{:28}{:>8}{:>8}{:>13}{:>15}{:>15}{:>12}{:>9}",
-        "Dispatches", "All", "Hits", "Fixed order", "Means covered", "Rates covered", "Impossible", "Dropped"
+        "{:16}{:>11}{:>7}{:>24}{:>30}{:>16}",
+        "Program", "Dispatches", "Passes", "Seconds", "Counters", "Multiplexed"
     );
-    for (name, case) in cases {
-        let outcome = case.simulate(TRIALS);
-        println!(
-            "{name:28}{:>7.1}%{:>7.1}%{:>12.1}%{:>14.1}%{:>14.1}%{:>12}{:>9}",
-            100.0 * median_error(&outcome.means),
-            100.0 * median_error(&outcome.means_of_hits),
-            100.0 * median_error(&outcome.means_in_fixed_order),
-            100.0 * share_covered(&outcome.means),
-            100.0 * share_covered(&outcome.percentages),
-            outcome.impossible_percentages(),
-            outcome.dropped_kernels,
-        );
+    let mut paths = rocpmc_core::files::list(folder)?;
+    paths.retain(|path| path.extension().is_some_and(|suffix| suffix == "gz"));
+    for path in paths {
+        let Some(timeline) = Timeline::read(&path)? else { continue };
+        let name = path.file_prefix().unwrap_or_default().to_string_lossy();
+        let long = LONG_RUN / timeline.dispatches();
+        for (rounds, passes) in [(1, 3), (1, PASSES), (long, PASSES)].into_iter().filter(|(rounds, _)| *rounds > 0) {
+            let mut scores = Scores::default();
+            for seed in 0..TRIALS {
+                timeline.trial(rounds, passes, seed, &mut scores)?;
+            }
+            let [seconds, once] = [&scores.seconds, &scores.once].map(|score| {
+                let [error, width, covered] = score.percentages();
+                format!("{error:8.2}{width:8.2}{covered:8.0}")
+            });
+            println!(
+                "{name:16}{:>11}{passes:>7}{seconds}{once}{:6.1}{:10.2}{:6.1}",
+                rounds * timeline.dispatches(),
+                scores.missing(&scores.once),
+                scores.multiplexed.percentages()[0],
+                scores.missing(&scores.multiplexed),
+            );
+        }
     }
+    Ok(())
 }
 
 /// The arguments with which the double's program goes round all kernels for so many dispatches.

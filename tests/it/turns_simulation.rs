@@ -21,7 +21,6 @@ pub enum Load {
     Varied,
     /// The same, with launches whose sizes repeat with the number of passes.
     Periodic,
-    Identical,
     /// Every counter varies threefold by itself, whatever the duration.
     Independent,
     /// The hit rate trebles in the course of the run.
@@ -50,8 +49,6 @@ pub struct Outcome {
     /// Those of the hits alone, which no size foretells.
     pub means_of_hits: Vec<Estimate>,
     pub percentages: Vec<Estimate>,
-    /// The means that come of giving each kernel's passes their turns in a fixed order.
-    pub means_in_fixed_order: Vec<Estimate>,
     pub dropped_kernels: usize,
 }
 
@@ -85,11 +82,10 @@ impl Case {
         let (work, hit_rate) = match self.load {
             Load::Varied | Load::Independent => (threefold(), 0.3 * threefold()),
             Load::Periodic => (1.0 + (number % PASSES) as f64 / 6.0, 0.3 * threefold()),
-            Load::Identical => (1.0, 0.6),
             Load::Drifting => (threefold(), 0.3 + 0.6 * number as f64 / self.dispatches as f64),
         };
         // Nothing follows the work exactly: each count and the duration are off by up to 2%.
-        let noise = if self.load == Load::Identical { 0.0 } else { 0.02 };
+        let noise = 0.02;
         let mut amount = |unit: f64| {
             let work = if self.load == Load::Independent { threefold() } else { work };
             (unit * work * (1.0 + noise * (threefold() - 2.0))).round()
@@ -135,10 +131,6 @@ impl Case {
             for gpu in 0..self.gpus {
                 let means = (0..names.len()).map(|counter| mean(&dispatches[gpu..], self.gpus, counter));
                 truths.insert((format!("k{kernel_id}"), format!("Agent {gpu}")), means.collect::<Vec<f64>>());
-            }
-            for counter in 0..names.len().min(self.dispatches * COUNTERS) {
-                let value = mean(&dispatches[counter / COUNTERS..], PASSES, counter);
-                outcome.means_in_fixed_order.push(Estimate { value, error: 0.0, truth: mean(&dispatches, 1, counter) });
             }
         }
         ledger.end("");

@@ -178,8 +178,31 @@ pub(crate) fn error_of_seconds(kernels: &[&Kernel]) -> Option<f64> {
     if variances.is_empty() { None } else { Some(variances.into_iter().sum::<Variance>().error() / 1e9) }
 }
 
-/// The tallies give the work items of the dispatches that were not counted, but no other size.
+/// Returns the variance of the weighted sum of `sizes`. Each shape is sampled on its own and its dispatches are counted
+/// exactly, so differences between shapes add nothing.
 fn variance_of_total(whole: &Run, sizes: &[f64]) -> Variance {
-    let items = Size::WorkItems.of(whole).unwrap_or_else(|| vec![1.0; whole.len()]);
-    estimator(whole, &items, sizes).scatter(&[1.0]).times(leverage_within_turns(whole, &items))
+    let weights: Vec<f64> = whole.weights().collect();
+    let of_shape = |rows: Vec<usize>| {
+        // The dispatches that were not seen are unlike those of the warm-up, which all were.
+        let warm_up = rows.iter().position(|row| weights[*row] > 1.0)? / 2;
+        let later: Vec<(f64, f64)> = rows[warm_up..].iter().map(|row| (sizes[*row], weights[*row])).collect();
+        Some(scatter_within_turns(&later).times(later.iter().map(|(_, weight)| weight * (weight - 1.0).max(0.0)).sum()))
+    };
+    whole.rows_by_shape().into_values().filter_map(of_shape).sum()
+}
+
+/// Returns how the dispatches of one turn differ, going by samples of a size and a weight, in the order of their launch.
+/// A turn is a row of neighbours, which differ by more than others do if a kernel alternates between two jobs.
+fn scatter_within_turns(samples: &[(f64, f64)]) -> Variance {
+    let mut seen = RatioEstimator::new(1);
+    for (size, weight) in samples {
+        seen.add(*weight, &[size * weight]);
+    }
+    let of_all = seen.scatter(&[1.0]);
+    let (mut squares, mut weights) = (0.0, 0.0);
+    for ((before, _), (size, weight)) in samples.iter().zip(&samples[1..]) {
+        squares += weight * (size - before).powi(2) / 2.0;
+        weights += weight;
+    }
+    Variance { value: of_all.value.max(squares / weights), ..of_all }
 }
