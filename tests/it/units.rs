@@ -21,11 +21,11 @@ fn nothing_is_set_that_would_break_the_sdk_or_holds() {
 }
 
 #[test]
-fn mbind_is_allowed() {
+fn mbind_and_capset_are_allowed() {
     let (denied, allowed): (Vec<_>, Vec<_>) =
         values("SystemCallFilter").into_iter().partition(|list| list.starts_with('~'));
     // @system-service includes @resources, which includes mbind.
-    assert_eq!(allowed, ["@system-service"]);
+    assert_eq!(allowed, ["@system-service", "capset"]);
     let mut denied = denied.iter().flat_map(|list| list[1..].split_whitespace());
     assert!(!denied.any(|name| ["mbind", "@resources", "@system-service", "@known"].contains(&name)));
 }
