@@ -121,7 +121,7 @@ def check_bad_configuration(container: Container) -> None:
     expect(container.state("rocpmc.socket") == "active", "calls to a badly configured daemon leave its socket up")
     write(container.root, CONFIG, "")
     container.run("systemctl restart rocpmc")
-    expect(container.ask("status")["jobs"][0]["id"] == "7", "it restarts once that is mended, with its job")
+    expect(container.ask("status")["jobs"][0]["id"] == "7", "it restarts once that is fixed, with its job")
 
 
 def check_hidden_rocm(container: Container) -> None:

@@ -42,15 +42,18 @@ pub fn check(source: &ConfigSource) -> Result<Vec<String>, Error> {
 
 /// The driver makes the older queues of only one partition count, and each stretch of a duty cycle begins afresh.
 fn duty_cycle_warning(settings: &Settings, host: &Host) -> Option<String> {
-    let monitor = settings.monitor.as_ref().filter(|monitor| monitor.duty.is_some())?;
-    let mut agents = host.agents().ok()?.to_vec();
-    agents.retain(|agent| monitor.devices.is_empty() || monitor.devices.contains(&agent.index));
-    let pair = agents.windows(2).find(|pair| pair[0].card() == pair[1].card())?;
-    Some(format!(
-        "[monitor]: GPUs {} and {} are partitions of one card, where count_for loses the shader values of the programs \
-         that are running on all partitions but one; leave count_for out",
-        pair[0].index, pair[1].index
-    ))
+    let monitor = settings.monitor.iter().filter(|monitor| monitor.duty.is_some());
+    let jobs = settings.duty_of_jobs.map(|_| ("[jobs]", &[][..]));
+    monitor.map(|monitor| ("[monitor]", &monitor.devices[..])).chain(jobs).find_map(|(section, devices)| {
+        let mut agents = host.agents().ok()?.to_vec();
+        agents.retain(|agent| devices.is_empty() || devices.contains(&agent.index));
+        let pair = agents.windows(2).find(|pair| pair[0].card() == pair[1].card())?;
+        Some(format!(
+            "{section}: GPUs {} and {} are partitions of one card, where count_for loses the shader values of the \
+             programs that are running on all partitions but one; leave count_for out",
+            pair[0].index, pair[1].index
+        ))
+    })
 }
 
 fn complete(source: &ConfigSource, config: Config, host: &Host) -> Result<Loaded, Error> {

@@ -39,10 +39,10 @@ pub fn is_shut_out_of_driver() -> bool {
 
 /// RDNA GPUs switch their counters off with idle blocks, except in the driver's profiling states.
 pub fn power_problem(agent: &Agent) -> Option<GpuProblem> {
-    power_doubt_at(&agent.arch, agent.index, agent.render_minor)
+    power_problem_at(&agent.arch, agent.index, agent.render_minor)
 }
 
-pub fn power_doubt_at(arch: &str, index: u32, render_minor: u32) -> Option<GpuProblem> {
+pub fn power_problem_at(arch: &str, index: u32, render_minor: u32) -> Option<GpuProblem> {
     if !Architecture::of(arch).needs_stable_power {
         return None;
     }

@@ -14,6 +14,6 @@ pub async fn power_warnings(client: &Client, device: Option<u32>) -> Vec<String>
 
 fn warning_of(agent: &v1::Agent) -> Option<String> {
     let render_minor = agent.render_node.rsplit_once("renderD")?.1.parse().ok()?;
-    let warning = system::power_doubt_at(&agent.arch, agent.index, render_minor)?;
+    let warning = system::power_problem_at(&agent.arch, agent.index, render_minor)?;
     Some(format!("GPU {}: {warning}", agent.index))
 }

@@ -105,7 +105,7 @@ impl WatchSpec {
             let kind = (Arc::as_ptr(catalog), agent.product.as_str());
             let watch = match by_catalog.get(&kind) {
                 Some(known) => known.clone(),
-                None => Arc::new(self.for_gpu(agent, catalog.mended(), library)?),
+                None => Arc::new(self.for_gpu(agent, catalog.corrected(), library)?),
             };
             by_catalog.insert(kind, watch.clone());
             watches.push((Arc::new(agent.clone()), watch));

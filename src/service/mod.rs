@@ -15,6 +15,7 @@ mod refusal;
 mod warning;
 mod watch;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 pub use access::{Caller, Peer};
@@ -25,9 +26,11 @@ pub use refusal::Refusal;
 use tonic::service::Routes;
 pub use warning::Warning;
 
-use crate::api::MAX_REQUEST_BYTES;
 use crate::api::v1::collector_server::CollectorServer;
 use crate::api::v1::counters_server::CountersServer;
+use crate::api::{EncodedSample, MAX_REQUEST_BYTES};
+
+type Samples = Pin<Box<dyn tokio_stream::Stream<Item = Result<EncodedSample, tonic::Status>> + Send>>;
 
 /// Each request must carry its [`Caller`] as an extension.
 pub fn routes(host: Arc<Host>, collecting: Option<Arc<Collecting>>) -> Routes {

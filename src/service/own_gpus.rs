@@ -7,10 +7,9 @@ use rocpmc_core::catalog::Agent;
 use tokio::sync::oneshot;
 use tokio_stream::StreamExt;
 
-use super::Collecting;
 use super::call::Call;
 use super::refusal::Refusal;
-use super::watch::Samples;
+use super::{Collecting, Samples};
 use crate::sampler::Subscription;
 use crate::tenancy::Collector;
 use crate::tenancy::jobs::ExclusiveUse;

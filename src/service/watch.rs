@@ -1,6 +1,5 @@
 //! Watch: a subscription whose samples wait in a short queue. A client that lets it fill loses samples, and is told.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -9,14 +8,14 @@ use indexmap::IndexSet;
 use rocpmc_core::catalog::{Agent, DIMENSIONS};
 use rocpmc_core::metrics::Selection;
 use tokio::sync::{mpsc, oneshot};
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
-use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
 use super::call::Call;
 use super::own_gpus::Permission;
 use super::refusal::Refusal;
-use super::{Collecting, Warning};
+use super::{Collecting, Samples, Warning};
 use crate::api::{self, EncodedSample, Reason, v1};
 use crate::sampler::{CompiledWatches, Subscriber, Subscription, TooShort, WatchSpec};
 
@@ -24,8 +23,6 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(86_400);
 const QUEUED_PER_GPU: usize = 8;
 const MAX_DIMENSIONS: usize = 16;
-
-pub type Samples = Pin<Box<dyn Stream<Item = Result<EncodedSample, Status>> + Send>>;
 
 pub struct Starting {
     samples: Samples,

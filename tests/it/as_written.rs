@@ -66,7 +66,7 @@ fn what_rocprofv3_would_misread_is_a_no_with_its_line_although_the_rows_fit() {
         let answer = sandbox.run(&format!("{CHECK} -i {name} --format json")).exits(1).json();
         assert_eq!(findings(&answer), [format!("{id} {name}:{line}")], "{shown}");
         assert!(answer["ok"] == false && each(&answer["rows"]).all(|row| row["fits"] == true), "{shown}");
-        let written = sandbox.run(&format!("plan --arch gfx942 -i {name} -o mended.yaml")).succeeds();
+        let written = sandbox.run(&format!("plan --arch gfx942 -i {name} -o fixed.yaml")).succeeds();
         let commands: Vec<&str> =
             written.stderr.lines().filter_map(|line| line.strip_prefix("    rocprofv3 ")).collect();
         assert!(!commands.is_empty());
@@ -116,7 +116,7 @@ fn a_finding_gives_the_row_to_use_in_the_syntax_of_its_file() {
         .prints("Use: pmc: SQ_LEVEL_WAVES_ACCUM TCC_HIT[0] TCC_HIT[1]\n")
         .prints("Use: pmc: [\"SQ_WAVES\",\"GRBM_COUNT\"]\n")
         .prints("Use: --pmc TCC_HIT\n");
-    sandbox.run(&format!("{CHECK} -i b.yaml -o mended.yaml")).exits(1).tells("b.yaml:2: rocprofv3 needs a list");
+    sandbox.run(&format!("{CHECK} -i b.yaml -o fixed.yaml")).exits(1).tells("b.yaml:2: rocprofv3 needs a list");
 }
 
 #[test]

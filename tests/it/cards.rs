@@ -118,4 +118,6 @@ fn a_duty_cycle_on_partitions_draws_a_warning() {
         |mock: &str| sandbox.run(&format!("serve --check-config --config rocpmc.toml --mock {mock}")).succeeds();
     check("mi300x-cpx").tells("count_for loses the shader values");
     assert_eq!(check("mi300x:2").stderr, "");
+    sandbox.write("rocpmc.toml", "[jobs]\ncount_for = '5s'\nperiod = '1m'");
+    check("mi300x-cpx").tells("[jobs]: GPUs 0 and 1 are partitions");
 }

@@ -260,7 +260,7 @@ fn registers_that_an_older_sdk_halved_on_gfx950_are_made_whole() {
     {
         assert_eq!(registers(24, options)["value"], expected);
     }
-    // Only a mended SDK reports accumulation registers.
+    // Only a fixed SDK reports accumulation registers.
     let path = "out/9_counter_collection.csv";
     sandbox.write(path, sandbox.read(path).replace(",24,0,16,", ",20,4,16,"));
     assert_eq!(value(&sandbox.json("report out -k a"), 0, "vector_registers", "Value"), 128.0);

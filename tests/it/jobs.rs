@@ -508,7 +508,7 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
     let _daemon = sandbox.serve(MOCK);
     let fill = || assert!(fs::write(sandbox.path("state/filler"), vec![0; 1 << 20]).is_err());
     let (empty, read_only) = (|| fs::remove_file(sandbox.path("state/filler")).unwrap(), || mount.set("remount,ro"));
-    let outlast = |id: &str, spoil: &dyn Fn(), mend: &dyn Fn(), cause: &str| {
+    let outlast = |id: &str, spoil: &dyn Fn(), repair: &dyn Fn(), cause: &str| {
         sandbox.run(&format!("job start {id} {GPU_0}")).succeeds();
         spoil();
         let file = state_files(&sandbox).pop().unwrap();
@@ -516,7 +516,7 @@ fn a_full_or_read_only_state_directory_loses_no_report() {
         sandbox.run(&format!("job stop {id}")).succeeds().tells("kept in memory").tells(cause);
         sandbox.run("status").prints(cause);
         assert!(stored(&sandbox, &file).contains("\"running\"") && report(&sandbox, id)["running"] == false);
-        mend();
+        repair();
         wait_until("the report is saved", || stored(&sandbox, &file).contains("\"stopped\""));
         wait_until("the problem clears", || sandbox.json("status")["problems"] == json!([]));
         assert!(state_files(&sandbox).pop().unwrap().ends_with(&format!("-after{id}.json.gz")));

@@ -65,17 +65,17 @@ fn kernels(report: &Value) -> &Vec<Value> {
 }
 
 #[test]
-fn the_schema_of_a_database_can_show_that_a_defect_was_mended() {
+fn the_schema_of_a_database_can_show_that_a_defect_was_fixed() {
     let sandbox = Sandbox::new();
     let connection = database(&sandbox, "out/9_results.db", "(1, 10, 4, NULL), (2, 10, 5, NULL)");
     let on_gfx950 = "UPDATE rocpd_info_agent_X SET name = 'gfx950'";
     connection
         .execute_batch(&format!("{on_gfx950}; UPDATE rocpd_info_pmc_X SET name = 'FETCH_SIZE' WHERE id = 10"))
         .unwrap();
-    for (schema, is_doubted) in [("3", true), ("3.0.3", false)] {
+    for (schema, is_flagged) in [("3", true), ("3.0.3", false)] {
         connection.execute("UPDATE rocpd_metadata_X SET value = ?", [schema]).unwrap();
         let report = sandbox.run("report out --format csv").succeeds();
-        assert_eq!(report.stdout.contains("known_defect"), is_doubted, "{schema}");
+        assert_eq!(report.stdout.contains("known_defect"), is_flagged, "{schema}");
     }
 }
 

@@ -272,8 +272,8 @@ fn a_recording_is_not_judged_by_the_rocm_of_its_reader() {
     sandbox.write("out/1_counter_collection.csv", format!("{header}\n1,Agent 1,k,FETCH_SIZE,1000,5000,9000\n"));
     install_definitions(&sandbox, "gfx950", "10.0");
     let report = |release: &str| sandbox.run(&format!("report out --arch gfx950 --format csv {release}")).succeeds();
-    let doubted = report("").prints("known_defect").tells("7.12 or later, give it with --rocm-version");
-    assert!(!doubted.stdout.contains("hbm_read_bytes"), "{}", doubted.stdout);
+    let flagged = report("").prints("known_defect").tells("7.12 or later, give it with --rocm-version");
+    assert!(!flagged.stdout.contains("hbm_read_bytes"), "{}", flagged.stdout);
     let trusted = report("--rocm-version 7.12").prints("hbm_read_bytes");
     assert!(!trusted.stdout.contains("known_defect") && !trusted.stderr.contains("--rocm-version"), "{trusted:?}");
 }

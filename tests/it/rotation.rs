@@ -131,7 +131,7 @@ fn a_hold_shows_as_a_gap_and_no_count_is_scaled_across_it() {
     for held in [&[][..], &["0000:05:00"], &[]] {
         simulation.engine.hold(held.iter().map(ToString::to_string).collect());
         simulation.run_for(Duration::from_millis(1100));
-        assert!(simulation.engine.has_released_held_cards());
+        assert!(held.is_empty() || simulation.has_released_its_card());
     }
     let samples = samples(&received);
     let seconds = |of_gaps| {
@@ -197,7 +197,7 @@ fn holds_in_quick_succession_cannot_restart_the_worker_at_will() {
     for round in 0..600 {
         simulation.engine.hold((round % 2 == 1).then(|| "0000:05:00".to_owned()).into_iter().collect());
         simulation.run_for(Duration::from_millis(100));
-        assert!(simulation.engine.has_released_held_cards());
+        assert!(round % 2 == 0 || simulation.has_released_its_card());
     }
     assert!((12..=18).contains(&simulation.engine.health().starts), "{:?}", simulation.engine.health());
 }

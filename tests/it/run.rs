@@ -45,7 +45,7 @@ fn a_ratio_is_true_where_merged_passes_would_put_it_above_100() {
 
 #[test]
 fn results_remember_which_rocm_made_them() {
-    for (release, is_doubted) in [("7.2.0", true), ("7.14.0", false)] {
+    for (release, is_flagged) in [("7.2.0", true), ("7.14.0", false)] {
         let sandbox = sandbox();
         sandbox.write("rocm/.info/version", release);
         sandbox.run("run --mock mi350x -d out FETCH_SIZE -- true").succeeds();
@@ -55,7 +55,7 @@ fn results_remember_which_rocm_made_them() {
         }
         sandbox.write("rocm/.info/version", "10.0.0");
         let report = sandbox.run("report out --format csv").succeeds();
-        assert_eq!(report.stdout.contains("known_defect"), is_doubted, "{release}");
+        assert_eq!(report.stdout.contains("known_defect"), is_flagged, "{release}");
     }
 }
 

@@ -124,6 +124,10 @@ impl Simulation {
         Ok((self.last_id, received))
     }
 
+    pub fn has_released_its_card(&self) -> bool {
+        self.engine.has_released(&["0000:05:00".to_owned()].into()) == Some(true)
+    }
+
     pub fn run_for(&mut self, time: Duration) {
         let end = self.nanos.load(Ordering::Relaxed) + time.as_nanos() as u64;
         while self.nanos.load(Ordering::Relaxed) < end {

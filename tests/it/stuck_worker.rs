@@ -22,7 +22,7 @@ fn its_gpu_is_neither_lent_nor_sampled_until_it_ends() {
         simulation.engine.hold(is_held.then(|| "0000:05:00".to_owned()).into_iter().collect());
         simulation.run_for(Duration::from_secs(7));
         let status = status_of(&received.lock().unwrap().pop().unwrap().1.values[0].outcome);
-        (status, simulation.engine.has_released_held_cards(), simulation.engine.health().starts)
+        (status, !is_held || simulation.has_released_its_card(), simulation.engine.health().starts)
     };
     assert_eq!(after(false), (Status::Measured, true, 1));
     assert_eq!(after(true), (Status::Held, false, 1));

@@ -316,7 +316,7 @@ impl Kind {
         library: &Library,
         query: &Query,
     ) -> Result<Self, Error> {
-        let catalog = as_recorded.mended();
+        let catalog = as_recorded.corrected();
         let gpu = gpu.clone().completed_from(&catalog);
         let context = Context { recording, as_recorded: &as_recorded, catalog: &catalog, gpu: &gpu, per };
         let metrics = [choice.selected.metrics.clone(), choice::of_counters(&choice.counters, &catalog)?].concat();

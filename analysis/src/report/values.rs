@@ -139,7 +139,15 @@ fn median<'r>(of_ranks: Vec<&FieldValue<'r>>) -> FieldValue<'r> {
 /// value is then estimated as the mean was, from its size. `extremes` has those two sizes, over the mean size.
 fn estimate_unseen_extremes(values: &mut [FieldValue], [smallest, largest]: [f64; 2]) {
     let mean = values.iter().find(|found| matches!(found.field, "Avg" | "Mean")).and_then(FieldValue::number);
-    let Some(mean) = mean else { return };
+    let Some(mut mean) = mean else { return };
+    // A sum of equal values is rounded, which must not make their mean differ from them.
+    let extremes = values.iter().filter(|found| matches!(found.field, "Min" | "Max"));
+    if let Some(seen) = extremes.filter_map(FieldValue::number).find(|seen| (mean - seen).abs() <= 1e-12 * seen.abs()) {
+        mean = seen;
+        for found in values.iter_mut().filter(|found| matches!(found.field, "Avg" | "Mean")) {
+            found.value.number = Ok(seen);
+        }
+    }
     for FieldValue { field, value, .. } in values {
         let (seen, size) = match (*field, value.number()) {
             ("Min", Some(least)) if mean < least => (least, smallest.min(1.0)),

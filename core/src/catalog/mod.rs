@@ -224,8 +224,8 @@ pub struct Catalog {
     /// By name in upper case. Most requests never need it.
     by_upper_name: OnceLock<HashMap<String, Vec<CounterId>>>,
     history: History,
-    /// `None` inside if there is nothing to mend.
-    mended: OnceLock<Option<Arc<Catalog>>>,
+    /// `None` inside if there is nothing to correct.
+    corrected: OnceLock<Option<Arc<Catalog>>>,
 }
 
 impl Catalog {
@@ -260,8 +260,8 @@ impl Catalog {
         let by_name = definitions.iter().enumerate().map(|(id, definition)| (definition.name.clone(), id)).collect();
         let scope = DefectScope { architecture, topology: &topology, releases: history.releases };
         let counters = expand::counters(definitions, &by_name, &blocks, &scope, &history);
-        let (by_upper_name, mended) = Default::default();
-        Self { arch: arch.into(), architecture, topology, blocks, counters, by_name, history, by_upper_name, mended }
+        let (by_upper_name, corrected) = Default::default();
+        Self { arch: arch.into(), architecture, topology, blocks, counters, by_name, history, by_upper_name, corrected }
     }
 
     /// This catalog plus names that the SDK lacks. They replace other extra names, never the SDK's own.
@@ -280,11 +280,11 @@ impl Catalog {
     /// Returns the catalog for when rocpmc reads registers under names of its own, and works derived counters out
     /// itself. Each has one formula there, which is the right one, and the counters of later releases can be used.
     /// Counters and blocks keep their ids.
-    pub fn mended(self: &Arc<Self>) -> Arc<Self> {
-        self.mended.get_or_init(|| self.mend().map(Arc::new)).clone().unwrap_or_else(|| self.clone())
+    pub fn corrected(self: &Arc<Self>) -> Arc<Self> {
+        self.corrected.get_or_init(|| self.correct().map(Arc::new)).clone().unwrap_or_else(|| self.clone())
     }
 
-    fn mend(&self) -> Option<Self> {
+    fn correct(&self) -> Option<Self> {
         let is_faulty = |definition: &Definition| known_defects::of_formula(self.architecture, definition).is_some();
         let is_exact = self.history.variants.is_empty() && self.history.later.is_empty();
         if is_exact && !self.counters.iter().any(|counter| is_faulty(&counter.definition)) {

@@ -184,10 +184,6 @@ impl Engine {
         (!has_worker_at(Stage::Ending)).then(|| !has_worker_at(Stage::Stuck))
     }
 
-    pub fn has_released_held_cards(&self) -> bool {
-        self.has_released(&self.held) == Some(true)
-    }
-
     /// Does what is due, and returns when more will be; `None` if there is nothing to do.
     pub fn step(&mut self) -> Option<Duration> {
         self.follow_script();
