@@ -27,6 +27,8 @@ report = rocpmc.report("marked", "l2_hit_rate")
 assert [(kernel.name, kernel.captured.dispatches) for kernel in report.kernels] == [("before", 0), ("inside", 3)]
 assert [kernel.name for kernel in rocpmc.report("marked", region="^hot$").kernels] == ["inside"]
 assert len(rocpmc.report("marked", region="^step$").kernels) == 2
+# The region was opened before the SDK started.
+assert all(kernel.metrics[0].values[0].value for kernel in rocpmc.report("early", "l2_hit_rate").kernels)
 values = pandas.DataFrame(report.to_rows("kernels.metrics.values")).set_index("kernels.name")
 assert values.loc["inside", "value"] == 50, values
 assert report._repr_html_().startswith("<iframe") and "&lt;html" in report._repr_html_()
@@ -59,6 +61,7 @@ def check_package(programs: Path, folder: Path) -> None:
     run("cc", *source, "-o", "app", cwd=folder)
     run(python, "-c", MARKED, **here)
     run(command, "run", "--once", "--paused", "-d", "marked", "l2_hit_rate", "--", python, "-c", MARKED, **here)
+    run(command, "run", "--once", "--region=step", "-d", "early", "l2_hit_rate", "--", python, "-c", MARKED, **here)
     error = run(python, "-c", READING, **here)
     expect(error.startswith("2 UNKNOWN_COUNTER error:"), "marks, reports, tables, pages and errors work", error)
 

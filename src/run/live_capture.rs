@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rocpmc_core::files;
 use rocpmc_tool::LIBRARY_NAME;
-use rocpmc_tool::requests::{ANSWERS_FOLDER, Answer, POLLING_INTERVAL, REQUEST_FILE, Request};
+use rocpmc_tool::requests::{ANSWERS_FOLDER, Answer, LAST_ANSWER_EXTENSION, POLLING_INTERVAL, REQUEST_FILE, Request};
 
 use super::results::INPUT_FOLDER;
 
@@ -20,7 +20,7 @@ const MAX_OVERRUN: Duration = Duration::from_secs(60);
 pub enum CaptureError {
     #[error(transparent)]
     File(#[from] files::Error),
-    #[error("{} is not the folder of a program that `rocpmc run --once` is running", .0.display())]
+    #[error("{} is not the folder of a running program that rocpmc profiles in one run", .0.display())]
     NotOnce(PathBuf),
     #[error("no process of {} has launched a kernel and is still running; try again when the program is at work", .0.display())]
     NoProcess(PathBuf),
@@ -59,6 +59,7 @@ pub fn capture(results: &Path, duration: Duration) -> Result<Captured, CaptureEr
         return Err(CaptureError::Busy(results.into()));
     }
     let mut waiting = files::list(&folder.join(ANSWERS_FOLDER))?;
+    waiting.retain(|path| path.extension().is_none_or(|extension| extension != LAST_ANSWER_EXTENSION));
     let (request, began) = (Request { id: fastrand::u64(1..), duration }, Instant::now());
     request.write(folder).map_err(cannot_write)?;
 
@@ -67,12 +68,13 @@ pub fn capture(results: &Path, duration: Duration) -> Result<Captured, CaptureEr
         thread::sleep(POLLING_INTERVAL / 4);
         waiting.retain(|path| {
             let name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            match Answer::read(path).filter(|answer| answer.request_id == request.id) {
+            let answer = Answer::read(path).or_else(|| Answer::read(&Answer::last_path(path)));
+            match answer.filter(|answer| answer.request_id == request.id) {
                 Some(Answer { dispatches: Some(dispatches), .. }) => {
                     captured.processes += 1;
                     captured.dispatches += dispatches;
                 }
-                // The process has ended, and has written all that it had.
+                // The process ended before the capture began.
                 None if !path.exists() => {}
                 None if began.elapsed() > TIME_TO_ANSWER => captured.silent.push(name()),
                 Some(_) if began.elapsed() > duration + MAX_OVERRUN => captured.late.push(name()),

@@ -10,7 +10,6 @@ use rocpmc_core::metrics::Selection;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
 
 use super::call::Call;
 use super::own_gpus::Permission;

@@ -138,6 +138,27 @@ fn a_running_server_is_captured_on_all_its_ranks_and_reported_while_it_runs() {
 }
 
 #[test]
+fn a_program_that_ends_during_a_capture_has_been_captured() {
+    let sandbox = mi300x();
+    let mut command = sandbox.command(&format!("{ONCE} --paused -o final.json -- {APP} k:1024:2 serve"));
+    let mut server = Running::start(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    let report = || sandbox.run("report out --format json").stdout;
+    wait_until("it is timed", || report().contains("\"unseen_dispatches\""));
+    let mut asking = Running::start(sandbox.command("capture out --duration 1h").stderr(Stdio::null()));
+    wait_until("it is counted", || captured(&serde_json::from_str(&report()).unwrap()) != [0]);
+    server.signal(Signal::TERM);
+    assert_eq!((server.wait().code(), asking.wait().code()), (Some(143), Some(0)));
+}
+
+#[test]
+fn a_region_that_is_chosen_among_too_many_ranges_draws_a_warning() {
+    let sandbox = mi300x();
+    let steps = format!("{APP} $(seq -f \"push=step%g push=decode k rounds=1 pop pop\" 10001)");
+    sandbox.run(&format!("{ONCE} --paused -- sh -c '{steps}'")).succeeds();
+    sandbox.run("report out --region decode").tells("the later ranges lost their names");
+}
+
+#[test]
 fn a_replay_gets_the_options_that_rocprofv3_has_and_refuses_the_others() {
     let sandbox = mi300x();
     let replay = |options: &str| sandbox.run(&format!("run --dry-run -d out FETCH_SIZE WRITE_SIZE {options} -- true"));

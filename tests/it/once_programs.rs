@@ -45,6 +45,12 @@ fn a_signal_ends_the_program_as_it_would_alone_and_loses_no_dispatch() {
 }
 
 #[test]
+fn a_signal_handler_may_call_exit_in_the_middle_of_a_launch() {
+    let ran = profile(&mi300x(), "first rounds=4 exit-after=300 slots=16 slow=1 threads=1 k rounds=100000000");
+    assert_eq!(column(&ran.succeeds().json(), "name").as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn graphs_neither_delay_the_exit_nor_overtake_each_other_in_a_small_queue() {
     let report = profile(&mi300x(), "slots=32 graph slow=1 a:256:3 b:256:2 c:256:1 rounds=40").succeeds().json();
     assert_eq!((column(&report, "dispatches"), &report["warnings"]), (json!([40, 40, 40]), &json!([])));

@@ -96,6 +96,8 @@ pub enum Shortfall {
     /// It ended while kernels that it had launched were still to run.
     Unfinished,
     CaptureTrouble,
+    /// It had more stacks of ranges than are kept apart, and a region was chosen.
+    RangesMerged,
     NeverCounted,
     /// It has dispatches in the chosen range, of which none was counted.
     MissedByRange,
@@ -109,6 +111,7 @@ impl Shortfall {
             Self::Failed => "counting failed in",
             Self::Unfinished => "dispatches had not finished at the end of",
             Self::CaptureTrouble => "captures did not go as asked in",
+            Self::RangesMerged => "the later ranges lost their names in",
             Self::NeverCounted => "no counts came for",
             Self::MissedByRange => "no chosen dispatch was counted of",
             Self::TooFewDispatches => "there were too few dispatches for every metric of",
@@ -121,6 +124,7 @@ impl Shortfall {
             Self::Failed => "later dispatches are missing",
             Self::Unfinished => "those are left out",
             Self::CaptureTrouble => "every dispatch was still timed",
+            Self::RangesMerged => "their dispatches are left out; keep step numbers out of the names of ranges",
             Self::NeverCounted => "it was launched, but is not shown",
             Self::MissedByRange => "it is not shown unless the range is wider",
             Self::TooFewDispatches => {

@@ -136,6 +136,11 @@ static int is_roctx_call(const char *word) {
     return 1;
 }
 
+static void exit_from_handler(int signal) {
+    (void)signal;
+    exit(0);
+}
+
 int main(int count, char **words) {
     runtime = open_in_install("librocpmc_double.so");
     registrar = open_in_install("librocprofiler-register.so.0");
@@ -160,6 +165,9 @@ int main(int count, char **words) {
             return (int)number;
         } else if (sscanf(*word, "raise=%u", &number) == 1) {
             raise((int)number);
+        } else if (sscanf(*word, "exit-after=%u", &number) == 1) {
+            signal(SIGALRM, exit_from_handler);
+            ualarm(1000 * number, 0);
         } else if (sscanf(*word, "sleep=%u", &number) == 1) {
             usleep(1000 * number);
         } else if (!strcmp(*word, "fork")) {

@@ -54,5 +54,6 @@ pub use scenario::DEFAULT_RATE;
 /// | `fork`, `fork-and-exit` | A child takes the remaining steps, or none, and then this process does |
 /// | `peak`, `packets` | Prints the most memory that it has had, in KiB; how many packets the GPUs have run |
 /// | `pause` | Prints its id, and waits to be killed |
+/// | `exit-after=MS` | A signal handler calls `exit` that much later, which is under a second |
 /// | `sleep=MS`, `raise=SIGNAL`, `exit=N` | Sleeps, signals itself, or ends with that status |
 pub const APP: &str = concat!(env!("OUT_DIR"), "/app");

@@ -273,12 +273,15 @@ impl Gate {
         }
     }
 
-    /// Runs `work` when the kernels in flight have finished, or none has for `patience`, with launches held back.
-    pub fn close_around(&self, patience: Duration, work: impl FnOnce()) {
+    /// Runs `work` when the kernels in flight have finished, or none has for `patience`, with launches held back. It is
+    /// told whether serialised kernels are still waiting for their turn.
+    pub fn close_around(&self, patience: Duration, work: impl FnOnce(bool)) {
         let mut state = self.state();
         (state.is_closed, state.is_locked) = (true, true);
-        drop(self.wait(state, patience, |state| state.finished, |state| state.busy.is_empty()));
-        work();
+        let state = self.wait(state, patience, |state| state.finished, |state| state.busy.is_empty());
+        let has_waiting = state.is_counting && state.busy.iter().map(|busy| busy.in_flight).sum::<usize>() > 1;
+        drop(state);
+        work(has_waiting);
         self.state().is_closed = false;
         self.changed.notify_all();
     }

@@ -12,7 +12,8 @@ const MAX_KERNELS: usize = 20_000;
 const OTHER_KERNELS: &str = "(all further kernels)";
 /// Later stacks of ranges are tallied together, under [`OTHER_RANGES`].
 const MAX_RANGES: usize = 20_000;
-const OTHER_RANGES: &str = "(all further ranges)";
+/// Stands for every stack of ranges after the most that are kept apart.
+pub const OTHER_RANGES: &str = "(all further ranges)";
 /// A kernel's later shapes take their turns together with those whose grids are within a factor of two.
 const MAX_SHAPES_OF_KERNEL: usize = 64;
 /// Past so many tallies, every new shape and every new stack of ranges counts as a later one.

@@ -36,7 +36,7 @@ mod version;
 mod writer;
 
 pub use hooks::{rocprofiler_configure, rocprofiler_set_api_table};
-pub use ledger::{Dispatch, Ledger, Symbol};
+pub use ledger::{Dispatch, Ledger, OTHER_RANGES, Symbol};
 pub use matcher::{Matcher, State as MatcherState};
 pub use plan::{Captures, Plan};
 pub use rank::Rank;

@@ -32,6 +32,8 @@ pub struct Process {
     is_finishing: AtomicBool,
     is_signalled: AtomicBool,
     state: Mutex<State>,
+    /// Adding a GPU may take the loader's lock, whose holder may want the state, so it has a lock of its own.
+    adding_agent: Mutex<()>,
     /// This thread starts with the first dispatch, so that a process that has none leaves no file.
     writing: OnceLock<Thread>,
     writes_when_idle: AtomicBool,
@@ -59,14 +61,17 @@ struct Pass {
 }
 
 /// What became of a launch.
-#[derive(Default)]
 pub struct Launched {
     pub config: Option<rocprofiler_counter_config_id_t>,
-    /// It is the first on its GPU, whose configs have just been made.
+    /// It is the first on its GPU, whose configs have just been made if it is counted.
     pub is_first: bool,
 }
 
 impl State {
+    fn place_of(&self, agent: rocprofiler_agent_id_t) -> Option<usize> {
+        self.agents.iter().position(|known| known.id == agent.handle)
+    }
+
     fn is_idle(&self) -> bool {
         self.ledger.running() == 0 && self.ledger.awaited() == 0
     }
@@ -84,6 +89,7 @@ impl Process {
             is_finishing: false.into(),
             is_signalled: false.into(),
             state: Mutex::new(State { ledger, agents: Vec::new(), captured: 0, last_id: 0 }),
+            adding_agent: Mutex::new(()),
             writing: OnceLock::new(),
             writes_when_idle: true.into(),
             has_written_all: false.into(),
@@ -108,14 +114,15 @@ impl Process {
         info: &rocprofiler_kernel_dispatch_info_t,
         is_captured: bool,
     ) -> Result<Launched, String> {
-        let state = &mut *self.state();
-        let known = state.agents.iter().position(|agent| agent.id == info.agent_id.handle);
-        let place = match known {
-            Some(place) => place,
-            None => self.add_agent(state, info.agent_id)?,
+        let mut state = self.state();
+        let Some(place) = state.place_of(info.agent_id) else {
+            drop(state);
+            self.add_agent(info.agent_id)?;
+            return Ok(Launched { is_first: true, ..self.launch(info, is_captured)? });
         };
+        let state = &mut *state;
         let agent = &state.agents[place];
-        let Some(gpu) = agent.gpu else { return Ok(Launched::default()) };
+        let Some(gpu) = agent.gpu else { return Ok(Launched { config: None, is_first: false }) };
         if state.ledger.running() >= MAX_RUNNING {
             return Err("rocprofiler-sdk does not say when kernels finish".into());
         }
@@ -131,7 +138,7 @@ impl Process {
             state.ledger.launch(&Dispatch { gpu, kernel_id, id, launch, range, is_outside_capture: !is_captured });
         state.captured += u64::from(is_captured);
         state.last_id = state.last_id.max(id);
-        Ok(Launched { config: pass.map(|pass| agent.passes[pass].config), is_first: known.is_none() })
+        Ok(Launched { config: pass.map(|pass| agent.passes[pass].config), is_first: false })
     }
 
     pub fn finish_dispatch(&self, data: &rocprofiler_callback_tracing_kernel_dispatch_data_t) {
@@ -208,7 +215,11 @@ impl Process {
     }
 
     #[cold]
-    fn add_agent(&'static self, state: &mut State, id: rocprofiler_agent_id_t) -> Result<usize, String> {
+    fn add_agent(&'static self, id: rocprofiler_agent_id_t) -> Result<(), String> {
+        let _adding = self.adding_agent.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.state().place_of(id).is_some() {
+            return Ok(());
+        }
         let (gpu, plan) = (self.task.sdk.gpu(id)?, &self.task.plan);
         let index = gpu.index.unwrap_or_default();
         let names = plan.passes_on(index);
@@ -223,10 +234,10 @@ impl Process {
                 self.start_writing()?;
             }
             agent.passes = create_passes(&self.task.sdk, id, &names)?;
-            agent.gpu = Some(state.ledger.add_gpu(Gpu { passes: names, ..gpu }));
+            agent.gpu = Some(self.state().ledger.add_gpu(Gpu { passes: names, ..gpu }));
         }
-        state.agents.push(agent);
-        Ok(state.agents.len() - 1)
+        self.state().agents.push(agent);
+        Ok(())
     }
 
     fn start_writing(&'static self) -> Result<(), String> {
@@ -281,6 +292,7 @@ impl Process {
             drop(state);
             writer.write(&changes)?;
             if is_last {
+                requests.answer_at_end(counts);
                 return Ok(());
             }
             credit = WRITING_CREDIT

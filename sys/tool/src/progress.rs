@@ -64,6 +64,14 @@ impl Requests {
             self.open = None;
         }
     }
+
+    /// The process ends during a capture, and has written all that it had.
+    pub fn answer_at_end(&self, written: Counts) {
+        if let Some(open) = &self.open {
+            let dispatches = Some(open.at_end.unwrap_or(written).captured - open.captured_before);
+            Answer { request_id: self.latest_id, dispatches }.write(&Answer::last_path(&self.answer_file)).ok();
+        }
+    }
 }
 
 impl Drop for Requests {

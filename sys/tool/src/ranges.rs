@@ -13,7 +13,7 @@ const MAX_NAME_BYTES: usize = 1024;
 const PYTORCH_SUFFIXES: [&str; 2] = [", seq = ", ", op_id = "];
 
 thread_local! {
-    static STACK: RefCell<Stack> = const { RefCell::new(Stack { open: Vec::new(), too_deep: 0 }) };
+    static STACK: RefCell<Stack> = const { RefCell::new(Stack { open: Vec::new(), too_deep: 0, early: 0 }) };
 }
 
 /// The ids of the regions that `roctxRangeStart` began. Any thread may stop them, so they are in no stack.
@@ -22,13 +22,15 @@ static STARTED: Mutex<Vec<(u64, Region)>> = Mutex::new(Vec::new());
 struct Stack {
     open: Vec<Open>,
     too_deep: usize,
+    /// So many of the outermost ranges were opened before the SDK started, and are not yet matched.
+    early: usize,
 }
 
 struct Open {
     name: String,
     /// The range's place in the ledger. It gets one with its first dispatch.
     place: Option<usize>,
-    _region: Option<Region>,
+    region: Option<Region>,
 }
 
 /// A range that keeps a capture going until it is dropped, which also happens when its thread ends.
@@ -47,10 +49,10 @@ impl Drop for Region {
 }
 
 fn with_stack<T>(change: impl FnOnce(&mut Stack) -> T) -> Option<T> {
-    STACK.try_with(|stack| change(&mut stack.borrow_mut())).ok()
+    STACK.try_with(|stack| Some(change(&mut *stack.try_borrow_mut().ok()?))).ok()?
 }
 
-/// There is no schedule before the SDK has started, and a range that opens then begins no capture.
+/// There is no schedule before the SDK has started. A range that opens then waits for [`open_early_regions`].
 pub fn push(schedule: Option<&'static Schedule>, name: &[u8]) {
     let text = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
     let end = PYTORCH_SUFFIXES.iter().filter_map(|suffix| text.find(suffix)).min();
@@ -58,7 +60,8 @@ pub fn push(schedule: Option<&'static Schedule>, name: &[u8]) {
     with_stack(|stack| {
         if stack.open.len() < MAX_DEPTH {
             let region = schedule.and_then(|schedule| Region::open(schedule, name.as_bytes()));
-            stack.open.push(Open { name: name.into(), place: None, _region: region });
+            stack.open.push(Open { name: name.into(), place: None, region });
+            stack.early += usize::from(schedule.is_none());
         } else {
             stack.too_deep += 1;
         }
@@ -68,7 +71,19 @@ pub fn push(schedule: Option<&'static Schedule>, name: &[u8]) {
 pub fn pop() {
     with_stack(|stack| match stack.too_deep.checked_sub(1) {
         Some(fewer) => stack.too_deep = fewer,
-        None => drop(stack.open.pop()),
+        None => {
+            stack.open.pop();
+            stack.early = stack.early.min(stack.open.len());
+        }
+    });
+}
+
+/// To be called before each launch, with no lock held: a thread's first use of its stack takes the loader's lock.
+pub fn open_early_regions(schedule: &'static Schedule) {
+    with_stack(|stack| {
+        for open in &mut stack.open[..std::mem::take(&mut stack.early)] {
+            open.region = Region::open(schedule, open.name.as_bytes());
+        }
     });
 }
 

@@ -10,6 +10,8 @@ use std::{fs, io};
 /// Both are in the folder of the library's file.
 pub const REQUEST_FILE: &str = "capture";
 pub const ANSWERS_FOLDER: &str = "answers";
+/// Marks the answer of a process that has ended.
+pub const LAST_ANSWER_EXTENSION: &str = "last";
 /// How often a process looks for a request.
 pub const POLLING_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -58,6 +60,11 @@ impl Answer {
 
     pub(crate) fn write(self, path: &Path) -> io::Result<()> {
         write_pair(path, self.request_id, self.dispatches.map_or(0, |dispatches| dispatches + 1))
+    }
+
+    /// The answer that stays when a process has ended during a capture, and its own file at `path` has gone.
+    pub fn last_path(path: &Path) -> PathBuf {
+        path.with_added_extension(LAST_ANSWER_EXTENSION)
     }
 
     /// The file of the process that counts into `results`.

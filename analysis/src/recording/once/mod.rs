@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use regex::Regex;
 use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::files::Error;
+use rocpmc_tool::OTHER_RANGES;
 use rocpmc_tool::format::{self, Heading, SUFFIX};
 use runs::KernelRuns;
 use stored::{Digest, SourceFile, Stored};
@@ -209,6 +210,9 @@ fn shortfalls(file: &TurnsFile, tables: &Tables, kernels: &[Named], filter: &Fil
     let process = rank.map_or_else(|| format!("process {pid} on {host}"), |rank| format!("rank {rank}"));
     for note in &file.notes {
         shortfalls.add(Shortfall::CaptureTrouble, format!("{process} ({note:.200})"));
+    }
+    if filter.region.is_some() && file.ranges_within(|name| name == OTHER_RANGES).contains(&true) {
+        shortfalls.add(Shortfall::RangesMerged, process.clone());
     }
     match &file.end {
         None => shortfalls.add(Shortfall::CutShort, process),

@@ -78,12 +78,13 @@ unsafe extern "C" fn on_dispatch(
     } else if record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER {
         let is_captured = queues::take_admission(&task.gate, info.queue_id.handle);
         while_counting(|process| {
-            let launched = process.launch(info, is_captured)?;
-            CHOSEN.set(launched.config.map(|config| (info.dispatch_id, config)));
-            if launched.is_first {
+            let launched = process.launch(info, is_captured);
+            // Kernels are serialised even where counting has failed, so the process needs the same care at its end.
+            if launched.as_ref().map_or(true, |launched| launched.is_first) {
                 ending::finish_first_at_exit();
                 ending::finish_on_signals();
             }
+            CHOSEN.set(launched?.config.map(|config| (info.dispatch_id, config)));
             Ok(())
         });
     }

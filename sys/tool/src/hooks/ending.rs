@@ -48,7 +48,7 @@ pub fn finish_first_at_exit() {
     system::on_exit(at_exit, 0);
 }
 
-extern "C" fn at_exit(_status: c_int, _: usize) {
+extern "C" fn at_exit(status: c_int, _: usize) {
     static HAS_RUN: AtomicBool = AtomicBool::new(false);
     let (Some(task), Some(process), Some(&(Some(finalize), handle))) =
         (shared::task(), shared::process(), FINALIZE.get())
@@ -58,10 +58,24 @@ extern "C" fn at_exit(_status: c_int, _: usize) {
     if HAS_RUN.swap(true, Ordering::AcqRel) {
         return;
     }
+    let end_at_once = |reason: &str| {
+        process.finish_on_signal();
+        system::tell(&format!("process {} ends without its remaining exit handlers: {reason}", std::process::id()));
+        system::exit_without_handlers(status)
+    };
+    // This thread may hold any lock, of the SDK or of ours.
+    if shared::is_in_hook() {
+        end_at_once("a signal handler called exit in the middle of a launch");
+    }
     let client = rocprofiler_client_id_t { size: size_of::<rocprofiler_client_id_t>(), name: ptr::null(), handle };
     let patience = if queues::is_handler_thread() { Duration::ZERO } else { PATIENCE_AT_EXIT };
-    // SAFETY: the SDK gave this function for this id, and ignores a second call.
-    task.gate.close_around(patience, || unsafe { finalize(client) });
+    task.gate.close_around(patience, |has_waiting_kernels| {
+        if has_waiting_kernels {
+            end_at_once("they might wait for ever for kernels that are still queued");
+        }
+        // SAFETY: the SDK gave this function for this id, and ignores a second call.
+        unsafe { finalize(client) }
+    });
     // Alone, the program would have died of the signal that another thread is handling.
     while process.is_signalled() {
         thread::park();

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use super::shared::{self, COUNTING, while_counting};
 use crate::gate::{Gate, Queue};
+use crate::ranges;
 use crate::raw::*;
 use crate::sdk::lent;
 
@@ -107,7 +108,10 @@ unsafe extern "C" fn on_packets(
     // SAFETY: as above.
     let write = |packets: &[Packet]| unsafe { writer(packets.as_ptr().cast(), packets.len() as u64) };
     match shared::task() {
-        Some(task) => pass_on(&task.gate, queue, packets, write),
+        Some(task) => shared::in_hook(|| {
+            ranges::open_early_regions(&task.gate.schedule);
+            pass_on(&task.gate, queue, packets, write);
+        }),
         None => write(packets),
     }
 }

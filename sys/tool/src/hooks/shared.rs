@@ -1,5 +1,6 @@
 //! What all hooks share, and the guards that keep a failure in one of them from reaching the program.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +17,21 @@ pub static COUNTING: OnceLock<rocprofiler_context_id_t> = OnceLock::new();
 pub static PROCESS: OnceLock<Process> = OnceLock::new();
 /// This process forked from one whose runtime had started. It cannot use a GPU, and lacks the parent's threads.
 pub static IS_FORKED_LATE: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_IN_HOOK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks work that may hold a lock, for the sake of a signal handler that interrupts it and calls `exit`.
+pub fn in_hook(work: impl FnOnce()) {
+    let was_in_hook = IS_IN_HOOK.replace(true);
+    work();
+    IS_IN_HOOK.set(was_in_hook);
+}
+
+pub fn is_in_hook() -> bool {
+    IS_IN_HOOK.get()
+}
 
 pub fn task() -> Option<&'static Task> {
     TASK.get().filter(|_| !IS_FORKED_LATE.load(Ordering::Relaxed))
@@ -38,10 +54,12 @@ pub fn catching<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String
 
 /// Does `work` unless counting has ended, and ends it if that fails.
 pub fn while_counting(work: impl FnOnce(&'static Process) -> Result<(), String>) {
-    if let Some(process) = process()
-        && !process.has_ended()
-        && let Err(failure) = catching(|| work(process))
-    {
-        process.fail(&failure);
-    }
+    in_hook(|| {
+        if let Some(process) = process()
+            && !process.has_ended()
+            && let Err(failure) = catching(|| work(process))
+        {
+            process.fail(&failure);
+        }
+    });
 }
