@@ -2,11 +2,12 @@
 //!
 //! Usage: `cargo bench --bench report [-- WORKLOAD [ROCPROF_COMPUTE...]]`, with rocprof-compute's panels in
 //! `ROCM_PATH`. The workload is in the long form. With `-- findings RECORDING...` it times findings and `diff`,
-//! and with `-- ranks` the results of `run --once` on many ranks.
+//! with `-- regions` a million ROCTx ranges, and with `-- ranks` the results of `run --once` on many ranks.
 
 mod findings;
 #[path = "../../tests/it/made_up_ranks.rs"]
 mod made_up_ranks;
+mod regions;
 mod workloads;
 
 use std::error::Error;
@@ -34,6 +35,7 @@ fn main() -> Fallible<()> {
     match &arguments[..] {
         [] => scaling().and_then(|()| missing_rows()),
         [word] if word == "ranks" => many_ranks(),
+        [word] if word == "regions" => regions::costs(),
         [word, recordings @ ..] if word == "findings" => {
             recordings.iter().try_for_each(|recording| findings::costs(Path::new(recording)))
         }

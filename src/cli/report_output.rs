@@ -75,6 +75,10 @@ impl ReportArgs {
         self.details = true;
     }
 
+    pub fn is_by_region(&self) -> bool {
+        self.by == Some(By::Region)
+    }
+
     pub fn file(&self) -> Option<&Path> {
         self.output.as_deref()
     }
@@ -101,18 +105,18 @@ impl ReportArgs {
         }
         let (by, top) =
             if format.is_for_people() || self.brief { (By::Kernel, Some(KERNELS_TO_READ)) } else { (By::Rank, None) };
+        let by = self.by.unwrap_or(by);
         let is_text = matches!(format, Format::Table | Format::Markdown);
         let query = Query {
-            by: self.by.unwrap_or(by),
             is_brief: !self.details && (self.brief || is_text),
             skips_roofline: is_text,
-            figures: format.figures(),
+            figures: format.figures_by(by),
             metric_files: source.metric_files.clone(),
             top: self.top.map(|top| top as usize).or(top),
             facts: self.facts.iter().cloned().collect(),
             arch: source.arch.clone(),
             release: source.rocm_version,
-            ..query
+            ..query.grouped_by(by)
         };
         let (library, facts) = (source.library()?, Catalogs::new(source.install()?));
         let mut recording = Recording::read(results, &query.filter)?;

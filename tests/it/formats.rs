@@ -132,8 +132,8 @@ fn a_region_holds_only_the_kernels_of_its_own_thread() {
     assert_eq!(value(&sandbox.json("report out --arch gfx942 --region solve"), 0, "SQ_WAVES", "Total"), 1.0);
 
     let connection = database(&sandbox, "marked.db", "(1, 10, 1, NULL), (2, 10, 2, NULL)");
-    let on_two_threads =
-        "UPDATE rocpd_region_X SET start = 500; UPDATE rocpd_kernel_dispatch_X SET tid = 10 WHERE event_id = 1";
+    let on_two_threads = "UPDATE rocpd_region_X SET start = 500; UPDATE rocpd_event_X SET stack_id = 22 WHERE id = 1; \
+                          UPDATE rocpd_kernel_dispatch_X SET tid = 10 WHERE event_id = 1";
     for (change, hits) in [(on_two_threads, 2.0), ("UPDATE rocpd_region_X SET name_id = 2", 3.0)] {
         connection.execute_batch(change).unwrap();
         assert_eq!(value(&sandbox.json("report marked.db --region solve"), 0, "TCC_HIT", "Total"), hits);

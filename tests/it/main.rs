@@ -42,6 +42,7 @@ mod planning;
 mod plans;
 mod properties;
 mod recordings;
+mod regions;
 mod releases;
 mod report;
 mod report_entries;

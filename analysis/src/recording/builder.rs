@@ -8,6 +8,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU32;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -41,13 +42,22 @@ pub(super) struct CounterKey(u16);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct KernelKey(usize);
 
+/// A place among the regions of a file, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct RegionKey(NonZeroU32);
+
+impl RegionKey {
+    /// The region that has no name.
+    pub(super) const NONE: Self = Self(NonZeroU32::MIN);
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Dispatch {
     pub kernel: KernelKey,
     /// Ids rise in the order of launch.
     pub id: u64,
-    /// The dispatch was launched in the region that the filter names, or the filter names none.
-    pub is_in_region: bool,
+    /// A dispatch has no key if the filter names a range that it was not launched in.
+    pub region: Option<RegionKey>,
     /// As [`Builder::time`] gives them. NaN stands for unknown, here and in `launch`.
     pub start: f64,
     pub end: f64,
@@ -57,6 +67,7 @@ pub(super) struct Dispatch {
 pub(super) struct Builder<'a> {
     filter: &'a Filter,
     counters: IndexSet<Arc<str>>,
+    regions: IndexSet<Arc<str>>,
     /// By process, GPU and name, which are joined so that a look-up allocates nothing.
     kernels: IndexMap<Vec<u8>, KernelValues>,
     joined_key: Vec<u8>,
@@ -84,7 +95,7 @@ struct Span {
     start: f64,
     end: f64,
     launch: u32,
-    is_in_region: bool,
+    region: Option<RegionKey>,
     /// Positions in [`KernelValues::values`].
     cells: Range<u32>,
 }
@@ -117,7 +128,8 @@ struct WholeDispatch<'a> {
 impl<'a> Builder<'a> {
     pub(super) fn new(filter: &'a Filter) -> Self {
         let (counters, kernels, joined_key) = Default::default();
-        Self { filter, counters, kernels, joined_key, current: 0, values: 0, origin: None }
+        let regions = IndexSet::from([Arc::default()]);
+        Self { filter, counters, regions, kernels, joined_key, current: 0, values: 0, origin: None }
     }
 
     pub(super) fn filter(&self) -> &'a Filter {
@@ -135,6 +147,10 @@ impl<'a> Builder<'a> {
             return Err(Fault::TooManyCounters);
         }
         Ok(CounterKey(position as u16))
+    }
+
+    pub(super) fn region(&mut self, name: Arc<str>) -> RegionKey {
+        RegionKey(NonZeroU32::MIN.saturating_add(self.regions.insert_full(name).0 as u32))
     }
 
     pub(super) fn kernel(&mut self, process: u64, gpu: &[u8], name: &[u8]) -> Result<KernelKey, Fault> {
@@ -157,7 +173,7 @@ impl<'a> Builder<'a> {
         if self.values > MAX_VALUES {
             return Err(Fault::TooLarge);
         }
-        let Dispatch { kernel, id, is_in_region, start, end, launch } = *dispatch;
+        let Dispatch { kernel, id, region, start, end, launch } = *dispatch;
         self.current = kernel.0;
         let kernel = &mut self.kernels[kernel.0];
         if kernel.spans.last().is_some_and(|last| last.key() == (id, start.to_bits())) {
@@ -171,7 +187,7 @@ impl<'a> Builder<'a> {
         // No kernel takes no time: such timestamps were not measured.
         let end = if end > start { end } else { f64::NAN };
         let first = kernel.values.len() as u32;
-        kernel.spans.push(Span { id, start, end, launch, is_in_region, cells: first..first });
+        kernel.spans.push(Span { id, start, end, launch, region, cells: first..first });
         // A dispatch takes memory even if it has no values.
         self.values += 1;
         Ok(())
@@ -202,26 +218,33 @@ impl<'a> Builder<'a> {
         let lifetimes = self.lifetimes(&kernels);
         for kernel in kernels {
             let launches: Arc<[Launch]> = kernel.launches.iter().copied().collect();
-            let mut runs_by_replay: BTreeMap<Option<usize>, Vec<Run>> = BTreeMap::new();
-            for (group, rows) in self.rows_by_group(&kernel, &mut groups, is_replayed)? {
+            let mut runs_by_replay: BTreeMap<(Option<usize>, RegionKey), Vec<Run>> = BTreeMap::new();
+            for (group, mut rows) in self.rows_by_group(&kernel, &mut groups, is_replayed)? {
                 let replay = if is_replayed { Some(group + 1) } else { None };
                 let process = processes.entry((kernel.process, replay)).or_default();
                 if rows.is_empty() {
                     process.note(&groups.sets[group]);
                     continue;
                 }
-                let run = kernel.run(&rows, &groups, launches.clone());
                 let has_repeats =
                     |row: &WholeDispatch| groups.column_maps[row.column_map].columns.len() > groups.sets[group].len();
                 process.has_merged_replays |= rows.iter().any(has_repeats);
-                process.note(&run.counters);
-                runs_by_replay.entry(replay).or_default().push(run);
+                let region_of = |row: &WholeDispatch| row.spans[0].region.unwrap_or(RegionKey::NONE);
+                if self.filter.by_region {
+                    rows.sort_by_key(region_of);
+                }
+                for rows in rows.chunk_by(|a, b| region_of(a) == region_of(b)) {
+                    let run = kernel.run(rows, &groups, launches.clone());
+                    process.note(&run.counters);
+                    runs_by_replay.entry((replay, region_of(&rows[0]))).or_default().push(run);
+                }
             }
-            for (replay, mut runs) in runs_by_replay {
+            for ((replay, region), mut runs) in runs_by_replay {
                 runs.shrink_to_fit();
                 let process = processes.entry((kernel.process, replay)).or_default();
                 let (name, gpu) = (kernel.name.clone(), kernel.gpu.clone());
-                process.kernels.push(ProcessKernel { name, gpu, runs, ..ProcessKernel::default() });
+                let region = self.regions[region.0.get() as usize - 1].clone();
+                process.kernels.push(ProcessKernel { name, region, gpu, runs, ..ProcessKernel::default() });
             }
         }
         let complete = |((id, replay), process)| {
@@ -278,7 +301,7 @@ impl<'a> Builder<'a> {
             let number = count_by_pass.entry(if is_replayed { group } else { 0 }).or_default();
             *number += 1;
             let of_group = rows.entry(group).or_default();
-            if first.is_in_region && self.filter.wants_number(*number) {
+            if first.region.is_some() && self.filter.wants_number(*number) {
                 of_group.push(WholeDispatch { spans, column_map, number: *number });
             }
         }

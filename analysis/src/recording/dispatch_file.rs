@@ -7,7 +7,7 @@ use rocpmc_core::files::Error;
 use super::csv_file::CsvFile;
 use super::folder::name_of;
 use super::process::Process;
-use super::table::{self, Table};
+use super::table::{self, CallTables, Table};
 use super::{Filter, rocpd, rocprofv3};
 
 const ARCHIVES: [&str; 7] = [".tgz", ".tar", ".zip", ".tar.xz", ".tar.bz2", ".tar.zst", ".7z"];
@@ -79,7 +79,8 @@ impl DispatchFile {
 
     pub(super) fn read(&self, filter: &Filter) -> Result<Vec<Process>, Error> {
         let path = &self.path;
-        let read_wide = || Table::new(CsvFile::open(path)?, filter, None)?.read_wide(table::counter_at);
+        let read_wide =
+            || Table::new(CsvFile::open(path)?, filter, &CallTables::default())?.read_wide(table::counter_at);
         match self.format {
             FileFormat::Rocpd => rocpd::read(path, filter),
             FileFormat::LongTable => rocprofv3::read(path, filter, |table| table.read_long(|name| name)),

@@ -1,6 +1,5 @@
 //! Which dispatches are read: by their place among those of their kernel, and by ROCTx region.
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use regex::Regex;
@@ -12,6 +11,8 @@ pub struct Filter {
     pub dispatches: Vec<RangeInclusive<u32>>,
     /// Only what was launched inside a ROCTx region whose message has a match.
     pub region: Option<Regex>,
+    /// A kernel's dispatches are kept apart by the ranges in which they were launched.
+    pub by_region: bool,
     /// All the processes are ranks of one run, although their files do not show it.
     pub as_ranks: bool,
     /// The samples of `run --once` stay in their files until they are needed, as they always do in a large recording.
@@ -21,6 +22,10 @@ pub struct Filter {
 impl Filter {
     pub(super) fn is_empty(&self) -> bool {
         self.dispatches.is_empty() && self.region.is_none()
+    }
+
+    pub(super) fn needs_ranges(&self) -> bool {
+        self.region.is_some() || self.by_region
     }
 
     pub(super) fn wants_number(&self, number: u32) -> bool {
@@ -41,56 +46,5 @@ impl Filter {
             counted_to = counted_to.max(last);
         }
         count
-    }
-}
-
-/// A ROCTx region or a traced call. Its times are on the clock of the dispatches.
-pub(super) struct Call {
-    pub correlation: u64,
-    /// A region without one spans all the threads of its process.
-    pub thread: Option<u64>,
-    pub start: f64,
-    pub end: f64,
-    /// The call is a region that the filter asks for.
-    pub is_wanted: bool,
-}
-
-/// Says when each thread of one process was inside the wanted regions.
-#[derive(Default)]
-pub(super) struct Regions {
-    /// Each thread's are sorted, and apart from each other.
-    wanted: HashMap<Option<u64>, Vec<RangeInclusive<f64>>>,
-    by_correlation: HashMap<u64, Call>,
-}
-
-impl Regions {
-    pub(super) fn new(mut calls: Vec<Call>) -> Self {
-        calls.sort_by(|a, b| a.start.total_cmp(&b.start));
-        let mut regions = Self::default();
-        for call in calls {
-            if call.is_wanted {
-                let wanted = regions.wanted.entry(call.thread).or_default();
-                match wanted.last_mut() {
-                    Some(last) if last.contains(&call.start) => *last = *last.start()..=call.end.max(*last.end()),
-                    _ => wanted.push(call.start..=call.end),
-                }
-            }
-            regions.by_correlation.insert(call.correlation, call);
-        }
-        regions
-    }
-
-    /// A kernel may start after its region has ended. So it goes by the call that launched it, if that was traced.
-    pub(super) fn hold(&self, correlation: Option<u64>, thread: Option<u64>, start: f64) -> bool {
-        let call = correlation.and_then(|id| self.by_correlation.get(&id));
-        let launched = call.map_or(start, |call| call.start);
-        let holds = |regions: &Vec<RangeInclusive<f64>>| {
-            let after = regions.partition_point(|region| *region.start() <= launched);
-            regions[..after].last().is_some_and(|region| region.contains(&launched))
-        };
-        match thread.or(call.and_then(|call| call.thread)) {
-            Some(thread) => [Some(thread), None].iter().filter_map(|owner| self.wanted.get(owner)).any(holds),
-            None => self.wanted.values().any(holds),
-        }
     }
 }

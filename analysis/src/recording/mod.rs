@@ -16,6 +16,7 @@ mod once;
 mod pairing;
 mod place;
 mod process;
+mod ranges;
 mod reading;
 mod rocpd;
 mod rocprofv3;
@@ -83,6 +84,8 @@ pub(crate) struct KernelId {
     pub gpu: String,
     /// From 1, among the processes that used this GPU. Process ids change from pass to pass, and their order need not.
     pub process: u32,
+    /// The names of the open ranges, joined by `/`. It is empty outside all ranges, and without [`Filter::by_region`].
+    pub region: Arc<str>,
 }
 
 /// One kernel, as one process ran it on one GPU.

@@ -173,8 +173,9 @@ fn add_kernels(paired: impl Iterator<Item = PairedProcess>, recording: &mut Reco
         let gpu = kernels[0].gpu_number.map_or(gpu, |number| format!("GPU {number}"));
         let process = recording.processes_by_gpu.entry(gpu.clone()).or_default();
         *process += 1;
-        for ProcessKernel { name, facts, runs, timing, stored, .. } in kernels {
-            let kernel = recording.kernels.entry(KernelId { name, gpu: gpu.clone(), process: *process }).or_default();
+        for ProcessKernel { name, region, facts, runs, timing, stored, .. } in kernels {
+            let id = KernelId { name, gpu: gpu.clone(), process: *process, region };
+            let kernel = recording.kernels.entry(id).or_default();
             kernel.gpu = kernel.gpu.take().or(facts);
             kernel.origin = origin.clone();
             kernel.runs.extend(runs);

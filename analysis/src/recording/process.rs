@@ -48,6 +48,7 @@ pub(super) struct Process {
 #[derive(Default)]
 pub(super) struct ProcessKernel {
     pub name: String,
+    pub region: Arc<str>,
     /// The profiler's label, such as `Agent 2`.
     pub gpu: String,
     /// The GPU's place among its host's GPUs, which is the number that `rocpmc agents` shows.

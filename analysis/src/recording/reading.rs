@@ -10,6 +10,9 @@ use super::place::PassLayout;
 use super::separation::{self, SortedRun};
 use super::{Filter, Recording, Warning, missing, pairing};
 
+const NO_RANGES: &str = "no dispatch is in a ROCTx range; record with `rocpmc run --by region` or with rocprofv3's \
+                         --marker-trace, and in PyTorch, inside `with torch.autograd.profiler.emit_nvtx():`";
+
 impl Recording {
     /// Reads the results of `rocpmc run` or of any of AMD's profilers, from a folder or from one file. If they are
     /// several runs of a program, each kernel says which it is from.
@@ -63,6 +66,9 @@ impl Recording {
         }
         if recording.kernels.is_empty() {
             return Err(Error::content(path, why_empty(filter, has_dispatches, is_sampled)));
+        }
+        if filter.by_region && recording.kernels.keys().all(|id| id.region.is_empty()) {
+            return Err(Error::content(path, NO_RANGES));
         }
         Ok(recording)
     }

@@ -8,7 +8,7 @@ use super::csv_file::CsvFile;
 use super::filter::Filter;
 use super::folder::name_of;
 use super::process::Process;
-use super::table::{self, Table};
+use super::table::{self, CallTables, Table};
 use rocpmc_core::catalog::{Gpu, Topology};
 use rocpmc_core::files::Error;
 
@@ -18,6 +18,7 @@ const CONVERTED_SUFFIX: &str = "counter_collection_trace.csv";
 pub(super) const TRACE_SUFFIX: &str = "kernel_trace.csv";
 const AGENTS_SUFFIX: &str = "agent_info.csv";
 pub(super) const MARKERS_SUFFIX: &str = "marker_api_trace.csv";
+const RUNTIME_SUFFIXES: [&str; 2] = ["hip_api_trace.csv", "hsa_api_trace.csv"];
 
 /// A GPU in the table of agents.
 #[derive(Clone)]
@@ -34,7 +35,9 @@ pub(super) fn read(
     read_table: impl FnOnce(Table) -> Result<Vec<Process>, Error>,
 ) -> Result<Vec<Process>, Error> {
     let file = CsvFile::open_with_unescaped(path, table::KERNEL)?;
-    let mut processes = read_table(Table::new(file, filter, beside(path, MARKERS_SUFFIX).as_deref())?)?;
+    let runtimes = RUNTIME_SUFFIXES.iter().filter_map(|suffix| beside(path, suffix)).collect();
+    let calls = CallTables { markers: beside(path, MARKERS_SUFFIX), runtimes };
+    let mut processes = read_table(Table::new(file, filter, &calls)?)?;
     let agents = read_agents(path)?;
     for process in &mut processes {
         process.describe_gpus(|label| Some(agents.get(label)?.facts.clone()));

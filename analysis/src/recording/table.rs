@@ -2,15 +2,16 @@
 //! a row for each, or a trace, with none.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use regex::Regex;
 
-use super::builder::{Builder, CounterKey, Dispatch};
+use super::builder::{Builder, CounterKey, Dispatch, RegionKey};
 use super::csv_file::{CsvFile, Surroundings};
-use super::filter::{Call, Filter, Regions};
+use super::filter::Filter;
 use super::process::Process;
+use super::ranges::{Call, Caller, Ranges, Trace};
 use super::spelling;
 use rocpmc_core::files::Error;
 use rocpmc_core::metrics::LAUNCH_FIELDS;
@@ -27,6 +28,8 @@ const GPU: &str = "Agent_Id GPU_ID gpu-id";
 const PROCESS: &str = "Process_Id pid";
 const THREAD: &str = "Thread_Id tid";
 const CORRELATION: &str = "Correlation_Id";
+/// A table that was made from several databases says with this which one a row is from.
+const DATABASE: &str = "Guid";
 const START: &str = "Start_Timestamp BeginNs";
 const END: &str = "End_Timestamp EndNs";
 /// The fields are in the order of [`LAUNCH_FIELDS`].
@@ -51,8 +54,16 @@ pub(super) struct Table<'a> {
     file: CsvFile,
     columns: Columns,
     builder: Builder<'a>,
-    /// Present if the filter names a region.
-    regions: Option<Regions>,
+    /// The ranges are by the text in the column [`DATABASE`], and are present if the filter needs them.
+    ranges: Option<HashMap<Vec<u8>, Ranges>>,
+}
+
+/// The tables that say in which ROCTx ranges the dispatches of another table were launched.
+#[derive(Default)]
+pub(super) struct CallTables {
+    pub markers: Option<PathBuf>,
+    /// Traces of the runtimes' calls.
+    pub runtimes: Vec<PathBuf>,
 }
 
 struct Columns {
@@ -62,6 +73,7 @@ struct Columns {
     process: Option<usize>,
     thread: Option<usize>,
     correlation: Option<usize>,
+    database: Option<usize>,
     /// Each field is the product of its columns, since a trace gives sizes by their axes.
     launch: Vec<Vec<usize>>,
     start: Option<usize>,
@@ -98,14 +110,16 @@ pub(super) fn counter_at(headings: &[String], column: usize) -> Option<String> {
 }
 
 impl<'a> Table<'a> {
-    /// `markers` is the trace of ROCTx regions that goes with the table, if there is one.
-    pub(super) fn new(file: CsvFile, filter: &'a Filter, markers: Option<&Path>) -> Result<Self, Error> {
-        let mut builder = Builder::new(filter);
-        let regions = match (&filter.region, markers) {
-            (Some(wanted), Some(path)) => Some(read_regions(path, wanted, &mut builder)?),
-            (wanted, _) => wanted.as_ref().map(|_| Regions::default()),
-        };
-        Ok(Self { columns: Columns::find(&file)?, file, builder, regions })
+    pub(super) fn new(file: CsvFile, filter: &'a Filter, calls: &CallTables) -> Result<Self, Error> {
+        let (mut builder, mut columns) = (Builder::new(filter), Columns::find(&file)?);
+        let mut traces = HashMap::new();
+        if let Some(markers) = calls.markers.as_ref().filter(|_| filter.needs_ranges()) {
+            for path in [markers].into_iter().chain(&calls.runtimes) {
+                read_calls(path, path == markers, &mut columns.database, &mut traces, &mut builder)?;
+            }
+        }
+        let ranges = traces.into_iter().map(|(database, trace)| (database, Ranges::from(trace))).collect();
+        Ok(Self { columns, file, builder, ranges: filter.needs_ranges().then_some(ranges) })
     }
 
     /// Takes all rows for one process, as they are in a workload, whose merged passes had different ids.
@@ -195,7 +209,7 @@ impl<'a> Table<'a> {
 
     /// Begins the dispatch of the file's current row.
     fn begin(&mut self) -> Result<(), Error> {
-        let Self { file, columns, builder, regions } = self;
+        let Self { file, columns, builder, ranges } = self;
         let id = file.id(columns.dispatch)?;
         let process = columns.process.map_or(Ok(0), |column| file.id(column))?;
         for column in [columns.kernel, columns.gpu] {
@@ -218,10 +232,14 @@ impl<'a> Table<'a> {
         }
         let (start, end) = (time(file, columns.start, builder)?, time(file, columns.end, builder)?);
         let id_in = |column: Option<usize>| file.integer(column?);
-        let is_in_region = regions
-            .as_ref()
-            .is_none_or(|regions| regions.hold(id_in(columns.correlation), id_in(columns.thread), start));
-        builder.begin(&Dispatch { kernel, id, is_in_region, start, end, launch }).map_err(|fault| file.fault(fault))
+        let mut region = Some(RegionKey::NONE);
+        if let Some(ranges) = ranges {
+            let caller = Caller { correlation: id_in(columns.correlation), thread: id_in(columns.thread) };
+            let database = columns.database.map_or(&[][..], |column| file.bytes(column));
+            let name = ranges.entry(database.into()).or_default().region_of(caller, start, builder.filter());
+            region = name.map(|name| builder.region(name));
+        }
+        builder.begin(&Dispatch { kernel, id, region, start, end, launch }).map_err(|fault| file.fault(fault))
     }
 
     fn finish(self) -> Result<Vec<Process>, Error> {
@@ -237,22 +255,35 @@ fn counter_name(file: &CsvFile, column: usize) -> Result<String, Error> {
     Ok(name)
 }
 
-fn read_regions(path: &Path, wanted: &Regex, builder: &mut Builder) -> Result<Regions, Error> {
+/// Adds the calls at `path` to `traces`. `database` is that column of the dispatches, which is of no use and is taken
+/// away if the calls have none.
+fn read_calls(
+    path: &Path,
+    are_ranges: bool,
+    database: &mut Option<usize>,
+    traces: &mut HashMap<Vec<u8>, Trace>,
+    builder: &mut Builder,
+) -> Result<(), Error> {
     let mut file = CsvFile::open_with_unescaped(path, "Function")?;
     let (message, correlation) = (file.require("Function")?, file.require(CORRELATION)?);
     let (start, end) = (file.require(START)?, file.require(END)?);
-    let thread = file.find_any(THREAD)?;
-    let mut calls = Vec::new();
+    let (thread, own_database) = (file.find_any(THREAD)?, database.and(file.find(DATABASE)?));
+    *database = own_database.and(*database);
     while file.advance()? {
-        calls.push(Call {
+        let mut exact_time = |column| match time(&file, Some(column), builder)? {
+            time if time.is_nan() => Err(file.misfit(column, "a whole timestamp, which a spreadsheet does not keep")),
+            time => Ok(time),
+        };
+        let call = Call {
             correlation: file.id(correlation)?,
             thread: thread.and_then(|column| file.integer(column)),
-            start: time(&file, Some(start), builder)?,
-            end: time(&file, Some(end), builder)?,
-            is_wanted: wanted.is_match(&file.text(message)),
-        });
+            start: exact_time(start)?,
+            end: exact_time(end)?,
+        };
+        let trace = traces.entry(own_database.map_or(&[][..], |column| file.bytes(column)).into()).or_default();
+        trace.add(call, are_ranges.then(|| file.text(message)).as_deref(), builder.filter());
     }
-    Ok(Regions::new(calls))
+    Ok(())
 }
 
 impl Columns {
@@ -272,6 +303,7 @@ impl Columns {
             thread: file.find_any(THREAD)?,
             correlation: file.find(CORRELATION)?,
             launch: LAUNCH.iter().map(factors).collect::<Result<_, _>>()?,
+            database: file.find(DATABASE)?,
             start: file.find_any(START)?,
             end: file.find_any(END)?,
         })

@@ -15,7 +15,7 @@ use super::filter::Filter;
 use super::folder::name_of;
 use super::place::{PassLayout, Place};
 use super::process::Process;
-use super::table::{self, Table};
+use super::table::{self, CallTables, Table};
 use super::{Warning, rocprofv3, sysinfo};
 use rocpmc_core::files::{self, Error};
 use rocpmc_core::request;
@@ -136,13 +136,13 @@ fn accumulator_of(level: &str) -> String {
 
 fn read_table(path: &Path, tables: &[PathBuf], filter: &Filter) -> Result<Vec<Process>, Error> {
     let mut markers = None;
-    if filter.region.is_some() {
+    if filter.needs_ranges() {
         let ending = format!("{}_{}", pass_of(path), rocprofv3::MARKERS_SUFFIX);
         markers = files::list(files::folder_of(path))?.into_iter().find(|other| name_of(other).ends_with(&ending));
     }
     let file = CsvFile::open(path)?;
     let is_long = file.has(table::COUNTER_NAME);
-    let table = Table::new(file, filter, markers.as_deref())?.of_one_process();
+    let table = Table::new(file, filter, &CallTables { markers, runtimes: Vec::new() })?.of_one_process();
     if is_long {
         return table.read_long(|name| match level_of(path) {
             Some(level) if name == ACCUMULATOR => accumulator_of(level),

@@ -81,6 +81,8 @@ pub struct KernelReport<'a> {
     pub captured: Option<Captured>,
     /// Which run of the program it is from. The name is empty if the recording is one run.
     pub run: String,
+    /// The ranges in which it was launched, joined by `/`. The text is empty unless entries are by region.
+    pub region: String,
 }
 
 /// The dispatches of an entry that were in captures. Its counters and rates are theirs.

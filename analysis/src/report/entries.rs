@@ -46,6 +46,7 @@ pub(crate) struct Member<'a> {
 #[derive(PartialEq, Eq, Hash)]
 struct Key<'a> {
     name: &'a str,
+    region: &'a str,
     kind: usize,
     cohort: usize,
     shape: Option<(Shape, Registers)>,
@@ -68,9 +69,9 @@ pub(crate) fn hottest_first<'a>(mut kernels: Vec<Placed<'a>>, by: By, recording:
             let difference = passes::difference(&kernel, &recording.passes).map(Into::into);
             Member { id, gpu: gpu.clone(), kind, kernel, dispatch: None, difference }
         };
-        let key = |shape| Key { name: &id.name, kind, cohort: whole.origin.cohort, shape };
+        let key = |shape| Key { name: &id.name, region: &id.region, kind, cohort: whole.origin.cohort, shape };
         match by {
-            By::Kernel => together.entry(key(None)).or_default().push(member(Cow::Borrowed(whole))),
+            By::Kernel | By::Region => together.entry(key(None)).or_default().push(member(Cow::Borrowed(whole))),
             By::Shape => {
                 let parts = whole.loaded().split_by(|launch| (Shape::of(launch), registers(launch)));
                 let is_whole = parts.len() == 1;
@@ -136,6 +137,10 @@ impl<'a> TotalSeconds<'a> {
         totals
     }
 
+    pub(crate) fn share_of_entry(&self, entry: &Entry) -> Option<f64> {
+        entry.seconds.map(|own| own / self.of_cohorts[&entry.members[0].kernel.origin.cohort])
+    }
+
     /// Returns the share of the time that the member's kernel took, in all its dispatches and ranks.
     pub(crate) fn share_of_kernel(&self, member: &Member) -> Option<f64> {
         let cohort = member.kernel.origin.cohort;
@@ -196,6 +201,7 @@ impl Entry<'_> {
             if ranks.is_none() { first.location() } else { Location::default() };
         KernelReport {
             name: first.id.name.clone(),
+            region: first.id.region.to_string(),
             run: first.kernel.origin.run.name.clone(),
             gpu,
             process,
@@ -208,7 +214,7 @@ impl Entry<'_> {
             seconds_error: self
                 .seconds
                 .and(turns::error_of_seconds(&Vec::from_iter(kernels.iter().map(AsRef::as_ref)))),
-            share: self.seconds.map(|own| own / totals.of_cohorts[&first.kernel.origin.cohort]),
+            share: totals.share_of_entry(self),
             grid_size: only_shape.and_then(|shape| shape.grid()),
             workgroup_size: only_shape.and_then(|shape| shape.workgroup()),
             differing_grids: grids.filter(|grids| grids.most >= DIFFERING_GRIDS * grids.least.max(1.0)),

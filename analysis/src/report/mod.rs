@@ -16,6 +16,7 @@ mod metric;
 pub mod names;
 mod passes;
 mod query;
+pub(crate) mod regions;
 mod release;
 mod roofline;
 mod row_counts;

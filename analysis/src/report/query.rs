@@ -73,4 +73,14 @@ pub enum By {
     /// One dispatch
     #[serde(rename = "BY_DISPATCH")]
     Dispatch,
+    /// A kernel inside one stack of ROCTx ranges, such as PyTorch's operators, over all ranks
+    #[serde(rename = "BY_REGION")]
+    Region,
+}
+
+impl Query {
+    /// Sets what an entry is, and has the filter read what that takes.
+    pub fn grouped_by(self, by: By) -> Self {
+        Self { by, filter: Filter { by_region: by == By::Region, ..self.filter }, ..self }
+    }
 }

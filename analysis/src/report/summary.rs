@@ -20,7 +20,8 @@ use super::values::over_ranks;
 use super::warnings::LaunchFaults;
 use super::zeros::{Silent, Zero};
 use super::{
-    Diagnosis, Error, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release, warnings,
+    By, Diagnosis, Error, Figure, GpuFact, KernelReport, Level, MetricReport, Query, Report, Warning, gpus, release,
+    warnings,
 };
 use crate::recording::{self, Kernel, Recording};
 use crate::warning::CodedWarning;
@@ -69,7 +70,12 @@ impl<'a> Reporter<'a> {
         let mut of_gpus = Vec::new();
         let kernels = gpus::place(recording, query, catalogs, &mut of_gpus)?;
         let mut entries = entries::hottest_first(kernels, query.by, recording);
-        let more_kernels = entries.drain(query.top.unwrap_or(usize::MAX).clamp(1, entries.len())..).count();
+        let reported = query.top.unwrap_or(usize::MAX).clamp(1, entries.len());
+        let more_kernels = entries.len() - reported;
+        // A region's sums take in the entries that are not reported too.
+        if query.by != By::Region {
+            entries.truncate(reported);
+        }
         let totals = TotalSeconds::of(recording);
         for entry in entries.iter_mut().filter(|_| query.kernel.is_none()) {
             entry.importance = totals.share_of_kernel(&entry.members[0]).unwrap_or(1.0);
@@ -94,7 +100,7 @@ impl<'a> Reporter<'a> {
         let next_passes = next_passes(&kinds[&hottest.kind].rulebook, &catalog, manifest, &query.metric_files);
         let silent = Silent::find(recording, &gpu.arch);
         let reporter = Self { recording, per, kinds, entries, silent };
-        let (kernels, roofs, launch_faults) = reporter.outlines(&totals, &gpu, query);
+        let (kernels, roofs, launch_faults) = reporter.outlines(reported, &totals, &gpu, query);
 
         let coded = |warning: &recording::Warning| CodedWarning { code: warning.code(), message: warning.to_string() };
         let mut warnings: IndexSet<CodedWarning> = recording.warnings.iter().map(coded).collect();
@@ -200,6 +206,14 @@ impl<'a> Reporter<'a> {
         })
     }
 
+    /// Works out the query's figures for one `member` of the entry, whose dispatches are in `kernel`.
+    pub(super) fn figures_of(&self, entry: &Entry<'a>, member: &Member<'a>, kernel: &Kernel) -> Vec<Figure> {
+        let kind = self.kind_of(entry);
+        self.with_evaluators_of(kind, slice::from_ref(member), &[Cow::Borrowed(kernel)], |evaluators| {
+            Case::new(&kind.rulebook, evaluators, &[]).figures()
+        })
+    }
+
     /// Returns the most values that one entry has.
     pub fn values_in_entry(&self) -> usize {
         let values = |kind: &Kind| kind.shown.iter().map(|row| kind.rows.rows[*row].fields.len()).sum();
@@ -253,6 +267,7 @@ impl<'a> Reporter<'a> {
 
     fn outlines(
         &self,
+        reported: usize,
         totals: &TotalSeconds,
         gpu: &Gpu,
         query: &Query,
@@ -270,8 +285,8 @@ impl<'a> Reporter<'a> {
             let outline = KernelReport { roofline, cache_roofline, ..entry.outline(&kernels, totals, gpu) };
             (outline, placement.roofs, LaunchFaults::of(entry, &kernels))
         };
-        let (mut kernels, mut roofs, mut faults) = (Vec::with_capacity(self.entries.len()), Roofs::of(gpu), Vec::new());
-        for entries in self.entries.chunks(self.entries_at_once().min(OUTLINES_AT_ONCE)) {
+        let (mut kernels, mut roofs, mut faults) = (Vec::with_capacity(reported), Roofs::of(gpu), Vec::new());
+        for entries in self.entries[..reported].chunks(self.entries_at_once().min(OUTLINES_AT_ONCE)) {
             for (kernel, of_entry, fault) in entries.par_iter().map(outline).collect::<Vec<_>>() {
                 kernels.push(kernel);
                 roofs.raise_to(of_entry);

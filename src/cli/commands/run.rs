@@ -60,6 +60,9 @@ impl Args {
         if let Some(pattern) = &self.kernel {
             every_pass.insert(KERNEL_FILTER.into(), pattern.as_str().into());
         }
+        if self.report.is_by_region() && !self.once {
+            every_pass.insert("marker_trace".into(), true.into());
+        }
         let install = source.install()?;
         Ok(Settings {
             command: self.child.words.clone(),

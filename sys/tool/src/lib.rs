@@ -39,6 +39,7 @@ pub use hooks::{rocprofiler_configure, rocprofiler_set_api_table};
 pub use ledger::{Dispatch, Ledger, OTHER_RANGES, Symbol};
 pub use matcher::{Matcher, State as MatcherState};
 pub use plan::{Captures, Plan};
+pub use ranges::{MAX_RANGE_DEPTH, range_name};
 pub use rank::Rank;
 use version::Version;
 pub use writer::Writer;

@@ -7,7 +7,7 @@ use crate::Ledger;
 use crate::schedule::Schedule;
 
 /// A program that pushes and never pops must not fill the memory. Deeper ranges are only counted.
-const MAX_DEPTH: usize = 256;
+pub const MAX_RANGE_DEPTH: usize = 256;
 const MAX_NAME_BYTES: usize = 1024;
 /// PyTorch appends these to an operator's name, with a number that is new at each call.
 const PYTORCH_SUFFIXES: [&str; 2] = [", seq = ", ", op_id = "];
@@ -52,15 +52,20 @@ fn with_stack<T>(change: impl FnOnce(&mut Stack) -> T) -> Option<T> {
     STACK.try_with(|stack| Some(change(&mut *stack.try_borrow_mut().ok()?))).ok()?
 }
 
-/// There is no schedule before the SDK has started. A range that opens then waits for [`open_early_regions`].
-pub fn push(schedule: Option<&'static Schedule>, name: &[u8]) {
-    let text = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]);
+/// Returns the name of the range that has this `message`, which is the same at each call of a PyTorch operator.
+pub fn range_name(message: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&message[..message.len().min(MAX_NAME_BYTES)]);
     let end = PYTORCH_SUFFIXES.iter().filter_map(|suffix| text.find(suffix)).min();
-    let name = &text[..end.unwrap_or(text.len())];
+    text[..end.unwrap_or(text.len())].into()
+}
+
+/// There is no schedule before the SDK has started. A range that opens then waits for [`open_early_regions`].
+pub fn push(schedule: Option<&'static Schedule>, message: &[u8]) {
+    let name = range_name(message);
     with_stack(|stack| {
-        if stack.open.len() < MAX_DEPTH {
+        if stack.open.len() < MAX_RANGE_DEPTH {
             let region = schedule.and_then(|schedule| Region::open(schedule, name.as_bytes()));
-            stack.open.push(Open { name: name.into(), place: None, region });
+            stack.open.push(Open { name, place: None, region });
             stack.early += usize::from(schedule.is_none());
         } else {
             stack.too_deep += 1;

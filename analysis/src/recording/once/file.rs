@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use rocpmc_tool::MAX_RANGE_DEPTH;
 use rocpmc_tool::format::{self, Decoder, End, Entry, Gpu, Heading, Registers, Sample, Tally};
 
 /// Far more than the library writes for any program. A position in a file so fits 32 bits.
@@ -126,6 +127,15 @@ impl TurnsFile {
             within.push(range.outer.is_some_and(|outer| within[outer]) || is_wanted(&range.name));
         }
         within
+    }
+
+    /// Joins the names of the range at `innermost` and of those around it.
+    pub(super) fn region(&self, innermost: Option<usize>) -> Arc<str> {
+        let outwards = std::iter::successors(innermost, |range| self.ranges[*range].outer).take(MAX_RANGE_DEPTH);
+        let mut names = Vec::from_iter(outwards.map(|range| self.ranges[range].name.as_str()));
+        names.retain(|name| !name.is_empty());
+        names.reverse();
+        names.join("/").into()
     }
 
     /// Returns where the samples of all these tallies are, in the order of the file.

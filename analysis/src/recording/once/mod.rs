@@ -41,6 +41,7 @@ pub(super) struct Shortfalls(BTreeMap<Shortfall, BTreeSet<String>>);
 struct Named<'a> {
     gpu: usize,
     name: &'a str,
+    region: Arc<str>,
     tallies: Vec<usize>,
     places: Places,
     /// Its runs and its timing are empty unless samples are kept in memory.
@@ -92,11 +93,11 @@ fn read(
     let (file, tables) = TurnsFile::read(&bytes)?;
     let by_name = tallies_by_name(&file, &tables, filter, wanted);
     check_limits(by_name.len(), &tables).map_err(|fault| io::Error::new(ErrorKind::InvalidData, fault))?;
-    let read_kernel = |((gpu, name), tallies): (_, Vec<usize>)| {
+    let read_kernel = |(key, tallies): (_, Vec<usize>)| {
         let places = file.places_of(&tallies);
         let samples = places.offsets.iter().map(|offset| tables.sample(&bytes[*offset as usize..]));
         let recorded = runs::of(&tables, &tallies, samples.collect::<io::Result<_>>()?, filter)?;
-        Ok(Named::new(gpu, name, tallies, places, recorded, keeps_samples))
+        Ok(Named::new(key, tallies, places, recorded, keeps_samples))
     };
     let mut kernels: Vec<Named> = by_name.into_par_iter().map(read_kernel).collect::<io::Result<_>>()?;
     let shortfalls = shortfalls(&file, &tables, &kernels, filter);
@@ -108,8 +109,8 @@ fn read(
     Ok((has_samples.then(|| process_of(&file, source.into(), kernels)), shortfalls))
 }
 
-/// The position of a GPU and the name of a kernel.
-type KernelOnGpu<'a> = (usize, &'a str);
+/// The position of a GPU, the name of a kernel, and its region.
+type KernelOnGpu<'a> = (usize, &'a str, Arc<str>);
 
 fn tallies_by_name<'a>(
     file: &'a TurnsFile,
@@ -122,10 +123,14 @@ fn tallies_by_name<'a>(
     for (position, (tally, places)) in tables.tallies.iter().zip(&file.places).enumerate() {
         let is_in_region = in_region.as_ref().is_none_or(|within| tally.range.is_some_and(|range| within[range]));
         if is_in_region && (tally.totals.dispatches() > 0 || !places.offsets.is_empty()) {
-            by_name.entry((tables.kernels[tally.kernel].0, &file.names[tally.kernel])).or_default().push(position);
+            let region = file.region(tally.range.filter(|_| filter.by_region));
+            by_name
+                .entry((tables.kernels[tally.kernel].0, &file.names[tally.kernel], region))
+                .or_default()
+                .push(position);
         }
     }
-    by_name.into_iter().filter(|((_, name), _)| wanted.is_none_or(|wanted| wanted.is_match(name))).collect()
+    by_name.into_iter().filter(|((_, name, _), _)| wanted.is_none_or(|wanted| wanted.is_match(name))).collect()
 }
 
 fn check_limits(kernels: usize, tables: &Tables) -> Result<(), Fault> {
@@ -138,8 +143,7 @@ fn check_limits(kernels: usize, tables: &Tables) -> Result<(), Fault> {
 
 impl<'a> Named<'a> {
     fn new(
-        gpu: usize,
-        name: &'a str,
+        (gpu, name, region): KernelOnGpu<'a>,
         tallies: Vec<usize>,
         places: Places,
         mut recorded: KernelRuns,
@@ -154,7 +158,7 @@ impl<'a> Named<'a> {
         if keeps_samples {
             (recorded.runs, recorded.timing) = (kernel.runs, kernel.timing);
         }
-        Self { gpu, name, tallies, places, recorded, is_empty, digest, seconds }
+        Self { gpu, name, region, tallies, places, recorded, is_empty, digest, seconds }
     }
 }
 
@@ -173,10 +177,12 @@ fn process_of(file: &TurnsFile, source: Arc<SourceFile>, mut kernels: Vec<Named>
     let gpus: HashMap<usize, _> = digests.into_iter().map(describe).collect();
     gpus.values().for_each(|(_, digest)| process.note(&digest.counters));
     process.kernels.reserve_exact(kernels.len());
-    for Named { gpu, name, tallies, places, recorded: KernelRuns { runs, timing, .. }, seconds, .. } in kernels {
+    for Named { gpu, name, region, tallies, places, recorded: KernelRuns { runs, timing, .. }, seconds, .. } in kernels
+    {
         let ((facts, digest), format::Gpu { node, index, .. }) = (gpus[&gpu].clone(), &file.gpus[gpu]);
         process.kernels.push(ProcessKernel {
             name: name.into(),
+            region,
             gpu: format!("Agent {node}"),
             gpu_number: *index,
             facts: Some(facts),

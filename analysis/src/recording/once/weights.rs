@@ -83,7 +83,7 @@ pub(super) fn weigh<'a>(tallies: &[Sampled<'a>], filter: &Filter) -> Weights<'a>
     // A range of dispatches cuts through turns, and the counts of some shapes may never have come.
     all.retain(|weighted| filter.wants_number(number_of(weighted.sample)));
     all.sort_by_key(|weighted| weighted.sample.number);
-    if filter.dispatches.is_empty() || filter.region.is_none() {
+    if filter.dispatches.is_empty() || !filter.needs_ranges() {
         share_out(filter.count_among(dispatches), &mut all);
     }
     if !has_outside {

@@ -13,15 +13,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use regex::Regex;
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 
 use self::opening::open;
-use super::builder::{Builder, Dispatch, Fault};
-use super::filter::{Call, Filter, Regions};
+use super::builder::{Builder, Dispatch, Fault, RegionKey};
+use super::filter::Filter;
 use super::folder::name_of;
 use super::process::Process;
+use super::ranges::{Call, Caller, Ranges, Trace};
 use super::run::allotted_lds;
 use rocpmc_core::catalog::{Architecture, Fact, Gpu, Release, Topology, Typical};
 use rocpmc_core::files::Error;
@@ -254,8 +254,8 @@ impl Tables<'_> {
         agents: &HashMap<i64, Agent>,
         builder: &mut Builder,
     ) -> Result<IndexMap<i64, Dispatch>, Problem> {
-        let regions = builder.filter().region.as_ref().map(|wanted| self.regions(wanted, builder)).transpose()?;
-        let caller = match regions {
+        let mut ranges = builder.filter().needs_ranges().then(|| self.ranges(builder)).transpose()?;
+        let caller = match ranges {
             Some(_) => format!("(SELECT stack_id FROM {} AS e WHERE e.id = d.event_id), tid", self.name("rocpd_event")),
             None => "NULL, NULL".into(),
         };
@@ -275,11 +275,15 @@ impl Tables<'_> {
             let lds_bytes = allotted_lds(number(row, 9)?.max(symbol.lds_bytes));
             let [vector, accumulator, scalar] = symbol.registers;
             let start = builder.time(unsigned(row, 5)?);
-            let (correlation, thread) = (optional_id(row, 11)?, optional_id(row, 12)?);
+            let caller = Caller { correlation: optional_id(row, 11)?, thread: optional_id(row, 12)? };
+            let region = match &mut ranges {
+                Some(ranges) => ranges.region_of(caller, start, builder.filter()).map(|name| builder.region(name)),
+                None => Some(RegionKey::NONE),
+            };
             let dispatch = Dispatch {
                 kernel: builder.kernel(unsigned(row, 1)?, agent.label.as_bytes(), symbol.name.as_bytes())?,
                 id: unsigned(row, 4)?,
-                is_in_region: regions.as_ref().is_none_or(|regions| regions.hold(correlation, thread, start)),
+                region,
                 start,
                 end: builder.time(unsigned(row, 6)?),
                 launch: [number(row, 7)?, number(row, 8)?, lds_bytes, number(row, 10)?, vector, accumulator, scalar],
@@ -290,7 +294,7 @@ impl Tables<'_> {
         Ok(dispatches)
     }
 
-    fn regions(&self, wanted: &Regex, builder: &mut Builder) -> Result<Regions, Problem> {
+    fn ranges(&self, builder: &mut Builder) -> Result<Ranges, Problem> {
         // A range from roctxRangeStart belongs to no one thread.
         let query = format!(
             "SELECT coalesce(e.stack_id, 0), r.start, r.\"end\", json_extract(e.extdata, '$.message'), \
@@ -300,18 +304,19 @@ impl Tables<'_> {
             self.name("rocpd_region"),
             self.name("rocpd_event")
         );
-        let mut calls = Vec::new();
+        let mut trace = Trace::default();
         self.each_row(&query, |row| {
-            calls.push(Call {
+            let call = Call {
                 correlation: unsigned(row, 0)?,
                 thread: optional_id(row, 4)?,
                 start: builder.time(unsigned(row, 1)?),
                 end: builder.time(unsigned(row, 2)?),
-                is_wanted: row.get::<_, Option<String>>(3)?.is_some_and(|message| wanted.is_match(&message)),
-            });
+            };
+            let message = row.get_ref(3)?.as_bytes().ok().map(String::from_utf8_lossy);
+            trace.add(call, message.as_deref(), builder.filter());
             Ok(())
         })?;
-        Ok(Regions::new(calls))
+        Ok(trace.into())
     }
 }
 

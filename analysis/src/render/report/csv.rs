@@ -8,7 +8,7 @@ use crate::text::joined;
 
 pub(super) fn start() -> String {
     "kernel,metric_id,name,field,value,status,unit,detail,passes,gpu,process,dispatches,mock,seconds,share,is_total,\
-     rank,host,grid_size,workgroup_size,dispatch,ranks,least,most,error,bound,findings,run\n"
+     rank,host,grid_size,workgroup_size,dispatch,ranks,least,most,error,bound,findings,run,region\n"
         .into()
 }
 
@@ -24,7 +24,7 @@ pub(super) fn add_entry(report: &Report, kernel: &KernelReport, output: &mut Vec
     let findings = joined(diagnosis.all_findings().map(|finding| &finding.id), " ");
     let gpu_to_share = format!("{gpu},{process},{dispatches},{},{seconds},{share}", report.mock);
     let rank_to_ranks = format!("{rank},{host},{grid_size},{workgroup_size},{dispatch},{ranks}");
-    let last_cells = format!("{bound},{},{}\n", cell(&findings), cell(&kernel.run));
+    let last_cells = format!("{bound},{},{},{}\n", cell(&findings), cell(&kernel.run), cell(&kernel.region));
 
     // The rows of a metric share these cells.
     let (mut before_field, mut passes, mut after_detail) = (Vec::new(), String::new(), Vec::new());

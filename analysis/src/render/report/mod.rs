@@ -8,6 +8,7 @@ pub(super) mod roofline;
 mod section;
 mod table;
 mod traffic;
+mod tree;
 pub(super) mod wording;
 
 use std::io::{self, Write};
@@ -16,7 +17,7 @@ use rayon::prelude::*;
 use wording::ShortNames;
 
 use super::{Document, json, stream};
-use crate::report::{KernelReport, Report, Reporter};
+use crate::report::{By, KernelReport, Report, Reporter, regions};
 
 /// A format that a report can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -42,6 +43,13 @@ impl Format {
         let of_traffic = if self == Self::Html { &traffic::FIGURES[..] } else { &[] };
         diagnosis::FIGURES.iter().chain(of_traffic).map(ToString::to_string).collect()
     }
+
+    /// Returns the figures that the format needs for entries of this kind.
+    pub fn figures_by(self, by: By) -> Vec<String> {
+        let of_tree = if by == By::Region && self.is_for_people() { &regions::FIGURES[..] } else { &[] };
+        let all = self.figures().into_iter().chain(of_tree.iter().map(ToString::to_string));
+        Vec::from_iter(indexmap::IndexSet::<String>::from_iter(all))
+    }
 }
 
 /// Works out the entries of `report`, which came with `reporter`, and writes them. `width` is that of the terminal.
@@ -62,6 +70,7 @@ pub fn write(
             with_offsets.for_each(|(offset, kernel)| kernel.diagnosis = reporter.diagnosis(chunk * at_once + offset));
         }
     }
+    let tree = (format.is_for_people() && report.by == By::Region).then(|| reporter.region_tree(report.kernels.len()));
     let text =
         |document: Document| if format == Format::Markdown { document.to_markdown() } else { document.to_text(width) };
     let (start, end) = match format {
@@ -69,9 +78,12 @@ pub fn write(
             // Markdown is read away from the terminal, which has shown the warnings.
             let warnings = if format == Format::Markdown { &report.warnings[..] } else { &[] };
             let end = text(table::end(&report, reporter.hidden_metrics()));
-            (text(table::start(&report, &names, warnings)), if end.is_empty() { end } else { format!("\n{end}") })
+            (
+                text(table::start(&report, &names, tree.as_deref(), warnings)),
+                if end.is_empty() { end } else { format!("\n{end}") },
+            )
         }
-        Format::Html => (page::start(&report, &names), page::end(&report, &names)),
+        Format::Html => (page::start(&report, &names, tree.as_deref()), page::end(&report, &names)),
         Format::Csv => (csv::start(), String::new()),
         Format::Json => {
             let kernels = std::mem::take(&mut report.kernels);

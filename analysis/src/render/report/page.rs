@@ -7,12 +7,13 @@ use super::diagnosis::{self, FLOP_SHARE, MEMORY_SHARE};
 use super::markup::{self, END, OPEN_KERNELS, finding, gauge};
 use super::roofline::{self, Plotted};
 use super::section::{self, Line, PEAK, Section};
-use super::traffic;
 use super::wording::{ShortNames, left_out, place, remarks, title};
+use super::{traffic, tree};
+use crate::report::regions::TreeLine;
 use crate::report::{KernelReport, Report};
 use crate::text::{count, joined, or_dash, percent, printable, time};
 
-pub(super) fn start(report: &Report, names: &ShortNames) -> String {
+pub(super) fn start(report: &Report, names: &ShortNames, tree: Option<&[TreeLine]>) -> String {
     let start = html! {
         (markup::start(&title(report)))
         p.quiet {
@@ -23,8 +24,13 @@ pub(super) fn start(report: &Report, names: &ShortNames) -> String {
         }
         @if report.mock { p.warning { "Mock data: this run was planned for a simulated GPU." } }
         @for warning in &report.warnings { p.warning { (printable(&warning.message)) } }
-        h2 { "Top kernels" }
-        (top_kernels(report, names))
+        @if let Some(tree) = tree {
+            h2 { "Regions" }
+            (tree::figure(report, names, tree))
+        } @else {
+            h2 { "Top kernels" }
+            (top_kernels(report, names))
+        }
         h2 { "Kernels" }
     };
     start.into_string()

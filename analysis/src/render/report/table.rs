@@ -1,10 +1,11 @@
 //! A report for a terminal, or as Markdown.
 
-use super::diagnosis;
 use super::section::{self, Section};
 use super::wording::{ShortNames, hidden_metrics, left_out, place, remarks, title};
+use super::{diagnosis, tree};
 use crate::render::Document;
 use crate::render::grid::Grid;
+use crate::report::regions::TreeLine;
 use crate::report::{KernelReport, Report};
 use crate::text::{joined, or_dash, percent, time};
 use crate::warning::CodedWarning;
@@ -13,7 +14,12 @@ const INDENT: usize = 2;
 /// What stands under a finding lines up with its title.
 const UNDER_FINDING: usize = INDENT + "1. ".len();
 
-pub(super) fn start(report: &Report, names: &ShortNames, warnings: &[CodedWarning]) -> Document {
+pub(super) fn start(
+    report: &Report,
+    names: &ShortNames,
+    tree: Option<&[TreeLine]>,
+    warnings: &[CodedWarning],
+) -> Document {
     let mut document = Document::default();
     document.heading(title(report));
     for warning in warnings {
@@ -32,7 +38,10 @@ pub(super) fn start(report: &Report, names: &ShortNames, warnings: &[CodedWarnin
         ]
     };
     let header = ["#", "Total time", "Share", "Dispatches", "Each", "GPU", "Bound by", "Kernel"];
-    document.table(&header, (1..).zip(&report.kernels).map(line));
+    match tree {
+        Some(tree) => tree::add_table(&mut document, report, names, tree),
+        None => document.table(&header, (1..).zip(&report.kernels).map(line)),
+    }
     if let Some(text) = left_out(report) {
         document.text(text);
     }

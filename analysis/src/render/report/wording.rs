@@ -90,6 +90,9 @@ fn members(ranks: &Ranks) -> String {
 /// Sentences on what an entry is made of, to be read before its metrics.
 pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
     let mut remarks = Vec::new();
+    if !kernel.region.is_empty() {
+        remarks.push(format!("In {}.", kernel.region.replace('/', " / ")));
+    }
     if !kernel.run.is_empty() {
         remarks.push(format!("From the run {}.", kernel.run));
     }
