@@ -171,3 +171,24 @@ fn no_sum_spans_separate_runs() {
     assert!(line_of(&table, "Run before").starts_with("1 ms 100.0% "), "{table}");
     assert!(line_of(&table, "Run after").starts_with("3 ms 100.0% "), "{table}");
 }
+
+#[test]
+fn diff_pairs_by_region_when_a_library_chooses_other_kernels() {
+    let sandbox = Sandbox::new();
+    let base = [("up", launch("tile_a")), ("down", launch("tile_b").taking(500.0)), ("gone", launch("x").taking(9.0))];
+    record_in_ranges(&sandbox, "base", &base);
+    let new =
+        [("down", launch("tile_a").taking(400.0)), ("up", launch("tile_c").taking(2000.0)), ("came", launch("x"))];
+    record_in_ranges(&sandbox, "new", &new);
+    let diff = sandbox.json("diff base new --by region");
+    let row = |pair: &Value| json!([pair["base"]["name"], pair["new"]["name"], pair["new"]["region"], pair["pairing"]]);
+    let expected = [
+        json!(["tile_a", "tile_c", "up", "PAIRING_REGION"]),
+        json!([null, "x", "came", "PAIRING_ONLY_IN_NEW"]),
+        json!(["tile_b", "tile_a", "down", "PAIRING_REGION"]),
+        json!(["x", null, null, "PAIRING_ONLY_IN_BASE"]),
+    ];
+    assert_eq!(Vec::from_iter(diff["kernels"].as_array().unwrap().iter().map(row)), expected);
+    assert_eq!(diff["kernels"][0]["time"]["relative"], 1.0);
+    sandbox.run("diff base new --by region").succeeds().prints("tile_a -> tile_c in up");
+}

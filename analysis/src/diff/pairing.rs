@@ -30,6 +30,9 @@ pub enum Pairing {
     /// Each kernel is the only one that was left on its side.
     #[serde(rename = "PAIRING_ONLY_ONE_LEFT")]
     OnlyOneLeft,
+    /// The kernels are in the same region, and have the same place among those that were left there.
+    #[serde(rename = "PAIRING_REGION")]
+    Region,
 }
 
 /// Names kernels that the user says are one. With a side absent, the other is left unpaired.
@@ -52,6 +55,8 @@ pub(super) struct Candidate<'a> {
     /// The position among the entries of its side.
     position: usize,
     name: &'a str,
+    /// Only `--pair` pairs kernels of different regions.
+    region: &'a str,
     /// The shape of the launches that take most of its time.
     shape: Option<Shape>,
 }
@@ -71,7 +76,7 @@ pub(super) fn candidates<'a>(reporter: &'a Reporter) -> Vec<Candidate<'a>> {
         let shape = launches::main_shape(kernels.iter().map(AsRef::as_ref));
         let runs = kernels[0].by_pass().next().unwrap_or_default();
         all.push(Ordered {
-            candidate: Candidate { position, name: &id.name, shape },
+            candidate: Candidate { position, name: &id.name, region: &id.region, shape },
             pass: runs.first().map_or(0, |run| run.pass),
             start: runs.iter().map(|run| run.starts[0]).fold(f64::INFINITY, f64::min),
             place_in_file: reporter.recording.kernels.get_index_of(id),
@@ -96,8 +101,11 @@ pub(super) fn pair(base: &[Candidate], new: &[Candidate], given: &[GivenPair]) -
     pairer.pair_by(Pairing::Name, |one, _| Some(names::without_suffix(one.name)));
     pairer.pair_by(Pairing::BareName, |one, _| Some((names::bare(one.name), one.shape)));
     pairer.pair_by(Pairing::BareName, |one, _| Some(names::bare(one.name)));
+    pairer.pair_by(Pairing::Region, |one, _| (!one.region.is_empty()).then_some(()));
     pairer.pair_by(Pairing::PlaceAndShape, |one, after| Some((after, one.shape?)));
-    if let ([base], [new]) = (&pairer.base.unpaired()[..], &pairer.new.unpaired()[..]) {
+    if let ([base], [new]) = (&pairer.base.unpaired()[..], &pairer.new.unpaired()[..])
+        && pairer.base.candidates[*base].region == pairer.new.candidates[*new].region
+    {
         pairer.add(Some(*base), Some(*new), Pairing::OnlyOneLeft);
     }
     for base in pairer.base.unpaired() {
@@ -135,7 +143,7 @@ impl<'a> Pairer<'a> {
         self.pairs.push(Pair { base, new, pairing });
     }
 
-    /// Pairs those that have the same key, in the order in which they ran, if both sides have as many of them. `key` is
+    /// Pairs those that have the same region and key, in the order in which they ran, if both sides have as many of them. `key` is
     /// also given the last pair that ran before the candidate.
     fn pair_by<Key: Hash + Eq>(
         &mut self,
@@ -143,7 +151,7 @@ impl<'a> Pairer<'a> {
         key: impl Fn(&Candidate<'a>, Option<usize>) -> Option<Key>,
     ) {
         let [bases, news] = [&self.base, &self.new].map(|pool| {
-            let mut groups: IndexMap<Key, Vec<usize>> = IndexMap::new();
+            let mut groups: IndexMap<(&str, Key), Vec<usize>> = IndexMap::new();
             let mut after = None;
             for (position, candidate) in pool.candidates.iter().enumerate() {
                 if let Some(number) = pool.pair_of[position] {
@@ -151,7 +159,7 @@ impl<'a> Pairer<'a> {
                         after = Some(number);
                     }
                 } else if let Some(key) = key(candidate, after) {
-                    groups.entry(key).or_default().push(position);
+                    groups.entry((candidate.region, key)).or_default().push(position);
                 }
             }
             groups

@@ -81,7 +81,7 @@ fn enums_have_the_names_of_the_proto_files() {
     use {Pairing::*, Status::*};
     check("By", [By::Kernel, By::Shape, By::Rank, By::Dispatch, By::Region]);
     check("MemoryLevel", [Level::Hbm, Level::L2, Level::VectorL1, Level::Lds]);
-    check("Pairing", [Given, Name, BareName, PlaceAndShape, OnlyInBase, OnlyInNew, OnlyOneLeft]);
+    check("Pairing", [Given, Name, BareName, PlaceAndShape, OnlyInBase, OnlyInNew, OnlyOneLeft, Region]);
     check("Outcome", [Outcome::Passed, Outcome::Failed, Outcome::Undecided]);
     check(
         "FieldStatus",

@@ -68,6 +68,8 @@ enum By {
     Kernel,
     /// A kernel with one size of grid and workgroup, over all ranks
     Shape,
+    /// A kernel inside one stack of ROCTx ranges, even if a library has chosen another kernel there
+    Region,
 }
 
 const SUFFIXES: &[(&[&str], Format)] = &[
@@ -115,15 +117,19 @@ pub fn run(mut args: Args, source: &SourceArgs) -> Outcome {
         check_output(path, &Vec::from_iter(base_paths.iter().chain(&new_paths).map(PathBuf::as_path)))?;
     }
     let (library, catalogs) = (source.library()?, Catalogs::new(source.install()?));
+    let by = match args.by {
+        By::Kernel => report::By::Kernel,
+        By::Shape => report::By::Shape,
+        By::Region => report::By::Region,
+    };
     let query = Query {
-        by: if args.by == By::Shape { report::By::Shape } else { report::By::Kernel },
         figures: render::report::Format::Table.figures(),
         metric_files: source.metric_files.clone(),
         skips_roofline: matches!(format, Format::Table | Format::Markdown),
         facts: args.facts.into_iter().collect(),
         arch: source.arch.clone(),
         release: source.rocm_version,
-        ..args.query.query(&args.names, &library)
+        ..args.query.query(&args.names, &library).grouped_by(by)
     };
     let (base, new) = rayon::join(|| read_side(&base_paths, &query.filter), || read_side(&new_paths, &query.filter));
     let (base, new) = (base?, new?);

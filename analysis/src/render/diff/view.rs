@@ -85,16 +85,20 @@ impl<'a> View<'a> {
         self.diff.base_runs > 1 || self.diff.new_runs > 1
     }
 
-    /// Both names, if they differ; with the shape, if kernels are split by that.
+    /// Both names, if they differ; with the shape or the region, if kernels are split by that.
     pub(super) fn name(&self, kernel: &KernelDiff) -> String {
         let by_shape = self.diff.new.by == By::Shape;
         let name = |side: &KernelReport| match (side.grid_size, side.workgroup_size) {
             (Some(grid), Some(workgroup)) if by_shape => format!("{} [{grid}/{workgroup}]", self.names.of(side)),
             _ => self.names.of(side).to_owned(),
         };
-        match (&kernel.base, &kernel.new) {
-            (Some(base), Some(new)) => from_to(&name(base), &name(new)),
-            (base, new) => base.as_ref().or(new.as_ref()).map(name).unwrap_or_default(),
+        let both = |text: &dyn Fn(&KernelReport) -> String| match (&kernel.base, &kernel.new) {
+            (Some(base), Some(new)) => from_to(&text(base), &text(new)),
+            (base, new) => base.as_ref().or(new.as_ref()).map(text).unwrap_or_default(),
+        };
+        match both(&|side| side.region.replace('/', " / ")) {
+            region if region.is_empty() => both(&name),
+            region => format!("{} in {region}", both(&name)),
         }
     }
 
