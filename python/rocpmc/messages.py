@@ -34,6 +34,13 @@ class Diff(Message):
     warnings: list[str]
     kernels: list[KernelDiff]
     coded_warnings: list[Warning]
+    outcome: str | None
+    outcome_sentence: str
+    base_runs: int
+    new_runs: int
+    recorded_time: Change | None
+    total_judgements: list[Judgement]
+    noise: float | None
 
 
 class PlanResponse(Message):
@@ -91,6 +98,7 @@ class KernelReport(Message):
     run: str
     differing_seconds: Spread | None
     no_verdict_reason: str
+    captured: Captured | None
 
 
 class ArithmeticRoof(Message):
@@ -127,6 +135,22 @@ class KernelDiff(Message):
     judgements: list[Judgement]
     metrics: list[MetricChange]
     scope: DiffScope | None
+
+
+class Change(Message):
+    base: float | None
+    new: float | None
+    relative: float | None
+    error: float | None
+    is_within_scatter: bool
+
+
+class Judgement(Message):
+    gate: str
+    change: Change | None
+    passes_threshold: bool
+    failed: bool
+    is_undecided: bool
 
 
 class Pass(Message):
@@ -240,20 +264,10 @@ class Figure(Message):
     flags: list[str]
 
 
-class Change(Message):
-    base: float | None
-    new: float | None
-    relative: float | None
-    error: float | None
-    is_within_scatter: bool
-
-
-class Judgement(Message):
-    gate: str
-    change: Change | None
-    passes_threshold: bool
-    failed: bool
-    is_undecided: bool
+class Captured(Message):
+    dispatches: int
+    seconds: float
+    unseen_dispatches: int
 
 
 class MetricChange(Message):
@@ -278,6 +292,8 @@ class DiffScope(Message):
     is_reshaped: bool
     is_reweighted: bool
     is_by_total: bool
+    base_dispatches: int
+    new_dispatches: int
 
 
 class BlockLoad(Message):
