@@ -24,13 +24,14 @@ with rocpmc.region("step"):
 READING = """
 import pandas, rocpmc
 report = rocpmc.report("marked", "l2_hit_rate")
-assert [(kernel.name, kernel.captured.dispatches) for kernel in report.kernels] == [("before", 0), ("inside", 3)]
+before, inside = report.kernels
+assert (before.name, before.captured.dispatches, inside.dispatches, inside.captured) == ("before", 0, 3, None)
 assert [kernel.name for kernel in rocpmc.report("marked", region="^hot$").kernels] == ["inside"]
 assert len(rocpmc.report("marked", region="^step$").kernels) == 2
 # The region was opened before the SDK started.
 assert all(kernel.metrics[0].values[0].value for kernel in rocpmc.report("early", "l2_hit_rate").kernels)
-values = pandas.DataFrame(report.to_rows("kernels.metrics.values")).set_index("kernels.name")
-assert values.loc["inside", "value"] == 50, values
+values = pandas.DataFrame(report.to_rows("kernels.metrics.values")).set_index(["kernels.name", "field"])
+assert values["value"]["inside", "Value"] == 50, values
 assert report._repr_html_().startswith("<iframe") and "&lt;html" in report._repr_html_()
 assert rocpmc.plan("FETCH_SIZE", "WRITE_SIZE", arch="gfx942").passes[1].counters
 try:
@@ -52,7 +53,7 @@ def check_package(programs: Path, folder: Path) -> None:
     # pip's ROCm lies there, and nothing else says where it is.
     rocm = next(programs.parent.glob("lib/python*/site-packages")) / "_rocm_sdk_core"
     run("cargo", "run", "--locked", "--example", "install", "--", rocm, "mi300x", cwd=ROOT, timeout=900)
-    bare = {"ROCPMC_HOST_ROOT": str(rocm / "host"), "ROCPMC_LOCK_DIR": str(folder / "locks")}
+    bare = {"ROCPMC_HOST_ROOT": str(rocm / "host"), "ROCPMC_LOCK_DIR": str(folder)}
     expect("MI300X" in run(command, "agents", env=bare), "the command finds pip's ROCm in its own environment")
 
     here = {"cwd": folder, "env": {**os.environ, **bare, "ROCM_PATH": str(rocm)}}

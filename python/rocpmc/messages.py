@@ -99,6 +99,7 @@ class KernelReport(Message):
     differing_seconds: Spread | None
     no_verdict_reason: str
     captured: Captured | None
+    region: str
 
 
 class ArithmeticRoof(Message):
