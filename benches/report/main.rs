@@ -3,8 +3,10 @@
 //! Usage: `cargo bench --bench report [-- WORKLOAD [ROCPROF_COMPUTE...]]`, with rocprof-compute's panels in
 //! `ROCM_PATH`. The workload is in the long form. With `-- findings RECORDING...` it times findings and `diff`,
 //! with `-- regions` a million ROCTx ranges, and with `-- ranks` the results of `run --once` on many ranks.
+//! `-- lines` times a report on PC samples.
 
 mod findings;
+mod lines;
 #[path = "../../tests/it/made_up_ranks.rs"]
 mod made_up_ranks;
 mod regions;
@@ -36,6 +38,7 @@ fn main() -> Fallible<()> {
         [] => scaling().and_then(|()| missing_rows()),
         [word] if word == "ranks" => many_ranks(),
         [word] if word == "regions" => regions::costs(),
+        [word] if word == "lines" => many_samples(),
         [word, recordings @ ..] if word == "findings" => {
             recordings.iter().try_for_each(|recording| findings::costs(Path::new(recording)))
         }
@@ -44,6 +47,19 @@ fn main() -> Fallible<()> {
             many_kernels(Path::new(workload))
         }
     }
+}
+
+fn many_samples() -> Fallible<()> {
+    for samples in [1_000_000, 10_000_000] {
+        let folder = tempfile::tempdir()?;
+        lines::write(folder.path(), samples)?;
+        let Cost { seconds, megabytes } = median_of(3, &mut report(folder.path()))?;
+        let ratio = seconds / lines::seconds_to_read(folder.path())?;
+        println!(
+            "{samples} PC samples: {seconds:.2} s, {megabytes:.0} MB, {ratio:.1} times as long as reading the file"
+        );
+    }
+    Ok(())
 }
 
 fn scaling() -> Fallible<()> {

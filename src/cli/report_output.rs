@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use rocpmc_analysis::recording::pc_samples::PcSamples;
 use rocpmc_analysis::recording::{self, Recording};
 use rocpmc_analysis::render;
-use rocpmc_analysis::render::report::Format;
-use rocpmc_analysis::report::{self, By, Query, Reporter};
+use rocpmc_analysis::render::report::{Format, LINES_SHOWN};
+use rocpmc_analysis::report::{self, By, Query, Report, Reporter};
 use rocpmc_core::catalog::{Catalogs, Fact};
 use rocpmc_core::files;
 
@@ -43,6 +44,9 @@ pub struct ReportArgs {
     /// Keep and show the program's arguments, which may hold secrets
     #[arg(long)]
     pub with_arguments: bool,
+    /// Put the source code around each sampled line into the page
+    #[arg(long)]
+    with_source: bool,
 }
 
 const SUFFIXES: &[(&[&str], Format)] = &[
@@ -90,12 +94,23 @@ impl ReportArgs {
 
     /// Finds fault with the options before any work is done.
     pub fn check(&self) -> Result<(), Failure> {
-        self.format()?;
+        if self.format()? != Format::Html && self.with_source {
+            return Err(Failure::bad_request("--with-source is for a page; give -o a file that ends in .html"));
+        }
         self.output.as_deref().map_or(Ok(()), |path| check_output(path, &[]))
     }
 
     pub fn check_writable(&self) -> Result<(), Failure> {
         Ok(self.output.as_deref().map_or(Ok(()), files::check_writable)?)
+    }
+
+    /// Adds the source code if that was asked for, and tells the warnings.
+    fn completed(&self, mut report: Report) -> Report {
+        if self.with_source {
+            report.add_source(LINES_SHOWN);
+        }
+        output::warn(&report.warnings);
+        report
     }
 
     pub fn write(&self, results: &Path, query: Query, source: &SourceArgs) -> Result<(), Failure> {
@@ -118,14 +133,24 @@ impl ReportArgs {
             release: source.rocm_version,
             ..query.grouped_by(by)
         };
+        let width = if path.is_none() { render::terminal_width() } else { None };
+        let samples = PcSamples::read(results, &query.filter)?;
+        if let Some(samples) = samples.as_ref().filter(|samples| !samples.has_counters()) {
+            let report = self.completed(samples.report(&query)?);
+            return output::write_in_pieces(path, |output| {
+                render::report::write_samples(&report, format, width, output)
+            });
+        }
         let (library, facts) = (source.library()?, Catalogs::new(source.install()?));
         let mut recording = Recording::read(results, &query.filter)?;
         if self.with_arguments {
             recording.reveal_arguments();
         }
-        let (reporter, report) = Reporter::new(&recording, &query, &library, &facts)?;
-        output::warn(&report.warnings);
-        let width = if path.is_none() { render::terminal_width() } else { None };
+        let (reporter, mut report) = Reporter::new(&recording, &query, &library, &facts)?;
+        if let Some(samples) = &samples {
+            samples.add_to(&mut report, &recording, &query);
+        }
+        let report = self.completed(report);
         let written =
             output::write_in_pieces(path, |output| render::report::write(&reporter, report, format, width, output));
         recording.check_files()?;

@@ -66,6 +66,12 @@ pub enum Error {
          later, and that its launcher passes the environment on"
     )]
     EmptyRun,
+    #[error(
+        "this host has no {0} that can sample program counters, which depends on the GPU, its driver and its firmware"
+    )]
+    CannotSample(String),
+    #[error("cannot ask {} how the GPU samples program counters: {cause:.200}", lister.display())]
+    SamplingUnknown { lister: PathBuf, cause: String },
 }
 
 /// What keeps a run out of a folder.
@@ -111,6 +117,8 @@ impl Error {
                 | Self::ChangedMeanwhile(_)
                 | Self::EmptyPass(_)
                 | Self::EmptyRun
+                | Self::CannotSample(_)
+                | Self::SamplingUnknown { .. }
         )
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rocpmc_analysis::recording::manifest::run_state::RunState;
+use rocpmc_analysis::recording::pc_samples::{self, LINES_FOLDER, PcSamples};
 use rocpmc_analysis::recording::{self, Filter, Recording};
 use rocpmc_core::export::Definitions;
 use rustix::process::Signal;
@@ -15,6 +16,7 @@ use super::error::{Error, Obstacle};
 use super::folder_choice;
 use super::input::{self, Input};
 use super::launcher::LauncherCall;
+use super::lines::Lines;
 use super::once::Once;
 use super::replay::{self, Replay};
 use super::results::Results;
@@ -31,6 +33,16 @@ pub enum Step {
     /// A signal asked the program to end, as happens to every server.
     Signalled(Exit),
     Failed(u8),
+}
+
+impl Step {
+    pub fn status(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Signalled(exit) => exit.status,
+            Self::Failed(status) => status,
+        }
+    }
 }
 
 /// Holds what every start of the program shares.
@@ -52,8 +64,8 @@ impl<'a> Recorder<'a> {
         signals: &'a mut Signals,
     ) -> Result<Self, Error> {
         let input_folder = results.kept_input_folder(first_run);
-        let starts_once = (settings.once || results.manifest.passes.len() == 1) && settings.repeat.unwrap_or(1) == 1;
-        if starts_once {
+        let counts_once = (settings.once || results.manifest.passes.len() == 1) && settings.repeat.unwrap_or(1) == 1;
+        if counts_once && !settings.lines {
             return Ok(Self { settings, signals, input: Input::Inherited, input_folder, watch: None });
         }
         // This is what a shell makes of `<(command)`.
@@ -83,7 +95,7 @@ impl<'a> Recorder<'a> {
     pub async fn once(&mut self, once: &Once, results: &mut Results) -> Result<Step, Error> {
         let command = once.prepare(results)?;
         let attempt = results.begin_attempt()?;
-        let step = self.start(command).await.inspect_err(|_| results.clear_attempt())?;
+        let step = self.start(command, false).await.inspect_err(|_| results.clear_attempt())?;
         if let Step::Done = step {
             // A run of an edited program must not be read as a repeat of the others.
             self.check_edits(results, false).inspect_err(|_| results.discard_turns())?;
@@ -106,7 +118,7 @@ impl<'a> Recorder<'a> {
         definitions: &Definitions,
     ) -> Result<Step, Error> {
         let attempt = results.begin_attempt()?;
-        let step = self.start(replay.prepare(results, number, definitions, &attempt.folder)?).await?;
+        let step = self.start(replay.prepare(results, number, definitions, &attempt.folder)?, true).await?;
         let is_signalled = match step {
             Step::Done => false,
             Step::Signalled(exit) if is_whole(&attempt.folder, exit) => true,
@@ -127,6 +139,26 @@ impl<'a> Recorder<'a> {
         Ok(step)
     }
 
+    /// Runs the program under rocprofv3's sampling, and returns also whether samples were kept.
+    pub async fn lines(&mut self, lines: &Lines, results: &mut Results) -> Result<(Step, bool), Error> {
+        let scratch = results.begin_lines()?;
+        let output = scratch.path().join(LINES_FOLDER);
+        let step = self.start(lines.command(&output), true).await?;
+        let is_whole = match step {
+            Step::Done => true,
+            Step::Signalled(exit) => {
+                exit.status != status_of(Signal::KILL) && PcSamples::read(&output, &Filter::default()).is_ok()
+            }
+            Step::Failed(_) => false,
+        };
+        let is_kept = is_whole && pc_samples::has_samples(&output);
+        if is_kept {
+            self.check_edits(results, !matches!(step, Step::Done))?;
+            results.keep_lines(&output)?;
+        }
+        Ok((step, is_kept))
+    }
+
     fn check_edits(&mut self, results: &mut Results, is_signalled: bool) -> Result<(), Error> {
         let Some(watch) = &mut self.watch else { return Ok(()) };
         match watch.edited_file(is_signalled) {
@@ -135,8 +167,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    async fn start(&mut self, mut command: Command) -> Result<Step, Error> {
-        let Settings { command: words, once, stdout_to_stderr, .. } = self.settings;
+    async fn start(&mut self, mut command: Command, has_rocprofv3: bool) -> Result<Step, Error> {
+        let Settings { command: words, stdout_to_stderr, .. } = self.settings;
         if *stdout_to_stderr {
             command.stdout(io::stderr());
         }
@@ -147,7 +179,7 @@ impl<'a> Recorder<'a> {
         let program = command.get_program().to_owned();
         // The command keeps the feeder's pipe open, and so outlives the feeder.
         let mut command = command.into();
-        let exit = self.signals.supervise(&mut command, !once).await;
+        let exit = self.signals.supervise(&mut command, has_rocprofv3).await;
         let fed = feeder.map_or(Ok(()), |feeder| feeder.finish());
         let exit = exit.map_err(|cause| Error::NotStarted { program, cause })?;
         fed.map_err(Error::Input)?;

@@ -78,14 +78,23 @@ impl Replay {
         if let Some(job) = Self::job(&results.manifest.passes[number - 1]) {
             files::write_atomically(&results.job_file(number), format!("{job:#}\n").as_bytes())?;
         }
-        let words = self.words(results, number, extra, output);
+        let mut command = Self::command(&self.words(results, number, extra, output), output);
+        if let Definitions::Replacement(folder) = extra {
+            command.env("ROCPROFILER_METRICS_PATH", folder);
+        }
+        Ok(command)
+    }
+
+    pub(super) fn program(&self) -> &Path {
+        &self.program
+    }
+
+    /// Gives `words` the environment in which rocprofv3 writes only to `output`.
+    pub(super) fn command(words: &[OsString], output: &Path) -> Command {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
         // With a fixed name, the processes of a program would overwrite each other's file.
         command.env_remove("ROCPROF_OUTPUT_FILE_NAME");
-        if let Definitions::Replacement(folder) = extra {
-            command.env("ROCPROFILER_METRICS_PATH", folder);
-        }
         // Left to itself, rocprofv3 litters the working folder, and logs each step of a good pass as a warning.
         let scratch = files::folder_of(output).as_os_str();
         for (name, value) in
@@ -95,12 +104,12 @@ impl Replay {
                 command.env(name, value);
             }
         }
-        Ok(command)
+        command
     }
 
-    fn words(&self, results: &Results, number: usize, extra: &Definitions, output: &Path) -> Vec<OsString> {
+    /// Puts rocprofv3 with `options` before the program, and inside its launcher if it has one.
+    pub(super) fn around_program(&self, options: Vec<OsString>, format: &str, output: &Path) -> Vec<OsString> {
         let (launcher, program) = self.command.split_at(self.launcher_words);
-        let pass = &results.manifest.passes[number - 1];
         let mut words = launcher.to_vec();
         if !launcher.is_empty() {
             // Only each rank's own environment has its number, and rocprofv3's %rank% is the local one under MPICH.
@@ -109,6 +118,15 @@ impl Replay {
             words.extend(["sh".into(), "-c".into(), script.into()]);
         }
         words.extend([self.program.clone().into(), "-d".into(), output.into()]);
+        words.extend(options);
+        words.extend(["--output-format", format, "--"].map(Into::into));
+        words.extend(program.iter().cloned());
+        words
+    }
+
+    fn words(&self, results: &Results, number: usize, extra: &Definitions, output: &Path) -> Vec<OsString> {
+        let pass = &results.manifest.passes[number - 1];
+        let mut words: Vec<OsString> = Vec::new();
         if Self::job(pass).is_some() {
             words.extend(["-i".into(), results.job_file(number).into()]);
         } else {
@@ -121,9 +139,7 @@ impl Replay {
         if let Definitions::Extra(path) = extra {
             words.extend(["-E".into(), path.into()]);
         }
-        words.extend(["--output-format", self.format, "--"].map(Into::into));
-        words.extend(program.iter().cloned());
-        words
+        self.around_program(words, self.format, output)
     }
 }
 

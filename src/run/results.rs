@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use rocpmc_analysis::recording::has_counters;
 use rocpmc_analysis::recording::manifest::run_state::{RunState, SIGNALLED_MARK};
 use rocpmc_analysis::recording::manifest::{Manifest, ONCE_FOLDER, UNFINISHED_FOLDER, pass_folder};
+use rocpmc_analysis::recording::pc_samples::LINES_FOLDER;
 use rocpmc_core::files;
 use rocpmc_tool::Rank;
+use tempfile::TempDir;
 
 use super::ending::Ending;
 use super::error::Error;
@@ -211,6 +213,19 @@ impl Results {
         Ok(())
     }
 
+    /// Makes a folder to record samples in. The folder is hidden, so that no report reads it before it is kept.
+    pub(super) fn begin_lines(&self) -> Result<TempDir, Error> {
+        let made = TempDir::with_prefix_in(format!(".{LINES_FOLDER}-"), &self.absolute);
+        Ok(made.map_err(|cause| files::Error::write(&self.folder, cause))?)
+    }
+
+    pub(super) fn keep_lines(&self, recorded: &Path) -> Result<(), Error> {
+        let kept = self.own_folder(LINES_FOLDER);
+        fs::remove_dir_all(&kept).ok();
+        create_folder(files::folder_of(&kept))?;
+        Ok(fs::rename(recorded, &kept).map_err(|cause| files::Error::write(&kept, cause))?)
+    }
+
     /// Says that this process records no more here, and returns whether it is the one to report.
     pub(super) fn finish(&self) -> Result<Ending, Error> {
         let ending = self.marks().map_or(Ok(Ending::Complete), |marks| marks.finish())?;
@@ -221,6 +236,8 @@ impl Results {
         if self.has_counters() {
             return Ok(ending);
         }
+        // The next attempt in this folder may be of another program.
+        fs::remove_dir_all(self.folder.join(LINES_FOLDER)).ok();
         if self.manifest.once {
             return Err(Error::EmptyRun);
         }

@@ -13,6 +13,7 @@ use super::child::{self, Signals};
 use super::ending::Ending;
 use super::error::{Error, Obstacle};
 use super::folder_choice::FolderChoice;
+use super::lines::Lines;
 use super::manifest;
 use super::once::Once;
 use super::recorder::{Recorder, Step};
@@ -26,6 +27,7 @@ use crate::api::v1;
 pub enum Progress {
     Repeat { number: u32, total: u32 },
     Pass { number: usize, done: usize, total: usize, time_left: Option<Duration> },
+    Lines,
 }
 
 /// Says what became of a session.
@@ -35,6 +37,8 @@ pub struct Outcome {
     pub ending: Ending,
     /// The status that the program would have ended with alone. It is never 0 for [`Ending::Failed`].
     pub status: u8,
+    /// Samples of program counters were asked for, and this process has none.
+    pub lacks_lines: bool,
 }
 
 pub enum Method {
@@ -48,12 +52,13 @@ pub struct Session {
     pub plan: NamedPlan,
     pub manifest: Manifest,
     pub method: Method,
+    pub lines: Option<Lines>,
     rank: Option<Rank>,
 }
 
 impl Session {
     /// `agent` is the GPU that the plan is for. `stock` has the SDK's own definitions, which only `--once` needs.
-    pub fn new(
+    pub async fn new(
         request: &v1::PlanRequest,
         plan: &v1::PlanResponse,
         agent: &v1::Agent,
@@ -78,7 +83,8 @@ impl Session {
         } else {
             Method::Replay(Replay::find(&settings.install, command, *dry_run)?)
         };
-        Ok(Self { settings, plan, manifest, method, rank })
+        let lines = if settings.lines { Some(Lines::new(&settings, &manifest.gpu.arch).await?) } else { None };
+        Ok(Self { settings, plan, manifest, method, lines, rank })
     }
 
     fn choice<'a>(&'a self, named: Option<&'a Path>, repeat: u32) -> FolderChoice<'a> {
@@ -136,8 +142,17 @@ impl Session {
                 }
             };
             let is_last = results.repeat >= self.settings.repeat.unwrap_or(1);
+            let (mut status_of_lines, mut has_lines) = (0, false);
+            // Ranks start the program in step, whether or not each has counted anything.
+            if let (Some(lines), Step::Done, true) = (&self.lines, step, is_last)
+                && (self.rank.is_some() || results.has_counters())
+            {
+                announce(Progress::Lines, &results);
+                let (step, is_kept) = recorder.lines(lines, &mut results).await?;
+                (status_of_lines, has_lines) = (step.status(), is_kept);
+            }
             let (ending, status) = match step {
-                Step::Done => (results.finish()?, 0),
+                Step::Done => (results.finish()?, status_of_lines),
                 Step::Signalled(exit) => match results.finish() {
                     Err(Error::EmptyRun | Error::EmptyPass(_)) => (Ending::Failed, exit.status_as_failure()),
                     ending => (ending?, exit.status),
@@ -151,7 +166,7 @@ impl Session {
             if matches!(step, Step::Done) || self.settings.once || (is_last && results.passes_to_run().is_empty()) {
                 recorder.discard_input();
             }
-            return Ok(Outcome { results, ending, status });
+            return Ok(Outcome { results, ending, status, lacks_lines: self.lines.is_some() && !has_lines });
         }
     }
 

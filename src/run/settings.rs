@@ -14,6 +14,8 @@ pub struct Settings {
     pub folder: Option<PathBuf>,
     /// The passes take turns in one run of the command.
     pub once: bool,
+    /// One more run samples program counters.
+    pub lines: bool,
     pub captures: Captures,
     /// So many whole runs are made, each in a folder of its own.
     pub repeat: Option<u32>,

@@ -26,6 +26,7 @@ mod job_overview;
 mod jobs;
 mod kubelet;
 mod limits;
+mod lines;
 mod listing;
 mod live_sdk;
 mod made_up;

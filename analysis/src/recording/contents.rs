@@ -9,6 +9,7 @@ use rocpmc_core::files::{self, Error};
 
 use super::dispatch_file::{self, DispatchFile, FileFormat};
 use super::manifest::{self, Manifest};
+use super::pc_samples::file::{SampleFile, is_trace_of_samples};
 use super::place::{PassLayout, Place, ResultsFolder};
 use super::process::Process;
 use super::{Filter, Warning, copies, folder, once, rocpd, rocprofv3, workload};
@@ -147,7 +148,8 @@ impl Reader<'_> {
             let Some((source, mut processes)) = best else { continue };
             let place = self.place_of(&source.path, &source.prefix);
             processes.retain(|process| has_counts(process) || !(are_counts_found || place.results.is_some()));
-            if processes.is_empty() && place.results.is_none() && are_counts_found {
+            if processes.is_empty() && place.results.is_none() && are_counts_found && !is_trace_of_samples(&source.path)
+            {
                 self.skipped.push(Error::content(&source.path, "it has no counters"));
             }
             if source.format == FileFormat::MergedTable {
@@ -241,5 +243,6 @@ pub fn is_part_of_recording(path: &Path) -> bool {
         || once::writes(path)
         || rocprofv3::writes(path)
         || workload::writes(path)
+        || SampleFile::at(path).is_some()
         || (path.is_file() && DispatchFile::by_content(path).is_some())
 }

@@ -189,6 +189,20 @@ impl CsvFile {
         Some(number as f64)
     }
 
+    /// Returns the next line as it is written, if the buffer has all of it.
+    #[inline]
+    pub(super) fn peek_line(&self) -> Option<&[u8]> {
+        let text = &self.buffer[self.row.end..self.filled];
+        Some(&text[..=memchr::memchr(b'\n', text)?])
+    }
+
+    /// Moves past the line that [`Self::peek_line`] gave, which had `length` bytes. Its cells cannot be asked for.
+    #[inline]
+    pub(super) fn skip_line(&mut self, length: usize) {
+        self.line += usize::from(self.buffer[self.row.clone()].ends_with(b"\n"));
+        self.row = self.row.end..self.row.end + length;
+    }
+
     fn skip_to_content(&mut self) -> Result<bool, Error> {
         while self.parse_row()? {
             if !self.cells[..self.ends[self.count - 1]].trim_ascii().is_empty() {

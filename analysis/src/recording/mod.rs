@@ -14,6 +14,7 @@ pub mod manifest;
 mod missing;
 mod once;
 mod pairing;
+pub mod pc_samples;
 mod place;
 mod process;
 mod ranges;

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_with::skip_serializing_none;
 
 use super::diagnosis::{Diagnosis, Location};
+use super::lines::answer::KernelSamples;
 use super::metric::{MetricReport, enum_name};
 use super::query::By;
 use super::spread::Spread;
@@ -14,7 +15,7 @@ use crate::warning::{self, CodedWarning};
 
 /// A report has the metrics of a recording's kernels, with what its reader must know to trust them.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// The architecture, the product and the facts are those of the GPU that ran the hottest kernel.
     pub arch: String,
@@ -43,7 +44,7 @@ pub struct Report {
 /// One entry of a report. Over several ranks, its dispatches, seconds and share are their sums, and its values their
 /// medians.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct KernelReport<'a> {
     pub name: String,
     /// The GPU, process, rank and host are as in [`Location`], and are empty if the entry has `ranks`.
@@ -83,6 +84,8 @@ pub struct KernelReport<'a> {
     pub run: String,
     /// The ranges in which it was launched, joined by `/`. The text is empty unless entries are by region.
     pub region: String,
+    /// Where PC samples found the kernel's waves, if the recording has any.
+    pub pc_samples: Option<KernelSamples>,
 }
 
 /// The dispatches of an entry that were in captures. Its counters and rates are theirs.

@@ -223,6 +223,7 @@ impl Entry<'_> {
             facts: facts.iter().map(GpuFact::from).collect(),
             metrics: Vec::new(),
             roofline: None,
+            pc_samples: None,
             cache_roofline: Vec::new(),
             captured: captured(kernels),
             diagnosis: Diagnosis::default(),

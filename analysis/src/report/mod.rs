@@ -12,6 +12,7 @@ mod findings;
 mod gpus;
 pub(crate) mod launches;
 mod layout;
+mod lines;
 mod metric;
 pub mod names;
 mod passes;
@@ -31,6 +32,7 @@ mod zeros;
 
 pub use answer::{ArithmeticRoof, Captured, GpuFact, KernelReport, Level, MemoryRoof, NextPass, Point, Ranks, Report};
 pub use diagnosis::{Diagnosis, Figure, Finding, Location, Verdict};
+pub use lines::answer::{FindingLines, KernelSamples, SampledLine, SampledState};
 pub(crate) use metric::flag_names;
 pub use metric::{FieldValue, MetricReport, Status, is_percent};
 pub use query::{By, Error, Query};

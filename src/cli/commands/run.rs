@@ -37,6 +37,9 @@ pub struct Args {
     /// Run the command once, with the passes taking turns among each kernel's dispatches. Values become estimates
     #[arg(long)]
     once: bool,
+    /// Run the command once more, and sample program counters to find the hottest source lines
+    #[arg(long)]
+    lines: bool,
     /// Profile only kernels whose name has a match, in rocprofv3's grammar
     #[arg(long, short, value_name = "REGEX")]
     kernel: Option<String>,
@@ -68,6 +71,7 @@ impl Args {
             command: self.child.words.clone(),
             folder: self.folder.clone(),
             once: self.once,
+            lines: self.lines,
             captures: self.captures.captures()?,
             repeat: self.repeat,
             with_arguments: self.report.with_arguments,
@@ -104,13 +108,18 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     }
     let planner = Planner { client: &client, source, device: request.device };
     let stock = if args.once { planner.stock(&plan.arch).await? } else { Vec::new() };
-    let session = Session::new(&request, &plan, &client.agent(source, request.device).await?, settings, stock)?;
+    let agent = client.agent(source, request.device).await?;
+    let session = Session::new(&request, &plan, &agent, settings, stock).await?;
     if speaks() {
         output::warn(&wording::warnings(&session));
     }
     if args.dry_run {
-        for results in session.preview()? {
-            output::print(&wording::script(&session, &results))?;
+        let runs = session.preview()?;
+        for results in &runs {
+            output::print(&wording::script(&session, results))?;
+        }
+        if let Some((lines, last)) = session.lines.as_ref().zip(runs.last()) {
+            output::print(&wording::script_of_lines(lines, last))?;
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -131,7 +140,7 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
     let mut is_first = true;
     let announce = |progress, results: &Results| {
         if speaks() {
-            wording::progress(progress, results, is_first).into_iter().for_each(output::tell);
+            wording::progress(progress, results, is_first, session.lines.is_some()).into_iter().for_each(output::tell);
         }
         is_first &= matches!(progress, Progress::Repeat { .. });
     };
@@ -142,11 +151,14 @@ pub async fn run(mut args: Args, source: &SourceArgs) -> Outcome {
 
 /// Writes the report, or says why there is none.
 async fn conclude(
-    run::Outcome { results, ending, status }: run::Outcome,
+    run::Outcome { results, ending, status, lacks_lines }: run::Outcome,
     args: ReportArgs,
     source: &SourceArgs,
     signals: &mut Signals,
 ) -> Outcome {
+    if lacks_lines && ending != Ending::Failed {
+        output::warn(&[wording::no_lines(status)]);
+    }
     match ending {
         Ending::Complete => return report(args, &results, status, source.clone(), signals).await,
         // A rank that comes later can replace a file, but not what has been printed.
@@ -201,6 +213,7 @@ impl From<Error> for Failure {
             Error::OptionGivenTwice(_) => "; keep one of them",
             Error::OtherDevice { .. } => ", which --device names; fix one of them",
             Error::PipeAmongArguments(_) => ", or give --once and no --repeat",
+            Error::CannotSample(_) | Error::SamplingUnknown { .. } => "; leave out --lines",
             Error::NeedsOnce => "; give --once with --region and --allow-unchecked",
             Error::NeedsReplay(_) => "; take it out, or leave out --once",
             _ => "",

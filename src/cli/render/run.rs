@@ -8,7 +8,7 @@ use rocpmc_analysis::recording::manifest::run_state::{RunState, states};
 use rocpmc_core::export::{Definitions, NamedPlan, shell_command};
 
 use super::{arch_label, count, printable};
-use crate::run::{self, LauncherCall, Method, Once, Progress, Replay, Results, Session, WhyOutside};
+use crate::run::{self, LauncherCall, Lines, Method, Once, Progress, Replay, Results, Session, WhyOutside};
 
 const BAR_WIDTH: usize = 20;
 
@@ -26,6 +26,21 @@ pub fn script(session: &Session, results: &Results) -> String {
     match &session.method {
         Method::Replay(replay) => script_of_replay(replay, results, &session.plan),
         Method::Once(_) => script_of_once(results, &session.settings.command),
+    }
+}
+
+/// Returns the command that would sample program counters into `results`.
+pub fn script_of_lines(lines: &Lines, results: &Results) -> String {
+    format!("# One more run samples program counters\n{}\n", quoted(&lines.preview(results)))
+}
+
+/// Says why a run that was asked for lines has none. `status` is that of the last start of the program.
+pub fn no_lines(status: u8) -> String {
+    if status == 0 {
+        "rocprofv3 took no PC samples, so there are no lines; the kernels may be too short, so launch them more often"
+            .into()
+    } else {
+        format!("the command ended with status {status} before any PC samples were kept, so there are no lines")
     }
 }
 
@@ -96,16 +111,20 @@ pub fn warnings(Session { plan, manifest, settings, .. }: &Session) -> Vec<Strin
 }
 
 /// A line for each pass, since a bar that redraws itself would garble the program's own output.
-pub fn progress(progress: Progress, results: &Results, is_first: bool) -> Vec<String> {
+pub fn progress(progress: Progress, results: &Results, is_first: bool, with_lines: bool) -> Vec<String> {
     let (number, done, total, time_left) = match progress {
         Progress::Repeat { number, total } => return vec![format!("Run {number} of {total}")],
+        Progress::Lines => return vec!["One more run samples program counters.".into()],
         Progress::Pass { number, done, total, time_left } => (number, done, total, time_left),
     };
     let mut lines = Vec::new();
     if is_first && done > 0 {
         lines.push(format!("Resuming in {}: {done} of {total} done.", results.folder.display()));
     } else if is_first && total > 1 {
-        lines.push(format!("The command will run {total} times. With --once it runs once, and values are estimates."));
+        let (starts, fewest) = if with_lines { (total + 1, "twice") } else { (total, "once") };
+        lines.push(format!(
+            "The command will run {starts} times. With --once it runs {fewest}, and values are estimates."
+        ));
     }
     let mut bar = format!("[{:-<BAR_WIDTH$}] pass {number} of {total}", "#".repeat(BAR_WIDTH * done / total));
     if let Some(time) = time_left {

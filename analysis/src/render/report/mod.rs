@@ -2,9 +2,11 @@
 
 mod csv;
 pub(super) mod diagnosis;
+mod lines;
 pub(super) mod markup;
 mod page;
 pub(super) mod roofline;
+mod samples_only;
 mod section;
 mod table;
 mod traffic;
@@ -13,6 +15,7 @@ pub(super) mod wording;
 
 use std::io::{self, Write};
 
+pub use lines::LINES_SHOWN;
 use rayon::prelude::*;
 use wording::ShortNames;
 
@@ -50,6 +53,18 @@ impl Format {
         let all = self.figures().into_iter().chain(of_tree.iter().map(ToString::to_string));
         Vec::from_iter(indexmap::IndexSet::<String>::from_iter(all))
     }
+}
+
+/// Writes a report that has only PC samples. `width` is that of the terminal.
+pub fn write_samples(report: &Report, format: Format, width: Option<u16>, output: &mut dyn Write) -> io::Result<()> {
+    let text = match format {
+        Format::Table => samples_only::document(report, false).to_text(width),
+        Format::Markdown => samples_only::document(report, true).to_markdown(),
+        Format::Html => samples_only::page(report),
+        Format::Json => serde_json::to_string_pretty(report)? + "\n",
+        Format::Csv => return samples_only::write_csv(report, output),
+    };
+    output.write_all(text.as_bytes())
 }
 
 /// Works out the entries of `report`, which came with `reporter`, and writes them. `width` is that of the terminal.
@@ -102,6 +117,7 @@ pub fn write(
         } else {
             (kernel.metrics, kernel.diagnosis) = reporter.metrics_and_diagnosis(position);
         }
+        kernel.match_lines_to_findings();
         match format {
             Format::Table | Format::Markdown => {
                 output.push(b'\n');

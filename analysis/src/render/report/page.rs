@@ -4,6 +4,7 @@ use maud::{Markup, Render, html};
 use rocpmc_core::export::shell_command;
 
 use super::diagnosis::{self, FLOP_SHARE, MEMORY_SHARE};
+use super::lines;
 use super::markup::{self, END, OPEN_KERNELS, finding, gauge};
 use super::roofline::{self, Plotted};
 use super::section::{self, Line, PEAK, Section};
@@ -49,11 +50,15 @@ pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: 
                 (share_tile(kernel, MEMORY_SHARE, "of the memory's peak"))
             }
             p { (printable(&diagnosis::verdict(kernel))) }
-            @for one in &kernel.diagnosis.findings { (finding(one, "")) }
+            @for one in &kernel.diagnosis.findings {
+                (finding(one, ""))
+                @if let Some(pointer) = lines::pointer(kernel, one) { p.finding.pointer { (printable(&pointer)) } }
+            }
             @if !kernel.diagnosis.findings.is_empty() && !kernel.diagnosis.more_findings.is_empty() {
                 p.quiet { "With less at stake: " (printable(&joined(kernel.diagnosis.more_findings.iter().map(|one| &one.title), "; "))) "." }
             }
             @for remark in remarks(report, kernel) { p.note { (printable(&remark)) } }
+            (lines::markup(kernel))
             (traffic::diagram(kernel))
             // With nothing else to say, the metrics are the answer.
             details open[kernel.diagnosis.verdict.is_none()] {

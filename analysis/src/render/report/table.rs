@@ -2,7 +2,7 @@
 
 use super::section::{self, Section};
 use super::wording::{ShortNames, hidden_metrics, left_out, place, remarks, title};
-use super::{diagnosis, tree};
+use super::{diagnosis, lines, tree};
 use crate::render::Document;
 use crate::render::grid::Grid;
 use crate::report::regions::TreeLine;
@@ -55,6 +55,7 @@ pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: 
     for remark in remarks(report, kernel) {
         document.paragraph(INDENT, remark);
     }
+    lines::add_table(&mut document, kernel);
     for section in section::of(kernel) {
         add_section(&mut document, &section);
     }
@@ -86,6 +87,9 @@ fn add_diagnosis(document: &mut Document, kernel: &KernelReport) {
         document.paragraph(INDENT, format!("{number}. {} ({}){colon}{stake}.", finding.title, finding.id));
         if !finding.evidence.is_empty() {
             document.paragraph(UNDER_FINDING, format!("{}.", diagnosis::evidence(&finding.evidence)));
+        }
+        if let Some(pointer) = lines::pointer(kernel, finding) {
+            document.paragraph(UNDER_FINDING, pointer);
         }
         if !finding.advice.is_empty() {
             document.paragraph(UNDER_FINDING, &finding.advice);

@@ -1,0 +1,72 @@
+//! Samples, counted by kernel, by instruction and by what the wave was doing.
+
+use std::str::FromStr;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+
+const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
+
+/// An instruction, by its text. rocprofv3's CSV files have no addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Instruction {
+    /// The text is empty if rocprofv3 could not decode the instruction.
+    pub text: String,
+    /// The instruction's `FILE:LINE`, and then each call that it was inlined into, joined by ` -> `.
+    pub comment: String,
+}
+
+/// What a sampled wave was doing. The variants from `Waitcnt` on are the SDK's reasons for a stall, by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub(crate) enum WaveState {
+    /// A host trap finds only where a wave is.
+    Unknown,
+    Issued,
+    Waitcnt,
+    NoInstructionAvailable,
+    AluDependency,
+    InternalInstruction,
+    BarrierWait,
+    ArbiterNotWin,
+    ArbiterWinExStall,
+    SleepWait,
+    OtherWait,
+}
+
+impl WaveState {
+    /// Reads the fields of a stochastic sample. The reason of a wave that issued means nothing.
+    pub(super) fn of(has_issued: bool, reason: &str) -> Option<Self> {
+        if has_issued {
+            return Some(Self::Issued);
+        }
+        Some(Self::from_str(reason.strip_prefix(REASON_PREFIX)?).unwrap_or(Self::OtherWait))
+    }
+}
+
+/// Has a count for each kind of sample, so that its size does not grow with the number of samples.
+#[derive(Debug, Default)]
+pub(crate) struct Counts {
+    /// The empty name stands for samples whose kernel is not known.
+    pub kernels: IndexSet<String>,
+    pub instructions: IndexSet<Instruction>,
+    /// The keys have positions in `kernels` and in `instructions`.
+    pub samples: HashMap<(usize, usize, WaveState), u64>,
+}
+
+impl Counts {
+    pub(super) fn kernel(&mut self, name: &str) -> usize {
+        self.kernels.get_index_of(name).unwrap_or_else(|| self.kernels.insert_full(name.into()).0)
+    }
+
+    pub(super) fn instruction(&mut self, text: String, comment: String) -> usize {
+        // The comment of an instruction that was not decoded has its address, which could pass for a line.
+        let instruction = if text.is_empty() { Instruction::default() } else { Instruction { text, comment } };
+        self.instructions.insert_full(instruction).0
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, kernel: usize, instruction: usize, state: WaveState) {
+        *self.samples.entry((kernel, instruction, state)).or_default() += 1;
+    }
+}
