@@ -49,6 +49,8 @@ pub fn status_of(value: &measure::Value) -> v1::Status {
 }
 
 fn value(Value { label, outcome, enabled, running, parts, caveat, .. }: &Value, length: Duration) -> v1::Value {
+    let (has_number, why_bound) = (outcome.number.is_ok(), label.bound.map(|(_, reason)| reason));
+    let reason = outcome.gap().map(|gap| &gap.detail).or(caveat.as_ref()).map(ToString::to_string);
     v1::Value {
         name: label.name.clone(),
         status: status_of(outcome).into(),
@@ -59,8 +61,9 @@ fn value(Value { label, outcome, enabled, running, parts, caveat, .. }: &Value, 
         is_count: label.is_count,
         enabled_seconds: enabled.as_secs_f64(),
         running_seconds: running.as_secs_f64(),
-        reason: outcome.gap().map(|gap| &gap.detail).or(caveat.as_ref()).map(ToString::to_string).unwrap_or_default(),
-        at_least: outcome.flags.contains(&Flag::LowerBound),
+        reason: reason.or(why_bound.map(String::from)).unwrap_or_default(),
+        at_least: outcome.flags.contains(&Flag::LowerBound) || (has_number && label.is(Flag::LowerBound)),
+        at_most: has_number && label.is(Flag::UpperBound),
         parts: parts
             .iter()
             .map(|part| v1::Part {

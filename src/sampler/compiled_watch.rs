@@ -81,13 +81,17 @@ pub struct Label {
     pub is_count: bool,
     /// The value is given only because a metric that was asked for refers to it.
     pub is_part: bool,
-    /// The truth may be lower, as with the bytes that RDNA 4 writes.
-    pub is_upper_bound: bool,
+    /// The counters give only a lower or an upper bound, for this reason.
+    pub bound: Option<(Flag, &'static str)>,
 }
 
 impl Label {
     fn named(name: String) -> Self {
-        Self { name, unit: String::new(), is_count: false, is_part: false, is_upper_bound: false }
+        Self { name, unit: String::new(), is_count: false, is_part: false, bound: None }
+    }
+
+    pub fn is(&self, bound: Flag) -> bool {
+        self.bound.is_some_and(|(own, _)| own == bound)
     }
 }
 
@@ -185,9 +189,8 @@ impl WatchSpec {
         for (position, metric) in metrics.iter().enumerate().filter(|(_, metric)| self.with_parts || !metric.is_part) {
             let unit = unit_label(&metric.unit, Per::Kernel);
             let measure = binder.metric(position, 1);
-            let is_upper_bound = measure.as_ref().is_ok_and(|measure| is_upper_bound(metric, measure, &catalog));
-            let label =
-                |name| Label { name, unit: unit.to_string(), is_count: false, is_part: metric.is_part, is_upper_bound };
+            let bound = measure.as_ref().ok().and_then(|measure| bound_of(metric, measure, &catalog));
+            let label = |name| Label { name, unit: unit.to_string(), is_count: false, is_part: metric.is_part, bound };
             match measure {
                 Ok(measure) if measure.is_per_channel() => {
                     for channel in 0..gpu.channel_rows() {
@@ -230,9 +233,9 @@ impl WatchSpec {
     }
 }
 
-fn is_upper_bound(metric: &Metric, measure: &Measure, catalog: &Catalog) -> bool {
+fn bound_of(metric: &Metric, measure: &Measure, catalog: &Catalog) -> Option<(Flag, &'static str)> {
     let is_read = |bound: &OneSided| measure.inputs.iter().any(|input| bound.counters.contains(&input.name(catalog)));
-    OneSided::of(metric, &catalog.arch).any(|bound| bound.flag == Flag::UpperBound && is_read(bound))
+    OneSided::of(metric, &catalog.arch).find(|bound| is_read(bound)).map(|bound| (bound.flag, bound.reason))
 }
 
 /// The outputs for one kind of GPU so far.

@@ -204,7 +204,7 @@ impl Readings {
             let contribution = value
                 .contribution
                 .as_ref()
-                .filter(|contribution| !contribution.mixes_passes() && !series.label.is_upper_bound);
+                .filter(|contribution| !contribution.mixes_passes() && !series.label.is(Flag::UpperBound));
             let may_be_low = value.outcome.flags.contains(&Flag::LowerBound);
             series.last = value.outcome.number().filter(|_| contribution.is_some() && !may_be_low);
             if let Some(contribution) = contribution {

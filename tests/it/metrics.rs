@@ -308,3 +308,13 @@ fn an_upper_bound_is_not_exported_to_prometheus() {
     crate::support::wait_until("it has counted", || crate::daemon::scrape(&address).contains("hbm_read"));
     assert!(!crate::daemon::scrape(&address).contains("hbm_write"));
 }
+
+#[test]
+fn a_bound_is_marked_when_it_is_watched() {
+    let watch = "watch --mock rx9070xt --count 1 --interval 100ms";
+    let table = |metric: &str| Sandbox::new().run(&format!("{watch} {metric}")).succeeds().stdout;
+    assert!(table("hbm_write_rate").lines().last().unwrap().contains('≤'));
+    let packed = Sandbox::new().run("watch --mock mi300x --count 1 --interval 100ms flop_rate").succeeds();
+    assert!(packed.tells("packed FLOPs count as half").stdout.lines().last().unwrap().contains('≥'));
+    assert!(!table("hbm_read_rate").lines().last().unwrap().contains('≤'));
+}

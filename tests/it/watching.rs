@@ -93,9 +93,9 @@ fn a_rate_from_a_part_of_the_interval_is_an_estimate_in_json_and_csv() {
     assert!(rate["status"] == "STATUS_SCALED" && rate["error"].as_f64() > Some(0.0), "{rate}");
     assert!(value(&sample, "l2_hit_rate")["error"].is_number());
     let csv = sandbox.run("watch --mock mi300x -n 1 --interval 50ms --format csv").succeeds().stdout;
-    assert!(csv.lines().next().unwrap().ends_with(",error,at_least"));
+    assert!(csv.lines().next().unwrap().ends_with(",error,at_least,at_most"));
     let row = csv.lines().find(|row| row.contains("hbm_read_rate")).unwrap();
-    assert!(row.rsplit(',').nth(1).unwrap().parse::<f64>().unwrap() > 0.0, "{row}");
+    assert!(row.rsplit(',').nth(2).unwrap().parse::<f64>().unwrap() > 0.0, "{row}");
 }
 
 #[test]

@@ -18,9 +18,9 @@ use crate::cli::watch_args::{WatchArgs, Watching};
 /// With more values than this, each gets a line of its own.
 const MAX_COLUMNS: usize = 10;
 const MIN_COLUMN_WIDTH: usize = values::WIDEST_ESTIMATE;
-const CSV_HEADER: [&str; 15] = [
+const CSV_HEADER: [&str; 16] = [
     "end_time", "seconds", "sequence", "agent", "uuid", "mock", "name", "position", "value", "unit", "status",
-    "coverage", "lost", "error", "at_least",
+    "coverage", "lost", "error", "at_least", "at_most",
 ];
 
 #[derive(clap::Args)]
@@ -113,6 +113,7 @@ fn explain(sample: &v1::WatchResponse, told: &mut HashSet<(bool, String)>) {
             continue;
         }
         let what = match (has_value, sample.gap.is_empty()) {
+            (true, _) if value.at_least || value.at_most => format!("{} is only a bound", value.name),
             (true, _) => format!("{} covers only a part of the interval", value.name),
             (false, true) => format!("{} is missing ({})", value.name, values::status_word(value.status())),
             (false, false) => format!("every value is missing ({})", values::status_word(value.status())),
@@ -129,7 +130,7 @@ fn text(sample: &v1::WatchResponse, format: Format, table: &mut Table) -> String
     }
 }
 
-fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 15]> {
+fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; CSV_HEADER.len()]> {
     let row = |position: String, number: Option<f64>, error: Option<f64>| {
         let status = if number.is_none() && value.value.is_some() { v1::Status::Undefined } else { value.status() };
         [
@@ -148,6 +149,7 @@ fn csv_rows(sample: &v1::WatchResponse, value: &v1::Value) -> Vec<[String; 15]> 
             sample.lost.to_string(),
             render::joined(error, ""),
             value.at_least.to_string(),
+            value.at_most.to_string(),
         ]
     };
     [row(String::new(), value.value, value.error)]
@@ -189,6 +191,7 @@ impl Table {
                         error: part.error,
                         status,
                         at_least: value.at_least,
+                        at_most: value.at_most,
                         unit: value.unit.clone(),
                         ..Default::default()
                     });

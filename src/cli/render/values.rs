@@ -12,7 +12,7 @@ pub fn status_word(status: Status) -> String {
     status.as_str_name().trim_start_matches("STATUS_").to_ascii_lowercase().replace('_', " ")
 }
 
-pub const MARKS: &str = "~ estimated from part of the interval, ± its 95% error, * mixes passes, ≥ at least";
+pub const MARKS: &str = "~ estimated from part of the interval, ± its 95% error, * mixes passes, ≥ at least, ≤ at most";
 /// The characters in `~1.25 GB/s ±12%`.
 pub const WIDEST_ESTIMATE: usize = 15;
 /// A smaller error than this share of its value hardly shows in three digits.
@@ -21,6 +21,8 @@ const NOTABLE_ERROR: f64 = 0.01;
 /// The value with its mark and any error that matters, or else its status.
 pub fn cell(value: &v1::Value) -> String {
     let mark = match value.status() {
+        Status::MixesPasses if value.at_most => "≤*",
+        _ if value.at_most => "≤",
         Status::MixesPasses if value.at_least => "≥*",
         Status::MixesPasses => "*",
         _ if value.at_least => "≥",

@@ -134,7 +134,7 @@ impl JobTotals {
                 unit: added.unit.clone(),
                 is_count: added.is_count,
                 is_part: false,
-                is_upper_bound: false,
+                bound: None,
             };
             let entry = both.entry(&label, None);
             *entry.sum.get_or_insert(0.0) += added.sum.unwrap_or(0.0);
