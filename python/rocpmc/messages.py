@@ -100,6 +100,7 @@ class KernelReport(Message):
     no_verdict_reason: str
     captured: Captured | None
     region: str
+    pc_samples: KernelSamples | None
 
 
 class ArithmeticRoof(Message):
@@ -271,6 +272,13 @@ class Captured(Message):
     unseen_dispatches: int
 
 
+class KernelSamples(Message):
+    samples: int
+    has_lines: bool
+    lines: list[SampledLine]
+    findings: list[FindingLines]
+
+
 class MetricChange(Message):
     id: str
     name: str
@@ -341,6 +349,30 @@ class Location(Message):
     host: str
 
 
+class SampledLine(Message):
+    file: str
+    line: int
+    inlined_at: str
+    instruction: str
+    samples: int
+    share: float
+    least_share: float
+    most_share: float
+    states: list[SampledState]
+
+
+class FindingLines(Message):
+    id: str
+    waits_for: str
+    lines: list[SampledLine]
+
+
 class Portion(Message):
     dispatches: int
     seconds: float | None
+
+
+class SampledState(Message):
+    state: str
+    waits_for: str
+    samples: int
