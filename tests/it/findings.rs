@@ -55,7 +55,7 @@ fn a_kernel_opens_with_its_verdict_and_the_three_findings_with_most_at_stake() {
     assert!(table.contains("1. LDS bank conflicts (lds_bank_conflicts): fixing it saves at most 35.0%"), "{table}");
     sandbox
         .run("report out --format csv")
-        .prints(",lds,lds_bank_conflicts lds_unaligned_access divergence scratch_spills,\n");
+        .prints(",lds,lds_bank_conflicts lds_unaligned_access divergence scratch_spills,,\n");
 }
 
 #[test]
