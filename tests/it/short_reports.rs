@@ -39,6 +39,13 @@ fn a_table_has_a_few_metrics_unless_more_are_named_or_asked_for() {
 }
 
 #[test]
+fn a_table_shows_the_counters_of_a_recording_that_has_few() {
+    let sandbox = Sandbox::new();
+    record(&sandbox, "out", GFX942, &[launch("step").counting(&COUNTS[..4])]);
+    sandbox.run("report out").succeeds().prints("SQ_INSTS_SALU").prints("--details shows");
+}
+
+#[test]
 fn json_has_every_metric_unless_it_is_brief() {
     let sandbox = recorded(&["step"]);
     let [whole, brief] = ["", "--brief"].map(|option| {

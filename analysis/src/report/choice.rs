@@ -1,6 +1,7 @@
 //! Which metrics a report shows.
 
 use super::Query;
+use super::rows::Row;
 use crate::recording::Recording;
 use rocpmc_core::catalog::{Catalog, lookup};
 use rocpmc_core::metrics::{self, Field, Library, Metric, PanelId, Selected, Selection};
@@ -9,8 +10,11 @@ use rocpmc_core::request::name::{Channels, Name};
 /// The title of the table that counters are in.
 pub(crate) const COUNTERS: &str = "Counters";
 
-/// A brief report has these of its metrics, unless it has no more than [`FEW_METRICS`] in all.
-const KEY_METRICS: [&str; 5] = ["flop_rate", "hbm_read_rate", "hbm_write_rate", "l2_hit_rate", "occupancy"];
+/// A brief report has the first [`MOST_KEY_METRICS`] of these that the recording gives.
+const KEY_METRICS: [&str; 7] =
+    ["flop_rate", "hbm_read_rate", "hbm_write_rate", "l2_hit_rate", "occupancy", "hbm_read_bytes", "hbm_write_bytes"];
+const MOST_KEY_METRICS: usize = 5;
+/// So few metrics are all shown, and so are as few counters, which someone has named to a profiler.
 const FEW_METRICS: usize = 8;
 
 pub(crate) struct Choice {
@@ -33,11 +37,16 @@ pub(crate) fn choose(
     Ok(choice)
 }
 
-/// Returns the positions of the metrics among `ids` that `query` shows.
-pub(crate) fn shown(ids: &[&str], query: &Query) -> Vec<usize> {
+/// Returns the positions of the `rows` that `query` shows.
+pub(crate) fn shown(rows: &[Row], query: &Query) -> Vec<usize> {
     let names_nothing = query.selection.is_empty() && query.counters.is_empty();
-    let shows_all = !query.is_brief || !names_nothing || ids.len() <= FEW_METRICS;
-    (0..ids.len()).filter(|position| shows_all || KEY_METRICS.contains(&ids[*position])).collect()
+    let shows_all = !query.is_brief || !names_nothing || rows.len() <= FEW_METRICS;
+    let is_counter = |row: &Row| &*row.table == COUNTERS;
+    let has_few_counters = rows.iter().filter(|row| is_counter(row)).count() <= FEW_METRICS;
+    let given = KEY_METRICS.into_iter().filter(|id| rows.iter().any(|row| &*row.id == *id));
+    let key = Vec::from_iter(given.take(MOST_KEY_METRICS));
+    let is_shown = |row: &Row| shows_all || key.contains(&&*row.id) || (has_few_counters && is_counter(row));
+    (0..rows.len()).filter(|position| is_shown(&rows[*position])).collect()
 }
 
 impl Choice {

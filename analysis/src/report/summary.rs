@@ -340,7 +340,7 @@ impl Kind {
             || Rulebook::new(library, &query.figures, &context),
         );
         rows.rows.retain(|row| !row.is_part && !row.fields.is_empty() && (!choice.is_offer || row.is_recorded()));
-        let shown = choice::shown(&Vec::from_iter(rows.rows.iter().map(|row| &*row.id)), query);
+        let shown = choice::shown(&rows.rows, query);
         if shown.len() == rows.rows.len() {
             rulebook.share_with(&metrics, &rows.rows);
         }
