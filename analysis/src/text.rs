@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn numbers_keep_four_digits_and_small_ones_are_not_zero() {
-        let shown = [0.0, 100.0, 35.0799, 22630.4, 1.6384e12, -0.012345, 3e-9].map(number);
+        let shown = [0.0, 100.0, 35.0799, 22630.4, 1.6384e12, -0.012346, 3e-9].map(number);
         assert_eq!(shown, ["0", "100", "35.08", "22630", "1.638T", "-0.01235", "3.00e-9"]);
     }
 

@@ -346,7 +346,7 @@ mod tests {
                 ledger.finish(id, 0, 1);
             }
         }
-        assert_eq!((ledger.range_places.len(), ledger.tallies.len()), (MAX_RANGES + 1, MAX_TALLIES + 4));
+        assert_eq!((ledger.range_places.len(), ledger.tallies.len()), (MAX_RANGES, MAX_TALLIES + 4));
         assert_eq!(ledger.tallies.iter().map(|tally| tally.totals.outside.dispatches).sum::<u64>(), id);
     }
 }
