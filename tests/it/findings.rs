@@ -87,6 +87,7 @@ fn a_finding_is_shown_only_if_the_user_can_fix_it_and_the_program_would_gain() {
 fn durations_are_given_with_their_range_if_the_mean_stands_for_few_of_them() {
     let sandbox = recorded(&[launch("k").taking(430_600.0), launch("k").taking(630.0)]);
     sandbox.run("report out").prints("215.6 ms a dispatch on average, but from 630 us to 430.6 ms.");
+    sandbox.run("report out --format html").prints("a dispatch on average, but from 630 us to 430.6 ms");
     let sandbox = recorded(&[vec![launch("k"); 20], vec![launch("k").taking(10_000.0)]].concat());
     assert!(sandbox.json("report out")["kernels"][0]["differing_seconds"].is_null());
 }

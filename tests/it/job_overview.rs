@@ -57,6 +57,7 @@ fn a_report_opens_with_the_flops_by_precision_and_the_shares_of_peak() {
     assert!(is_near(&overview["memory"]["total"], 2.0 * seconds * 5.3e12 * number(&overview["memory"]["peak_share"])));
     assert_eq!((&overview["bottleneck"], &overview["bound"]), (&json!("BOTTLENECK_IN_KERNELS"), &json!("compute")));
     let summary = client.run("job report --from 7 --format summary").succeeds().prints("MFMA BF16");
+    let summary = summary.prints("Mock data");
     assert_eq!(largest["caveat"], "");
     assert!(!summary.prints("the hardware's FLOPs, and not a model's").stdout.contains("gpu_busy"));
 }

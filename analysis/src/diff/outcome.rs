@@ -108,7 +108,7 @@ fn outcome_of(diff: &Diff, gate: &Gate) -> Result<(Outcome, String), Error> {
         ", but counters did not count"
     } else if diff.warnings.iter().any(|warning| MISSING_DISPATCHES.contains(&warning.code)) {
         ", but a recording is incomplete"
-    } else if total.is_some_and(|total| total.is_undecided) {
+    } else if share >= NEARLY_ALL && total.is_some_and(|total| total.is_undecided) {
         ", but not for the total time"
     } else {
         ""

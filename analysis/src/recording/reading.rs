@@ -10,8 +10,9 @@ use super::place::PassLayout;
 use super::separation::{self, SortedRun};
 use super::{Filter, Recording, Warning, missing, pairing};
 
-const NO_RANGES: &str = "no dispatch is in a ROCTx range; record with `rocpmc run --by region` or with rocprofv3's \
-                         --marker-trace, and in PyTorch, inside `with torch.autograd.profiler.emit_nvtx():`";
+const NO_RANGES: &str = "no dispatch is in a ROCTx range; the program must open some, as PyTorch does inside `with \
+                         torch.autograd.profiler.emit_nvtx():`, and a replay needs `rocpmc run --by region` or \
+                         rocprofv3's --marker-trace";
 
 impl Recording {
     /// Reads the results of `rocpmc run` or of any of AMD's profilers, from a folder or from one file. If they are

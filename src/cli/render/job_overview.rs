@@ -49,6 +49,9 @@ pub fn add(document: &mut Document, report: &v1::ClusterJobReport) {
         return;
     }
     document.heading("What the job achieved");
+    if report.mock {
+        document.text("Mock data: these GPUs are simulated.");
+    }
     let width = rows.iter().map(|[label, _]| label.len()).max().unwrap_or(0);
     for [label, text] in rows {
         document.text(format!("  {label:width$}  {text}"));

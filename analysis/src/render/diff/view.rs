@@ -62,7 +62,8 @@ impl<'a> View<'a> {
     pub(super) fn total_sentences(&self) -> Vec<String> {
         let (diff, mut sentences) = (self.diff, Vec::new());
         if let Some((base, new)) = diff.recorded_time.base.zip(diff.recorded_time.new) {
-            sentences.push(format!("All dispatches of all kernels: {}.", change_in_total(base, new)));
+            let of_run = if self.is_repeated() { ", in the median run" } else { "" };
+            sentences.push(format!("All dispatches of all kernels{of_run}: {}.", change_in_total(base, new)));
         }
         if self.is_repeated() {
             let (base, new) = (diff.base_runs, diff.new_runs);

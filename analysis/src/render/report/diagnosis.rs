@@ -39,9 +39,13 @@ pub(crate) fn headline(kernel: &KernelReport) -> String {
         return "Its dispatches were not timed, so its shares of the peaks are not known.".into();
     };
     let [flops, memory] = [FLOP_SHARE, MEMORY_SHARE].map(|id| share(kernel, id));
+    format!("{each} a dispatch{}. Of the FLOP peak: {flops}. Of the memory's peak: {memory}.", range(kernel))
+}
+
+/// Follows the time of a dispatch, and is empty unless the dispatches lie far apart.
+pub(crate) fn range(kernel: &KernelReport) -> String {
     let range = |spread: Spread| format!(" on average, but from {} to {}", time(spread.least), time(spread.most));
-    let range = kernel.differing_seconds.map(range).unwrap_or_default();
-    format!("{each} a dispatch{range}. Of the FLOP peak: {flops}. Of the memory's peak: {memory}.")
+    kernel.differing_seconds.map(range).unwrap_or_default()
 }
 
 /// A share of a peak, or why there is none.

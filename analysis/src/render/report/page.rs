@@ -12,7 +12,7 @@ use super::wording::{ShortNames, left_out, place, remarks, title};
 use super::{traffic, tree};
 use crate::report::regions::TreeLine;
 use crate::report::{KernelReport, Report};
-use crate::text::{count, joined, or_dash, percent, printable, time};
+use crate::text::{joined, or_dash, percent, printable, time};
 
 pub(super) fn start(report: &Report, names: &ShortNames, tree: Option<&[TreeLine]>) -> String {
     let start = html! {
@@ -21,7 +21,7 @@ pub(super) fn start(report: &Report, names: &ShortNames, tree: Option<&[TreeLine
             @if !report.command.is_empty() {
                 code { (printable(&shell_command(report.command.iter().map(String::as_str)))) } " · "
             }
-            "read by rocpmc from " (count(report.passes.len(), "pass"))
+            "read by rocpmc"
         }
         @if report.mock { p.warning { "Mock data: this run was planned for a simulated GPU." } }
         @for warning in &report.warnings { p.warning { (printable(&warning.message)) } }
@@ -45,7 +45,7 @@ pub(super) fn entry(report: &Report, names: &ShortNames, number: usize, kernel: 
                 span.quiet { @if kernel.gpu.parse::<u32>().is_ok() { "GPU " } (printable(&place(report, kernel))) }
             }
             div.tiles {
-                div { b { (or_dash(kernel.seconds_of_dispatch(), time)) } "a dispatch" }
+                div { b { (or_dash(kernel.seconds_of_dispatch(), time)) } "a dispatch" (diagnosis::range(kernel)) }
                 (share_tile(kernel, FLOP_SHARE, "of the FLOP peak"))
                 (share_tile(kernel, MEMORY_SHARE, "of the memory's peak"))
             }

@@ -27,7 +27,8 @@ impl ShortNames {
 
 pub(crate) fn title(report: &Report) -> String {
     let kernels = count(report.kernels.len() + report.more_kernels, entry_noun(report));
-    format!("{kernels} on {}", gpu_name(report))
+    let how = if report.by == By::Region { ", counted once in each region," } else { "" };
+    format!("{kernels}{how} on {}", gpu_name(report))
 }
 
 pub(crate) fn gpu_name(report: &Report) -> String {
@@ -38,14 +39,17 @@ fn entry_noun(report: &Report) -> &'static str {
     match report.by {
         By::Shape => "launch shape",
         By::Dispatch => "kernel execution",
+
         _ => "kernel",
     }
 }
 
 pub(crate) fn left_out(report: &Report) -> Option<String> {
     let more = Some(report.more_kernels).filter(|more| *more > 0)?;
+    // The tree of regions lists them all.
+    let how = if report.by == By::Region { " in detail" } else { "" };
     Some(format!(
-        "{} not shown; raise --top, or choose with --kernel.",
+        "{} not shown{how}; raise --top, or choose with --kernel.",
         count(more, &format!("more {}", entry_noun(report)))
     ))
 }
