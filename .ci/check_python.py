@@ -22,8 +22,10 @@ with rocpmc.region("step"):
         launch(b"inside", b"rounds=3")
 """
 READING = """
-import pandas, rocpmc
+import json, pandas, rocpmc, subprocess
 report = rocpmc.report("marked", "l2_hit_rate")
+printed = subprocess.check_output([rocpmc.command_path(), "report", "marked", "l2_hit_rate", "--format=json"])
+assert report.json == json.loads(printed)
 before, inside = report.kernels
 assert (before.name, before.captured.dispatches, inside.dispatches, inside.captured) == ("before", 0, 3, None)
 assert [kernel.name for kernel in rocpmc.report("marked", region="^hot$").kernels] == ["inside"]

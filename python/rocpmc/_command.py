@@ -1,6 +1,5 @@
 """Runs the `rocpmc` command, which has all the logic."""
 
-import json
 import os
 import re
 import subprocess
@@ -11,6 +10,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from ._unread import parse_outline
 
 Argument = str | os.PathLike[str]
 Option = Argument | float | Sequence[Argument] | None
@@ -61,8 +62,7 @@ class Command:
 
     def json(self, *answers: int) -> dict[str, Any]:
         """`answers` are the exit statuses besides 0 that come with a result."""
-        fields: dict[str, Any] = json.loads(self.output("json", *answers))
-        return fields
+        return parse_outline(self.output("json", *answers))
 
     def output(self, form: str, *answers: int) -> bytes:
         done = self._start([f"--format={form}", "--", *self.arguments], subprocess.PIPE)
