@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -65,10 +66,14 @@ class Command:
         return parse_outline(self.output("json", *answers))
 
     def output(self, form: str, *answers: int) -> bytes:
-        done = self._start([f"--format={form}", "--", *self.arguments], subprocess.PIPE)
-        if done.returncode != 0 and not (done.returncode in answers and done.stdout):
+        # A file takes tens of megabytes much faster than a pipe.
+        with tempfile.TemporaryFile() as file:
+            done = self._start([f"--format={form}", "--", *self.arguments], file.fileno())
+            file.seek(0)
+            printed = file.read()
+        if done.returncode != 0 and not (done.returncode in answers and printed):
             raise Error(done.returncode, done.stderr.decode(errors="replace"))
-        return done.stdout
+        return printed
 
     def run(self, program: Sequence[Argument]) -> None:
         done = self._start([*self.arguments, "--", *program], None)
