@@ -62,7 +62,8 @@ impl<'a> Differ<'a> {
         let sides = [base, new];
         let timings: Vec<Timing> = pairs.par_iter().map(|pair| Timing::of(&PairInRuns::new(&sides, *pair))).collect();
         let is_repeated = sides.iter().any(|runs| runs.len() > 1);
-        let noise = noise::among_kernels(timings.iter().map(|timing| &timing.time.first)).filter(|_| !is_repeated);
+        let noise =
+            if is_repeated { None } else { noise::among_kernels(timings.iter().map(|timing| &timing.time.first)) };
 
         let all_heat: f64 = pairs.iter().map(heat).sum();
         let compare = |(pair, timing): (&Pair, &Timing)| {
@@ -156,7 +157,10 @@ fn judge_metric(gate: &Gate, id: &str, pair: &PairInRuns, share: f64) -> Option<
 /// The `total` has the base's number of dispatches for each pair, and no outliers. More dispatches may be more work,
 /// and an outlier may be chance, so those keep the gate from passing but cannot fail it.
 fn judge_total(gate: &Gate, total: Change, recorded: Change) -> Option<Judgement> {
-    let judgement = gate.judge(total, 1.0).filter(|_| gate.limits_total())?;
+    if !gate.limits_total() {
+        return None;
+    }
+    let judgement = gate.judge(total, 1.0)?;
     let is_cleared = !judgement.failed && !judgement.is_undecided;
     Some(if is_cleared && gate.is_passed_by(&recorded) == Some(true) { gate.undecided(recorded) } else { judgement })
 }

@@ -149,7 +149,9 @@ fn warnings(diff: &Diff) -> Vec<CodedWarning> {
     let mut warnings = Vec::new();
     let mut warn = |is_counted: &dyn Fn(&KernelDiff) -> bool, warning: &dyn Fn(Subset) -> Warning| {
         let subset = Subset::of(diff, is_counted);
-        warnings.extend((subset.kernels > 0).then(|| CodedWarning::of(&warning(subset))));
+        if subset.kernels > 0 {
+            warnings.push(CodedWarning::of(&warning(subset)));
+        }
     };
     warn(
         &|one| one.is_paired() && one.scope.only_in_base.or(one.scope.only_in_new).is_some(),
