@@ -38,7 +38,7 @@ fn main() -> Fallible<()> {
         [] => scaling().and_then(|()| missing_rows()),
         [word] if word == "ranks" => many_ranks(),
         [word] if word == "regions" => regions::costs(),
-        [word] if word == "lines" => many_samples(),
+        [word] if word == "lines" => lines::costs(),
         [word, recordings @ ..] if word == "findings" => {
             recordings.iter().try_for_each(|recording| findings::costs(Path::new(recording)))
         }
@@ -47,19 +47,6 @@ fn main() -> Fallible<()> {
             many_kernels(Path::new(workload))
         }
     }
-}
-
-fn many_samples() -> Fallible<()> {
-    for samples in [1_000_000, 10_000_000] {
-        let folder = tempfile::tempdir()?;
-        lines::write(folder.path(), samples)?;
-        let Cost { seconds, megabytes } = median_of(3, &mut report(folder.path()))?;
-        let ratio = seconds / lines::seconds_to_read(folder.path())?;
-        println!(
-            "{samples} PC samples: {seconds:.2} s, {megabytes:.0} MB, {ratio:.1} times as long as reading the file"
-        );
-    }
-    Ok(())
 }
 
 fn scaling() -> Fallible<()> {

@@ -11,13 +11,13 @@ use crate::Fallible;
 
 /// Each repeat starts this much later than the one before.
 const PERIOD_NS: u64 = 1_000_000_000;
-const GUID: &str = "00000000-0000-7000-8000-000000000000";
+pub const GUID: &str = "00000000-0000-7000-8000-000000000000";
 
 /// The tables that a report reads. That of the values has all its real columns, which decide how fast it is scanned.
-const SCHEMA: &str = r#"
+pub const SCHEMA: &str = r#"
 CREATE TABLE rocpd_metadata_X AS SELECT 'schema_version' AS tag, '3.0.1' AS value;
 CREATE TABLE rocpd_info_node_X AS SELECT 'host' AS hostname;
-CREATE TABLE rocpd_info_agent_X (id, type, logical_index, name, product_name, extdata);
+CREATE TABLE rocpd_info_agent_X (id, type, logical_index, name, product_name, extdata, type_index);
 CREATE TABLE rocpd_info_kernel_symbol_X AS SELECT 1 AS id, 'k' AS kernel_name, 'k' AS display_name,
     0 AS group_segment_size, 8 AS arch_vgpr_count, 0 AS accum_vgpr_count, 16 AS sgpr_count;
 CREATE TABLE rocpd_info_pmc_X (id, name, block DEFAULT '', is_derived DEFAULT 1);
@@ -73,7 +73,7 @@ pub fn write_rocpd(from: &Path, to: &Path, count: u64) -> Fallible<()> {
         let connection = Connection::open(folder.join("1_results.db"))?;
         connection.execute_batch(&format!("BEGIN; {SCHEMA}"))?;
         let gpu = params![system["gpu_arch"], system["gpu_model"], agent.to_string()];
-        connection.execute("INSERT INTO rocpd_info_agent_X VALUES (1, 'GPU', 1, ?, ?, ?)", gpu)?;
+        connection.execute("INSERT INTO rocpd_info_agent_X VALUES (1, 'GPU', 1, ?, ?, ?, 0)", gpu)?;
         Table::read(path)?.write_rocpd(&connection, count)?;
         connection.execute_batch("COMMIT")?;
     }

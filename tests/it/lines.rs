@@ -3,9 +3,11 @@
 use std::os::unix::fs::symlink;
 
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
 use crate::made_up::{GFX942, PERCENT, launch, record};
+use crate::recordings::database;
 use crate::run::{self, calls};
 use crate::support::{Ran, Sandbox};
 
@@ -69,6 +71,35 @@ fn json_output(profile: &[Samples]) -> String {
     json!({ "rocprofiler-sdk-tool": [process] }).to_string()
 }
 
+/// A database of schema 3.1 with no counters. Each item of `profile` has an address of its own.
+fn write_database(sandbox: &Sandbox, path: &str, profile: &[Samples]) -> Connection {
+    let connection = database(sandbox, path, "(1, 10, 4, NULL)");
+    let tables = "BEGIN; DELETE FROM rocpd_pmc_event_X; UPDATE rocpd_metadata_X SET value = '3.1.0';
+        DELETE FROM rocpd_info_kernel_symbol_X; UPDATE rocpd_kernel_dispatch_X SET kernel_id = dispatch_id;
+        CREATE TABLE rocpd_gpu_pc_sample_X
+            (pid, dispatch_id, code_object_id, code_object_offset, wave_issued, stall_reason);
+        CREATE TABLE rocpd_disassembly_data_X (code_object_id, code_object_offset, instruction, comment);";
+    connection.execute_batch(tables).unwrap();
+    for (id, name) in (1..).zip(KERNELS) {
+        connection
+            .execute("INSERT INTO rocpd_info_kernel_symbol_X VALUES (?, '', ?, 0, 8, 0, 16)", params![id, name])
+            .unwrap();
+    }
+    for (offset, &(count, dispatch, text, comment, reason)) in (0..).step_by(16).zip(profile) {
+        let object = i32::from(!text.is_empty());
+        let number =
+            [("WAITCNT", 3), ("BARRIER_WAIT", 5)].iter().find(|named| named.0 == reason).map_or(8, |named| named.1);
+        for _ in 0..count {
+            let sample = params![dispatch, object, offset, reason.is_empty(), number];
+            connection.execute("INSERT INTO rocpd_gpu_pc_sample_X VALUES (9, ?, ?, ?, ?, ?)", sample).unwrap();
+        }
+        let code = params![object, offset, text, comment];
+        connection.execute("INSERT INTO rocpd_disassembly_data_X VALUES (?, ?, ?, ?)", code).unwrap();
+    }
+    connection.execute_batch("COMMIT").unwrap();
+    connection
+}
+
 fn samples_of(report: &Value, kernel: usize) -> &Value {
     &report["kernels"][kernel]["pc_samples"]
 }
@@ -100,21 +131,64 @@ fn each_kernel_has_its_hottest_lines_with_their_intervals_and_waits() {
 }
 
 #[test]
-fn json_and_a_table_that_was_saved_again_give_the_same_report() {
+fn every_format_and_a_file_that_was_saved_again_give_the_same_report() {
     let sandbox = Sandbox::new();
     write_csv(&sandbox, "csv/1", &PROFILE);
     sandbox.write("json/1_results.json", json_output(&PROFILE));
     write_csv(&sandbox, "both/1", &PROFILE);
     sandbox.write("both/1_results.json", json_output(&PROFILE));
+    write_database(&sandbox, "both/1_results.db", &PROFILE);
+    write_database(&sandbox, "rocpd/1_results.db", &PROFILE);
+    write_database(&sandbox, "renamed/step.db", &PROFILE);
+    write_database(&sandbox, "no-table/1_results.db", &PROFILE);
+    sandbox.write("no-table/1_results.json", json_output(&PROFILE));
+    let parsed: Value = serde_json::from_str(&json_output(&PROFILE)).unwrap();
+    sandbox.write("indented/1_results.json", format!("{parsed:#}"));
     // With a column in front, no row takes the fast path.
     let saved: String = stochastic_table(&PROFILE).lines().map(|line| format!("x,{line}\r\n")).collect();
     sandbox.write("saved/1_pc_sampling_stochastic.csv", saved);
     write_trace(&sandbox, "saved/1");
     let expected = sandbox.json("report csv");
-    for path in ["json", "both", "saved", "json/1_results.json", "csv/1_pc_sampling_stochastic.csv"] {
+    let files = ["json/1_results.json", "rocpd/1_results.db", "csv/1_pc_sampling_stochastic.csv"];
+    for path in ["json", "rocpd", "renamed", "both", "no-table", "saved", "indented"].into_iter().chain(files) {
         assert_eq!(sandbox.json(&format!("report {path}")), expected, "{path}");
     }
     sandbox.run("report json -o json/1_results.json").exits(2).tells("another name");
+}
+
+#[test]
+fn a_database_without_its_code_gives_addresses_and_says_how_to_get_lines() {
+    let sandbox = Sandbox::new();
+    let connection = write_database(&sandbox, "out/9_results.db", &PROFILE);
+    connection.execute_batch("DELETE FROM rocpd_disassembly_data_X").unwrap();
+    let table = sandbox.run("report out").succeeds().tells("--complete-isa-decode");
+    let table = table.prints("(offset 0x20 in code object 1)").prints("100% wait (waitcnt)");
+    assert!(!table.stdout.contains("with -g"), "the database does not show how the kernel was built");
+}
+
+#[test]
+fn the_samples_in_a_database_join_the_counters_of_another() {
+    let sandbox = Sandbox::new();
+    write_database(&sandbox, "out/sampled/9_results.db", &PROFILE);
+    let counted = database(&sandbox, "out/counted/9_results.db", "(1, 10, 4, NULL), (2, 10, 5, NULL)");
+    counted.execute_batch("UPDATE rocpd_info_kernel_symbol_X SET display_name = 'gemm'").unwrap();
+    let report = sandbox.json("report out");
+    assert_eq!((&report["kernels"][0]["dispatches"], &samples_of(&report, 0)["samples"]), (&json!(2), &json!(100)));
+    assert!(!report["warnings"].to_string().contains("no counters"), "{}", report["warnings"]);
+}
+
+#[test]
+fn the_processes_of_a_merged_database_are_kept_apart() {
+    let sandbox = Sandbox::new();
+    let connection = write_database(&sandbox, "merged.db", &PROFILE);
+    for table in ["metadata", "pmc_event", "kernel_dispatch", "info_kernel_symbol", "gpu_pc_sample", "disassembly_data"]
+    {
+        connection.execute_batch(&format!("CREATE TABLE rocpd_{table}_Y AS SELECT * FROM rocpd_{table}_X")).unwrap();
+    }
+    connection.execute_batch("UPDATE rocpd_gpu_pc_sample_Y SET pid = 10").unwrap();
+    let apart = sandbox.json("report merged.db");
+    assert_eq!((&apart["kernels"][0]["run"], &samples_of(&apart, 0)["samples"]), (&json!("merged/10"), &json!(100)));
+    assert_eq!(samples_of(&sandbox.json("report merged.db --as-ranks"), 0)["samples"], 200);
 }
 
 #[test]

@@ -42,6 +42,21 @@ impl WaveState {
         }
         Some(Self::from_str(reason.strip_prefix(REASON_PREFIX)?).unwrap_or(Self::OtherWait))
     }
+
+    /// Reads a reason by its number in the SDK, which is how a database stores it.
+    pub(crate) fn stall_numbered(reason: Option<i64>) -> Self {
+        match reason {
+            Some(1) => Self::NoInstructionAvailable,
+            Some(2) => Self::AluDependency,
+            Some(3) => Self::Waitcnt,
+            Some(4) => Self::InternalInstruction,
+            Some(5) => Self::BarrierWait,
+            Some(6) => Self::ArbiterNotWin,
+            Some(7) => Self::ArbiterWinExStall,
+            Some(9) => Self::SleepWait,
+            _ => Self::OtherWait,
+        }
+    }
 }
 
 /// Has a count for each kind of sample, so that its size does not grow with the number of samples.
@@ -52,21 +67,29 @@ pub(crate) struct Counts {
     pub instructions: IndexSet<Instruction>,
     /// The keys have positions in `kernels` and in `instructions`.
     pub samples: HashMap<(usize, usize, WaveState), u64>,
+    /// Some instructions are known only by their addresses.
+    pub has_addresses: bool,
 }
 
 impl Counts {
-    pub(super) fn kernel(&mut self, name: &str) -> usize {
+    pub(crate) fn kernel(&mut self, name: &str) -> usize {
         self.kernels.get_index_of(name).unwrap_or_else(|| self.kernels.insert_full(name.into()).0)
     }
 
-    pub(super) fn instruction(&mut self, text: String, comment: String) -> usize {
+    pub(crate) fn instruction(&mut self, text: String, comment: String) -> usize {
         // The comment of an instruction that was not decoded has its address, which could pass for a line.
         let instruction = if text.is_empty() { Instruction::default() } else { Instruction { text, comment } };
         self.instructions.insert_full(instruction).0
     }
 
+    /// Lets its address stand for an instruction whose text was not stored.
+    pub(crate) fn address(&mut self, code_object: i64, offset: i64) -> usize {
+        self.has_addresses = true;
+        self.instruction(format!("(offset {offset:#x} in code object {code_object})"), String::new())
+    }
+
     #[inline]
-    pub(super) fn add(&mut self, kernel: usize, instruction: usize, state: WaveState) {
+    pub(crate) fn add(&mut self, kernel: usize, instruction: usize, state: WaveState) {
         *self.samples.entry((kernel, instruction, state)).or_default() += 1;
     }
 }

@@ -7,6 +7,7 @@ use rocpmc_core::files::Error;
 use super::counts::Counts;
 use super::{csv, json};
 use crate::recording::folder::name_of;
+use crate::recording::rocpd::{self, SampledProcess};
 use crate::recording::rocprofv3::TRACE_SUFFIX;
 
 /// `rocpmc run` keeps its samples in this folder, beside its passes.
@@ -14,34 +15,64 @@ pub const LINES_FOLDER: &str = "lines";
 const CSV_SUFFIXES: [&str; 2] = ["pc_sampling_host_trap.csv", "pc_sampling_stochastic.csv"];
 const JSON_SUFFIX: &str = "results.json";
 
-/// A file with the samples of one process.
+/// A file with samples.
 pub(crate) struct SampleFile<'a> {
     pub(super) path: &'a Path,
     /// The start of its name, which the other files of its process share.
     pub(super) prefix: &'a str,
-    is_json: bool,
+    format: Format,
+}
+
+enum Format {
+    Csv,
+    Json,
+    /// `rocpd merge` puts several processes in one file.
+    Rocpd(Vec<SampledProcess>),
 }
 
 impl<'a> SampleFile<'a> {
     pub(crate) fn at(path: &'a Path) -> Option<Self> {
         let name = name_of(path);
-        if let Some(prefix) = CSV_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)) {
-            return Some(Self { path, prefix, is_json: false });
-        }
-        let prefix = name.strip_suffix(JSON_SUFFIX).filter(|_| path.is_file() && json::has_samples(path))?;
-        Some(Self { path, prefix, is_json: true })
+        let (prefix, format) = if let Some(prefix) = CSV_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)) {
+            (prefix, Format::Csv)
+        } else if !path.is_file() {
+            return None;
+        } else if let Some(prefix) = name.strip_suffix(JSON_SUFFIX) {
+            (prefix, json::has_samples(path).then_some(Format::Json)?)
+        } else if rocpd::is_database(path) {
+            let processes = rocpd::sampled_processes(path);
+            let prefix = rocpd::prefix_of(path).unwrap_or(name.trim_end_matches(".db"));
+            (prefix, (!processes.is_empty()).then_some(Format::Rocpd(processes))?)
+        } else {
+            return None;
+        };
+        Some(Self { path, prefix, format })
     }
 
-    /// Says whether the file repeats the samples of a CSV file, which is much faster to read.
+    /// Says whether a better file has the same samples. CSV is the fastest to read, and a database may lack the code.
     pub(super) fn is_copy(&self) -> bool {
-        self.is_json && CSV_SUFFIXES.iter().any(|suffix| beside(self.path, self.prefix, suffix).is_some())
+        let has_table = CSV_SUFFIXES.iter().any(|suffix| beside(self.path, self.prefix, suffix).is_some());
+        let has_json = || beside(self.path, self.prefix, JSON_SUFFIX).is_some_and(|path| json::has_samples(&path));
+        match self.format {
+            Format::Csv => false,
+            Format::Json => has_table,
+            Format::Rocpd(_) => has_table || has_json(),
+        }
     }
 
-    pub(super) fn add_to(&self, counts: &mut Counts) -> Result<(), Error> {
-        if self.is_json {
-            return json::read(self.path, counts);
+    /// Adds the samples to the counts of their run. `run_of` is given the id of a process that shares its file.
+    pub(super) fn add_to(&self, runs: &mut super::Runs, run_of: impl Fn(Option<i64>) -> String) -> Result<(), Error> {
+        let mut add = |id, read: &dyn Fn(&mut Counts) -> Result<(), Error>| read(runs.entry(run_of(id)).or_default());
+        match &self.format {
+            Format::Csv => {
+                let trace = beside(self.path, self.prefix, TRACE_SUFFIX);
+                add(None, &|counts| csv::read(self.path, trace.as_deref(), counts))
+            }
+            Format::Json => add(None, &|counts| json::read(self.path, counts)),
+            Format::Rocpd(processes) => processes.iter().try_for_each(|process| {
+                add((processes.len() > 1).then_some(process.id), &|counts| process.add_to(self.path, counts))
+            }),
         }
-        csv::read(self.path, beside(self.path, self.prefix, TRACE_SUFFIX).as_deref(), counts)
     }
 }
 
@@ -52,8 +83,11 @@ fn beside(path: &Path, prefix: &str, suffix: &str) -> Option<PathBuf> {
 
 /// Says whether `path` is a kernel trace that was recorded to name the kernels of samples.
 pub(crate) fn is_trace_of_samples(path: &Path) -> bool {
-    name_of(path).strip_suffix(TRACE_SUFFIX).is_some_and(|prefix| {
-        path.iter().any(|folder| folder == LINES_FOLDER)
-            || CSV_SUFFIXES.iter().any(|suffix| beside(path, prefix, suffix).is_some())
-    })
+    match name_of(path).strip_suffix(TRACE_SUFFIX) {
+        Some(prefix) => {
+            path.iter().any(|folder| folder == LINES_FOLDER)
+                || CSV_SUFFIXES.iter().any(|suffix| beside(path, prefix, suffix).is_some())
+        }
+        None => SampleFile::at(path).is_some(),
+    }
 }

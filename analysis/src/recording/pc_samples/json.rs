@@ -11,8 +11,10 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 use rocpmc_core::files::Error;
 use serde::Deserialize;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use super::counts::{Counts, WaveState};
+use super::sieve::{Sample, Sieve};
 use crate::recording::folder::is_gzipped;
 
 /// The list of sampled instructions follows only the descriptions of agents and counters, which are shorter than this.
@@ -47,8 +49,8 @@ struct Symbol {
 #[serde(default)]
 struct Records {
     kernel_dispatch: Vec<Dispatch>,
-    pc_sample_host_trap: Vec<Sample>,
-    pc_sample_stochastic: Vec<Sample>,
+    pc_sample_host_trap: Vec<Listed>,
+    pc_sample_stochastic: Vec<Listed>,
 }
 
 #[derive(Deserialize)]
@@ -62,14 +64,11 @@ struct DispatchInfo {
     kernel_id: u64,
 }
 
-/// A sample is kept in twelve bytes until the whole file is read.
-#[derive(Deserialize)]
-#[serde(try_from = "WrittenSample")]
-struct Sample {
-    dispatch: u32,
-    /// The position is negative for an instruction that was not decoded.
-    instruction: i32,
-    state: WaveState,
+/// An item in a list of samples.
+enum Listed {
+    Parsed(Sample),
+    /// The sieve took samples here, which are at this position in its series.
+    Sieved(u32),
 }
 
 #[derive(Deserialize)]
@@ -90,16 +89,35 @@ struct Snapshot {
     stall_reason: String,
 }
 
-impl TryFrom<WrittenSample> for Sample {
-    type Error = &'static str;
+// An untagged enum would first copy every field of a sample.
+impl<'de> Deserialize<'de> for Listed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListedVisitor)
+    }
+}
 
-    fn try_from(WrittenSample { record, inst_index }: WrittenSample) -> Result<Self, Self::Error> {
+struct ListedVisitor;
+
+impl<'de> Visitor<'de> for ListedVisitor {
+    type Value = Listed;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a PC sample")
+    }
+
+    fn visit_u64<E: de::Error>(self, position: u64) -> Result<Listed, E> {
+        position.try_into().map(Listed::Sieved).map_err(E::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Listed, A::Error> {
+        let WrittenSample { record, inst_index } =
+            Deserialize::deserialize(de::value::MapAccessDeserializer::new(fields))?;
         let state = match (record.wave_issued, record.snapshot) {
             (Some(issued), Some(snapshot)) => WaveState::of(issued != 0, &snapshot.stall_reason)
-                .ok_or("a stall_reason is not one of the SDK's reasons")?,
+                .ok_or_else(|| de::Error::custom("a stall_reason is not one of the SDK's reasons"))?,
             _ => WaveState::Unknown,
         };
-        Ok(Self { dispatch: record.dispatch_id, instruction: inst_index, state })
+        Ok(Listed::Parsed(Sample { dispatch: record.dispatch_id, instruction: inst_index, state }))
     }
 }
 
@@ -120,8 +138,10 @@ pub(super) fn has_samples(path: &Path) -> bool {
 /// Adds the samples at `path` to `counts`.
 pub(super) fn read(path: &Path, counts: &mut Counts) -> Result<(), Error> {
     let damaged = |problem: String| Error::content(path, format!("it is cut short or damaged: {problem}"));
-    let file = BufReader::new(open(path).map_err(|cause| Error::read(path, cause))?);
-    let output: Output = serde_json::from_reader(file).map_err(|cause| damaged(cause.to_string()))?;
+    let mut sieve = Sieve::new(open(path).map_err(|cause| Error::read(path, cause))?);
+    // The parser's lines and columns are not the file's, since it does not see the samples.
+    let unplaced = |cause: serde_json::Error| cause.to_string().split(" at line ").next().unwrap_or_default().into();
+    let output: Output = serde_json::from_reader(BufReader::new(&mut sieve)).map_err(unplaced).map_err(damaged)?;
     let (unknown, undecoded) = (counts.kernel(""), counts.instruction(String::new(), String::new()));
     for Process { strings, kernel_symbols, buffer_records: records } in output.processes {
         let symbols: HashMap<u64, usize> = kernel_symbols
@@ -133,11 +153,18 @@ pub(super) fn read(path: &Path, counts: &mut Counts) -> Result<(), Error> {
             dispatches.filter_map(|info| Some((info.dispatch_id, *symbols.get(&info.kernel_id)?))).collect();
         let texts = strings.pc_sample_instructions.into_iter().zip(strings.pc_sample_comments);
         let instructions: Vec<usize> = texts.map(|(text, comment)| counts.instruction(text, comment)).collect();
-        for sample in records.pc_sample_host_trap.iter().chain(&records.pc_sample_stochastic) {
-            let instruction = usize::try_from(sample.instruction).map_or(Some(&undecoded), |at| instructions.get(at));
-            let instruction =
-                instruction.ok_or_else(|| damaged(format!("it does not list instruction {}", sample.instruction)))?;
-            counts.add(kernels.get(&sample.dispatch).copied().unwrap_or(unknown), *instruction, sample.state);
+        for listed in records.pc_sample_host_trap.into_iter().chain(records.pc_sample_stochastic) {
+            let samples = match listed {
+                Listed::Parsed(sample) => Some(vec![sample]),
+                Listed::Sieved(position) => sieve.series.get_mut(position as usize).map(std::mem::take),
+            };
+            for sample in samples.ok_or_else(|| damaged("a sample is only a number".into()))? {
+                let instruction =
+                    usize::try_from(sample.instruction).map_or(Some(&undecoded), |at| instructions.get(at));
+                let instruction = instruction
+                    .ok_or_else(|| damaged(format!("it does not list instruction {}", sample.instruction)))?;
+                counts.add(kernels.get(&sample.dispatch).copied().unwrap_or(unknown), *instruction, sample.state);
+            }
         }
     }
     Ok(())

@@ -1,9 +1,10 @@
-//! Reads rocprofv3's samples of program counters, by host trap or stochastic. Its databases do not store them.
+//! Reads rocprofv3's samples of program counters, by host trap or stochastic.
 
 mod counts;
 mod csv;
 pub(super) mod file;
 mod json;
+mod sieve;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,19 +12,22 @@ use std::path::{Path, PathBuf};
 pub(crate) use counts::{Counts, Instruction, WaveState};
 pub use file::LINES_FOLDER;
 use file::SampleFile;
+use rayon::prelude::*;
 use rocpmc_core::files::{self, Error};
 
 use super::contents::has_counters;
-use super::dispatch_file::DispatchFile;
+use super::dispatch_file::{DispatchFile, FileFormat};
 use super::filter::Filter;
 use super::place::Place;
-use super::{folder, manifest, workload};
+use super::{folder, manifest, rocpd, workload};
+
+type Runs = BTreeMap<String, Counts>;
 
 /// The PC samples in a folder or a file.
 #[derive(Debug)]
 pub struct PcSamples {
     /// The keys name the runs, as paths. One process is a run, unless it is known to be one of several.
-    pub(crate) runs: BTreeMap<String, Counts>,
+    pub(crate) runs: Runs,
     /// Says why there are no runs, if a file could not be read. The counters beside it are still reported.
     pub(crate) fault: Option<Error>,
     has_counters: bool,
@@ -35,19 +39,29 @@ impl PcSamples {
         let is_folder = path.is_dir();
         let root = if is_folder { path } else { files::folder_of(path) };
         let paths = if is_folder { folder::list(path)?.files } else { vec![path.into()] };
-        let mut sample_files: Vec<SampleFile> = paths.iter().filter_map(|path| SampleFile::at(path)).collect();
+        let mut sample_files: Vec<SampleFile> = paths.par_iter().filter_map(|path| SampleFile::at(path)).collect();
         sample_files.retain(|file| !(is_folder && file.is_copy()));
         if sample_files.is_empty() {
             return Ok(None);
         }
-        let is_table = |path: &PathBuf| workload::marks_workload(path) || DispatchFile::by_content(path).is_some();
+        let is_table = |path: &PathBuf| match DispatchFile::by_content(path) {
+            Some(file) if file.format == FileFormat::Rocpd => rocpd::has_counters(path),
+            file => file.is_some() || workload::marks_workload(path),
+        };
         let mut unusual_names = paths.iter().filter(|path| DispatchFile::by_name(path).is_none());
-        let has_counters = is_folder && (has_counters(path) || unusual_names.any(is_table));
+        let has_counters = if is_folder {
+            has_counters(path) || unusual_names.any(is_table)
+        } else {
+            rocpd::is_database(path) && rocpd::has_counters(path)
+        };
         let read_all = || {
-            let mut runs: BTreeMap<String, Counts> = BTreeMap::new();
+            let mut runs = Runs::new();
             for file in &sample_files {
-                let run = if filter.as_ranks { String::new() } else { run_of(file, root) };
-                file.add_to(runs.entry(run).or_default())?;
+                file.add_to(&mut runs, |process| match process {
+                    _ if filter.as_ranks => String::new(),
+                    None => run_of(file, root),
+                    Some(id) => format!("{}/{id}", run_of(file, root)),
+                })?;
             }
             runs.retain(|_, counts| !counts.samples.is_empty());
             if runs.is_empty() {

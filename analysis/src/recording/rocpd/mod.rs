@@ -5,6 +5,7 @@
 
 mod batches;
 mod opening;
+mod samples;
 mod values;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Deserialize;
 
 use self::opening::open;
+pub(super) use self::samples::{SampledProcess, sampled_processes};
 use super::builder::{Builder, Dispatch, Fault, RegionKey};
 use super::filter::Filter;
 use super::folder::name_of;
@@ -46,6 +48,15 @@ enum Problem {
     Agent(#[from] serde_json::Error),
     #[error("{0}")]
     Builder(#[from] Fault),
+}
+
+impl Problem {
+    fn in_file(self, path: &Path) -> Error {
+        match self {
+            Self::Opening(opening::Problem::Read(cause)) => Error::read(path, cause),
+            problem => Error::content(path, problem),
+        }
+    }
 }
 
 impl From<rusqlite::Error> for Problem {
@@ -121,10 +132,7 @@ pub(super) fn read(path: &Path, filter: &Filter) -> Result<Vec<Process>, Error> 
         }
         Ok(processes)
     };
-    read_all().map_err(|problem| match problem {
-        Problem::Opening(opening::Problem::Read(cause)) => Error::read(path, cause),
-        problem => Error::content(path, problem),
-    })
+    read_all().map_err(|problem: Problem| problem.in_file(path))
 }
 
 /// Says whether the database has any counts. One that was only traced has none.
@@ -183,14 +191,19 @@ impl Tables<'_> {
         self.connection.query_row(&query, [id.cast_signed()], read).ok().filter(|times| !times.is_empty())
     }
 
-    fn read(&self, filter: &Filter) -> Result<Vec<Process>, Problem> {
+    /// Returns the numbers of the schema's version, if it is one that can be read.
+    fn schema(&self) -> Result<Vec<u32>, Problem> {
         let metadata = self.name("rocpd_metadata");
         let version = self.text(&format!("SELECT CAST(value AS TEXT) FROM {metadata} WHERE tag = 'schema_version'"))?;
         if version.split('.').next() != Some(SCHEMA) {
             return Err(Problem::Schema(version));
         }
+        Ok(version.split('.').map_while(|number| number.parse().ok()).collect())
+    }
+
+    fn read(&self, filter: &Filter) -> Result<Vec<Process>, Problem> {
+        let schema = self.schema()?;
         let mut builder = Builder::new(filter);
-        let schema: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
         let agents = self.agents()?;
         let dispatches = self.dispatches(&agents, &mut builder)?;
         if self.has_values()? {

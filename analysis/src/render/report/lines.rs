@@ -100,7 +100,7 @@ pub(super) fn add_table(document: &mut Document, kernel: &KernelReport) {
         cells
     };
     document.table(&header, shown(samples).iter().map(row));
-    if !samples.has_lines {
+    if samples.lacks_debug_info {
         document.paragraph(2, NO_LINES);
     }
 }
@@ -129,7 +129,7 @@ pub(super) fn markup(kernel: &KernelReport) -> Markup {
                 @if !line.source.is_empty() { tr { td.source colspan="5" { (source(line)) } } }
             }
         } }
-        @if !samples.has_lines { p.note { (NO_LINES) } }
+        @if samples.lacks_debug_info { p.note { (NO_LINES) } }
     }
 }
 

@@ -8,6 +8,9 @@ pub struct KernelSamples {
     pub samples: u64,
     /// Some of the samples have a source line.
     pub has_lines: bool,
+    /// Instructions were decoded and still have no lines, which a build with `-g` would mend.
+    #[serde(skip)]
+    pub lacks_debug_info: bool,
     /// The source lines with the most samples come first. Instructions stand in where there is no line.
     pub lines: Vec<SampledLine>,
     pub findings: Vec<FindingLines>,

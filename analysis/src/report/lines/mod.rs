@@ -35,6 +35,11 @@ enum Warning {
     SamplesNotFiltered,
     #[error("the PC samples are of whole kernels, and cannot be split as --by asks")]
     SamplesNotSplit,
+    #[error(
+        "the database has only the addresses of sampled instructions; for their text and lines, record with \
+         rocprofv3's --complete-isa-decode, or with --output-format csv"
+    )]
+    SamplesWithoutInstructions,
     #[error("the PC samples are left out: {0}")]
     SamplesUnreadable(String),
     #[error(
@@ -114,6 +119,9 @@ impl PcSamples {
         let mut warnings = Vec::new();
         if let Some(fault) = &self.fault {
             warnings.push(CodedWarning::of(&Warning::SamplesUnreadable(fault.to_string())));
+        }
+        if self.runs.values().any(|counts| counts.has_addresses) {
+            warnings.push(CodedWarning::of(&Warning::SamplesWithoutInstructions));
         }
         if !is_by_whole_kernel(query) {
             warnings.push(CodedWarning::of(&Warning::SamplesNotSplit));

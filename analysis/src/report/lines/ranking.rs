@@ -48,10 +48,10 @@ pub(super) fn by_kernel(counts: &Counts) -> BTreeMap<&str, KernelSamples> {
         let hits = Hits { instruction, state: waits::state_at(&instruction.text, state), samples };
         kernels.entry(without_suffix(&counts.kernels[kernel])).or_default().push(hits);
     }
-    kernels.into_iter().map(|(name, hits)| (name, of_kernel(&hits))).collect()
+    kernels.into_iter().map(|(name, hits)| (name, of_kernel(&hits, counts.has_addresses))).collect()
 }
 
-fn of_kernel(all: &[Hits]) -> KernelSamples {
+fn of_kernel(all: &[Hits], has_addresses: bool) -> KernelSamples {
     let total = sum(all);
     let mut findings = Vec::new();
     for (id, fitting) in FITTING_WAITS {
@@ -65,7 +65,8 @@ fn of_kernel(all: &[Hits]) -> KernelSamples {
         findings.push(FindingLines { id, waits_for, lines: hottest(&hits, total, MOST_LINES_OF_FINDING) });
     }
     let has_lines = all.iter().any(|hits| matches!(Position::of(hits.instruction), Position::Line { .. }));
-    KernelSamples { samples: total, has_lines, lines: hottest(all, total, MOST_LINES), findings }
+    let lacks_debug_info = !has_lines && !has_addresses;
+    KernelSamples { samples: total, has_lines, lacks_debug_info, lines: hottest(all, total, MOST_LINES), findings }
 }
 
 fn sum(hits: &[Hits]) -> u64 {
