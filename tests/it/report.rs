@@ -328,6 +328,24 @@ fn a_derived_counter_is_worked_out_from_totals_but_not_guessed_from_them() {
 }
 
 #[test]
+fn a_count_over_a_field_of_the_launch_is_no_total() {
+    let sandbox = Sandbox::new();
+    let formulas = [("per_item", "SQ_WAVES / Grid_Size"), ("each", "SQ_WAVES / Dispatch_Unit"), ("items", "Grid_Size")];
+    let metrics = formulas.map(|(id, formula)| format!("[metric.{id}]\nformula = '{formula}'\n"));
+    sandbox.write("mine.toml", format!("version = 1\n{}", metrics.concat()));
+    for (folder, dispatches) in [("few", 2), ("many", 6)] {
+        sandbox
+            .write(&format!("{folder}/1_counter_collection.csv"), csv(&vec![counted(&[("SQ_WAVES", 8)]); dispatches]));
+    }
+    let request = "--arch gfx942 --metric-file mine.toml per_item each items";
+    let report = sandbox.json(&format!("report many {request}"));
+    let is_total = formulas.map(|(id, _)| field(&report, 0, id, "Value")["is_total"] == true);
+    assert_eq!((is_total, value(&report, 0, "each", "Value")), ([false, false, true], 8.0));
+    let gates = "--fail-if per_item<-1% --fail-if each<-1% --fail-if items>+1%";
+    sandbox.run(&format!("diff few many {request} {gates}")).succeeds();
+}
+
+#[test]
 fn reads_of_256_bytes_count_on_gfx12() {
     let sandbox = Sandbox::new();
     let counts = [("GL2C_EA_RDREQ", 10), ("GL2C_EA_RDREQ_32B", 1), ("GL2C_EA_RDREQ_64B", 0), ("GL2C_EA_RDREQ_128B", 0)];

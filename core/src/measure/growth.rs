@@ -12,7 +12,15 @@ impl Measure {
     /// Whether the value of `field` is a sum over the dispatches.
     pub fn is_total(&self, field: usize) -> bool {
         let formula = &self.formulas[field];
-        if self.per_dispatch { power_of_sums(formula) == 1 } else { self.degree(formula) == Some(1) }
+        if self.per_dispatch {
+            return power_of_sums(formula) == 1;
+        }
+        let of_leaf = |leaf: &Leaf| match leaf {
+            // A report sums each field of a launch over the dispatches, as it does a counter.
+            Leaf::Dispatch(_) => Some(1),
+            _ => leaf.degree(|mention| self.inputs[self.input_at[mention]].degree),
+        };
+        formula.degree(&of_leaf) == Some(1)
     }
 
     /// Whether no field can fall when `input` rises, given that counts and facts are not negative.
