@@ -60,6 +60,7 @@ mod short_reports;
 mod simulation;
 mod sparse_loads;
 mod stored;
+mod stored_jobs;
 mod stuck_worker;
 mod support;
 #[allow(dead_code, reason = "shared with a benchmark")]
