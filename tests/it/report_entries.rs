@@ -105,6 +105,24 @@ fn totals_of_groups_that_take_turns_are_scaled_to_all_dispatches() {
 }
 
 #[test]
+fn one_tiny_dispatch_gives_its_ratios_but_does_not_stand_for_large_ones() {
+    let sandbox = Sandbox::new();
+    let large = Dispatch { grid: 64_000, nanoseconds: 2000, ..counted(&[("TCP_TOTAL_READ", 3)]) };
+    let report_with = |grid| {
+        record(&sandbox, "h/9", &[Dispatch { grid, ..counted(&[("TCC_HIT", 6), ("TCC_MISS", 2)]) }, large, large]);
+        sandbox.json("report out l2_hit_rate TCC_HIT")
+    };
+    // By work items the total would be 12,006, and by time 30.
+    let report = report_with(64);
+    assert_eq!(value(&report, 0, "l2_hit_rate", "Value"), 75.0);
+    assert!(
+        ["Total", "Avg"].iter().all(|label| field(&report, 0, "TCC_HIT", label).get("value").is_none()),
+        "{report}"
+    );
+    assert_eq!(value(&report_with(32_000), 0, "TCC_HIT", "Total"), 30.0);
+}
+
+#[test]
 fn built_in_metrics_divide_by_no_more_cycles_than_the_kernel_lasted() {
     let sandbox = Sandbox::new();
     let panel = "Panel Config:\n  data source:\n  - metric_table:\n      id: 101\n      title: T\n      \

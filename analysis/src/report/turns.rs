@@ -35,6 +35,8 @@ const SIZES: [Size; 4] = [Size::Counter("SQ_WAVES"), Size::WorkItems, Size::Dura
 /// How the dispatches of a run stand for all those of its pass, by one measure of size.
 pub(crate) struct Scaling<'a> {
     run: &'a Run,
+    /// Its sizes are waves or work items, which cycles need not follow.
+    pub is_by_launch: bool,
     /// Each of the run's dispatches has one.
     sizes: Vec<f64>,
     all: Sizes,
@@ -71,7 +73,7 @@ impl Turns {
                 && varies(&all)
                 && (run.len() >= ENOUGH_TO_COMPARE || !size.is_time() || is_more_than_jitter(&all))
             {
-                scalings.push(Scaling::new(run, own, whole, &all));
+                scalings.push(Scaling { is_by_launch: !size.is_time(), ..Scaling::new(run, own, whole, &all) });
             }
         }
         scalings.push(Scaling::new(run, vec![1.0; run.len()], whole, &vec![1.0; whole.len()]));
@@ -112,7 +114,7 @@ impl<'a> Scaling<'a> {
         let of_means = of_totals * run.stands_for() / whole.stands_for();
         let mean = all.sum / whole.stands_for();
         let extremes = range(sizes_in_whole).map(|size| size / mean);
-        Self { run, sizes, all, variance_of_all, of_totals, of_means, extremes }
+        Self { run, is_by_launch: false, sizes, all, variance_of_all, of_totals, of_means, extremes }
     }
 
     /// How badly the sizes foretell these counts, as the squared share by which their total may be off.

@@ -15,6 +15,8 @@ use super::spread::Spread;
 const TOLERANCE: f64 = 1.0 + 1e-9;
 /// Counters that give only a bound make a value one if they account for this share of it.
 const NOTICEABLE: f64 = 0.01;
+/// There is no estimate if two ways of scaling, which are equally likely, are further apart than this factor.
+const MOST_DISAGREEMENT: f64 = 4.0;
 
 impl Evaluator<'_> {
     pub(crate) fn metric<'r>(&self, row: &'r Row) -> MetricReport<'r> {
@@ -46,6 +48,8 @@ impl Evaluator<'_> {
         let flags = counts.flags(reading, runs);
         let reads_suspect_zeros = self.reads_suspect_zeros(row, runs);
         let is_scaled = !counts.scalings.is_empty();
+        let rival_of = |&(run, chosen)| Some((run, self.rival_scaling(run, chosen)?));
+        let has_rival = counts.scalings.iter().any(|own| rival_of(own).is_some());
 
         let mut values = Vec::with_capacity(row.fields.len() + 1);
         for Field { position: field, label, is_total } in &row.fields {
@@ -53,6 +57,17 @@ impl Evaluator<'_> {
             let mut found = FieldValue::new(label, measure.evaluate(*field, reading, &counts, &flags));
             if !counts.are_as_counted && found.value.coverage < 1.0 {
                 found.value.error = found.value.number().and_then(|value| counts.error(*field, reading, value));
+            }
+            if has_rival && let Some(number) = found.value.number() {
+                let scalings = counts.scalings.iter().map(|own| rival_of(own).unwrap_or(*own)).collect();
+                let rival = measure.evaluate(*field, reading, &RowCounts { scalings, ..counts.clone() }, &[]).number();
+                match rival.map(|rival| (rival, (number - rival).abs())) {
+                    Some((rival, distance)) if distance > (MOST_DISAGREEMENT - 1.0) * rival.abs().min(number.abs()) => {
+                        found.value = Gap::new(Cause::NotCollected, "dispatches of the kernel's usual size").into();
+                    }
+                    Some((_, distance)) => found.value.error = found.value.error.map(|error| error.max(distance)),
+                    None => {}
+                }
             }
             found.is_total = *is_total;
             if found.is_total && is_scaled && found.value.flags.contains(&Flag::Partial) {
