@@ -163,6 +163,64 @@ fn the_tree_adds_up_all_kernels_and_all_ranks() {
 }
 
 #[test]
+fn a_slash_in_a_name_opens_no_range_and_a_region_is_chosen_by_the_name_that_is_shown() {
+    let sandbox = with_markers(&[(1, 110), (2, 210), (3, 310)], "/v1/chat,9,1,100,150\n\"mm, seq = 4\",9,2,200,250");
+    assert_eq!(regions(&by_region(&sandbox, "")), json!([["", 1], ["%2Fv1%2Fchat", 1], ["mm", 1]]));
+    let table = sandbox.run("report out --arch gfx942 --by region").succeeds().stdout;
+    assert!(
+        ["  /v1/chat", "(outside any range)"].iter().all(|label| line_of(&table, label).contains("33.3%")),
+        "{table}"
+    );
+    assert_eq!(regions(&by_region(&sandbox, "--region ^mm$")), json!([["mm", 1]]));
+
+    let sandbox = with_markers(&[(1, 110)], "Net/mm:#1@net.py:5/#7@aten:0,9,1,100,150");
+    assert_eq!(regions(&by_region(&sandbox, "--region ^mm$")), json!([["Net/mm", 1]]));
+    sandbox.run("report out --arch gfx942 --region net.py").exits(2);
+}
+
+#[test]
+fn passes_whose_ranges_differ_count_no_time_twice() {
+    let sandbox = Sandbox::new();
+    let counting = |counter| launch("k").counting(&[(counter, 5.0)]);
+    for (pass, counter, ranges) in [(1, "TCC_HIT", ["a", "a", "b", "id 7"]), (2, "TCC_MISS", ["a", "b", "b", "id 8"])] {
+        record_in_ranges(&sandbox, &format!("out/pass_{pass}"), &ranges.map(|range| (range, counting(counter))));
+    }
+    let report = by_region(&sandbox, "");
+    assert_eq!(regions(&report), json!([["a", 2], ["b", 1], ["id 7", 1]]));
+    assert_eq!(report["kernels"][0]["share"], 0.5);
+    assert!(report["coded_warnings"].to_string().contains("REGIONS_DIFFER"), "{report}");
+}
+
+#[test]
+fn the_tree_marks_what_is_scaled_up_from_some_dispatches() {
+    let (counted, other) =
+        (launch("k").counting(&[("FETCH_SIZE", 1e6), ("WRITE_SIZE", 0.0)]), launch("k").counting(&[("TCC_HIT", 1.0)]));
+    let sandbox = Sandbox::new();
+    record_in_ranges(&sandbox, "out", &[("net", counted), ("net", other)]);
+    let table = sandbox.run("report out --by region").succeeds().prints("with ~ is estimated").stdout;
+    assert!(line_of(&table, " net").starts_with("2 ms 100.0% - ~2.05 GB"), "{table}");
+}
+
+#[test]
+fn a_region_whose_kernels_were_split_or_fused_is_gated_by_their_sum() {
+    let sandbox = Sandbox::new();
+    let record = |folder, linear: &[(&'static str, f64)], conv: (&'static str, f64)| {
+        let launches = linear.iter().map(|kernel| ("linear", *kernel)).chain([("conv", conv), ("conv", (conv.0, 0.5))]);
+        let launches = Vec::from_iter(launches.map(|(range, (name, time))| (range, launch(name).taking(time))));
+        record_in_ranges(&sandbox, folder, &launches);
+    };
+    record("base", &[("gemm", 100.0), ("bias", 10.0)], ("direct", 500.0));
+    let gated = |new| sandbox.run(&format!("diff base {new} --by region --fail-if time>+5%"));
+    record("fused", &[("gemm_bias", 107.0)], ("direct", 500.0));
+    gated("fused").succeeds().prints("Other kernels run in linear. All of its kernels: 110 us -> 107 us, -2.7%.");
+    record("swapped", &[("fill", 5.0), ("tiled", 80.0)], ("direct", 500.0));
+    gated("swapped").succeeds();
+    // The total is faster, which must not hide that one operator doubled.
+    record("split", &[("part", 100.0), ("reduce", 100.0), ("add", 20.0)], ("winograd", 200.0));
+    gated("split").exits(1).prints("Failed: time>+5% in 1 region").prints("+100.0% in linear");
+}
+
+#[test]
 fn no_sum_spans_separate_runs() {
     let sandbox = Sandbox::new();
     record_in_ranges(&sandbox, "out/before", &[("net", launch("k"))]);

@@ -29,10 +29,27 @@ pub struct Diff {
     pub total_judgements: Vec<Judgement>,
     /// The standard deviation that the kernels' changes in time show, as a share, if each side has one run.
     pub noise: Option<f64>,
+    /// The regions that both sides have, but with kernels that could not be paired, hottest first.
+    pub regions: Vec<RegionDiff>,
     #[serde(flatten, serialize_with = "warning::as_both_fields")]
     pub warnings: Vec<CodedWarning>,
     /// Every kernel of both sides, hottest first, without the details that [`super::Differ::with_details`] adds.
     pub kernels: Vec<KernelDiff>,
+}
+
+/// A region whose kernels changed, with the time of all that are directly in it.
+#[derive(Clone, Debug, Serialize)]
+pub struct RegionDiff {
+    pub region: String,
+    pub time: Change,
+    pub judgements: Vec<Judgement>,
+}
+
+impl RegionDiff {
+    /// Says whether the region failed any gate.
+    pub fn has_failed(&self) -> bool {
+        self.judgements.iter().any(|judgement| judgement.failed)
+    }
 }
 
 /// An outcome says how a comparison fared at its gates.
@@ -83,6 +100,11 @@ impl KernelDiff {
     /// Says whether the sides have different numbers of dispatches.
     pub fn has_other_count(&self) -> bool {
         self.base.as_ref().zip(self.new.as_ref()).is_some_and(|(base, new)| base.dispatches != new.dispatches)
+    }
+
+    /// Returns its region in the base, or else in the new recording.
+    pub(super) fn region(&self) -> &str {
+        self.base.as_ref().or(self.new.as_ref()).map_or("", |side| &side.region)
     }
 
     pub(super) fn judgement(&self, gate: &Gate) -> Option<&Judgement> {

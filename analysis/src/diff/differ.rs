@@ -1,5 +1,6 @@
 //! Pairs the kernels of two sides, compares each pair, and applies the gates.
 
+use indexmap::IndexMap;
 use rayon::prelude::*;
 use rocpmc_core::catalog::Catalogs;
 use rocpmc_core::metrics::{Library, Per};
@@ -9,7 +10,7 @@ use super::noise::{self, OverRuns};
 use super::pairing::{self, Pair};
 use super::runs::{self, ComparedRun, PairInRuns, RunEntry};
 use super::timing::Timing;
-use super::{Change, Diff, Error, Gate, GivenPair, Judgement, KernelDiff, Side, change, outcome};
+use super::{Change, Diff, Error, Gate, GivenPair, Judgement, KernelDiff, RegionDiff, Side, change, outcome};
 use crate::recording::Recording;
 use crate::report::{KernelReport, Query};
 
@@ -86,11 +87,10 @@ impl<'a> Differ<'a> {
                 judgements: request.gates.iter().filter_map(judge).collect(),
             }
         };
-        let kernels = pairs.par_iter().zip(&timings).map(compare).collect();
+        let kernels: Vec<KernelDiff> = pairs.par_iter().zip(&timings).map(compare).collect();
 
         let recorded_time = Change::exact(runs::recorded_seconds(&sides[0]), runs::recorded_seconds(&sides[1]));
-        let total = OverRuns::total(&Vec::from_iter(timings.iter().map(|timing| (&timing.time, timing.dispatches))));
-        let total = total.change(noise);
+        let total = total_of(&timings, noise);
         let [base, new] = reports;
         let diff = Diff {
             base_path,
@@ -106,6 +106,7 @@ impl<'a> Differ<'a> {
             recorded_time,
             total_judgements: request.gates.iter().filter_map(|gate| judge_total(gate, total, recorded_time)).collect(),
             noise,
+            regions: changed_regions(&kernels, &timings, &request.gates, noise, total),
             warnings,
             kernels,
         };
@@ -140,6 +141,33 @@ impl<'a> Differ<'a> {
     pub fn values_in_entry(&self) -> usize {
         self.sides.iter().map(|runs| runs[0].reporter.values_in_entry()).sum()
     }
+}
+
+fn total_of<'t>(timings: impl IntoIterator<Item = &'t Timing>, noise: Option<f64>) -> Change {
+    OverRuns::total(&Vec::from_iter(timings.into_iter().map(|timing| (&timing.time, timing.dispatches)))).change(noise)
+}
+
+/// A library may split or fuse kernels, and then only their sum says what became of the operator.
+fn changed_regions(
+    kernels: &[KernelDiff],
+    timings: &[Timing],
+    gates: &[Gate],
+    noise: Option<f64>,
+    total: Change,
+) -> Vec<RegionDiff> {
+    let mut members: IndexMap<&str, Vec<(&KernelDiff, &Timing)>> = IndexMap::new();
+    for (kernel, timing) in kernels.iter().zip(timings).filter(|(kernel, _)| !kernel.region().is_empty()) {
+        members.entry(kernel.region()).or_default().push((kernel, timing));
+    }
+    members.retain(|_, members| members.iter().any(|(kernel, _)| !kernel.is_paired()));
+    let heat = |time: Change| Some(time.base?.max(time.new?));
+    let compare = |(region, members): (&str, Vec<(&KernelDiff, &Timing)>)| {
+        let time = total_of(members.iter().map(|(_, timing)| *timing), noise);
+        let share = heat(time)? / heat(total)?;
+        let judgements = gates.iter().filter(|gate| gate.limits_total()).filter_map(|gate| gate.judge(time, share));
+        Some(RegionDiff { region: region.into(), time, judgements: judgements.collect() })
+    };
+    members.into_iter().filter_map(compare).collect()
 }
 
 fn counted(entry: RunEntry) -> EntryOfSide {

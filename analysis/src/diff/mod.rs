@@ -17,7 +17,7 @@ mod scatter;
 mod side;
 mod timing;
 
-pub use answer::{Diff, KernelDiff, Outcome};
+pub use answer::{Diff, KernelDiff, Outcome, RegionDiff};
 pub use change::{Change, MetricChange};
 pub use differ::{Differ, Request};
 pub use gate::{Gate, Judgement, MalformedGate};

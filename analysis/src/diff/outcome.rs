@@ -1,6 +1,6 @@
 //! What the gates came to, and what a comparison could not look at.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Change, Diff, Error, Gate, Judgement, KernelDiff, Outcome, Portion};
 use crate::report::Report;
@@ -100,6 +100,10 @@ fn outcome_of(diff: &Diff, gate: &Gate) -> Result<(Outcome, String), Error> {
     if failures > 0 {
         return Ok((Outcome::Failed, format!("{gate} in {}", count(failures, "kernel"))));
     }
+    let of_regions = diff.regions.iter().flat_map(|region| &region.judgements);
+    if let failures @ 1.. = of_regions.filter(|judgement| judgement.gate == *gate && judgement.failed).count() {
+        return Ok((Outcome::Failed, format!("{gate} in {}", count(failures, "region"))));
+    }
     if total.is_some_and(|total| total.failed) {
         return Ok((Outcome::Failed, format!("{gate} in the total time")));
     }
@@ -122,20 +126,26 @@ fn cleared_share(diff: &Diff, gate: &Gate) -> f64 {
     let is_cleared = |kernel: &KernelDiff| kernel.judgement(gate).is_some_and(|judgement| !judgement.is_undecided);
     let by_time = || {
         let seconds = |portion: Option<Portion>| portion.map_or(Some(0.0), |portion| portion.seconds);
-        let (mut cleared, mut all, mut base_rest, mut new_rest) = (0.0, 0.0, 0.0, 0.0);
+        let (mut cleared, mut all) = (0.0, 0.0);
+        let mut rests: IndexMap<&str, (f64, f64)> = IndexMap::new();
         for kernel in &diff.kernels {
-            base_rest += seconds(kernel.scope.only_in_base)?;
-            new_rest += seconds(kernel.scope.only_in_new)?;
+            let (base_rest, new_rest) = rests.entry(kernel.region()).or_default();
+            *base_rest += seconds(kernel.scope.only_in_base)?;
+            *new_rest += seconds(kernel.scope.only_in_new)?;
             if kernel.is_paired() {
                 let own = kernel.time.base?.max(kernel.time.new?) * kernel.scope.base_dispatches as f64;
                 all += own;
                 cleared += if is_cleared(kernel) { own } else { 0.0 };
             }
         }
-        // Kernels and shapes that have no counterpart are judged together, by their total time.
-        let rest = Change::exact(Some(base_rest), Some(new_rest));
-        let (is_rest_cleared, rest) = (gate.metric().is_none() && !gate.is_passed_by(&rest)?, base_rest.max(new_rest));
-        Some((cleared + if is_rest_cleared { rest } else { 0.0 }) / (all + rest))
+        // A region's kernels and shapes that have no counterpart are judged together, by their total time.
+        for (base, new) in rests.into_values() {
+            all += base.max(new);
+            if gate.metric().is_none() && !gate.is_passed_by(&Change::exact(Some(base), Some(new)))? {
+                cleared += base.max(new);
+            }
+        }
+        Some(cleared / all)
     };
     by_time().unwrap_or_else(|| Subset::of(diff, is_cleared).kernels as f64 / diff.kernels.len() as f64)
 }

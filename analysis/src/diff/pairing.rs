@@ -30,7 +30,7 @@ pub enum Pairing {
     /// Each kernel is the only one that was left on its side.
     #[serde(rename = "PAIRING_ONLY_ONE_LEFT")]
     OnlyOneLeft,
-    /// The kernels are in the same region, and have the same place among those that were left there.
+    /// Each kernel is the only one that was left in its region.
     #[serde(rename = "PAIRING_REGION")]
     Region,
 }
@@ -102,7 +102,7 @@ pub(super) fn pair(base: &[Candidate], new: &[Candidate], given: &[GivenPair]) -
     pairer.pair_by(Pairing::BareName, |one, _| Some((names::bare(one.name), one.shape)));
     pairer.pair_by(Pairing::BareName, |one, _| Some(names::bare(one.name)));
     pairer.pair_by(Pairing::Region, |one, _| (!one.region.is_empty()).then_some(()));
-    pairer.pair_by(Pairing::PlaceAndShape, |one, after| Some((after, one.shape?)));
+    pairer.pair_by(Pairing::PlaceAndShape, |one, after| one.region.is_empty().then_some((after, one.shape?)));
     if let ([base], [new]) = (&pairer.base.unpaired()[..], &pairer.new.unpaired()[..])
         && pairer.base.candidates[*base].region == pairer.new.candidates[*new].region
     {
@@ -165,7 +165,10 @@ impl<'a> Pairer<'a> {
             groups
         });
         for (key, bases) in &bases {
-            if let Some(news) = news.get(key).filter(|news| news.len() == bases.len()) {
+            if let Some(news) = news.get(key).filter(|news| news.len() == bases.len())
+                // Nothing says which of several kernels in a region took the place of which.
+                && (pairing != Pairing::Region || news.len() == 1)
+            {
                 for (base, new) in bases.iter().zip(news) {
                     self.add(Some(*base), Some(*new), pairing);
                 }

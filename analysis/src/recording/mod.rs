@@ -19,6 +19,7 @@ mod place;
 mod process;
 mod ranges;
 mod reading;
+pub(crate) mod region;
 mod rocpd;
 mod rocprofv3;
 mod run;

@@ -1,10 +1,10 @@
 //! Finds each process again in the other passes. Where that is ambiguous, the passes are kept apart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::process::{Process, ProcessKernel};
-use super::{KernelId, Origin, Pass, ProgramRun, Recording, Warning};
+use super::{KernelId, Origin, Pass, ProgramRun, Recording, Warning, dispatches};
 
 /// What a process's use of one GPU is known by in every pass.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ struct PairedProcess {
 }
 
 /// Adds the kernels of one run to `recording`, and warns if its passes could not be paired.
-pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: &mut Recording) -> Option<Warning> {
+pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: &mut Recording) -> Vec<Warning> {
     let (passes, processes_by_pass): (Vec<Pass>, Vec<Vec<Process>>) = passes.into_iter().unzip();
     let passes = passes.into_iter().map(|pass| position_of(pass, &mut recording.passes)).collect();
     let run = Arc::new(ProgramRun { name: name.into(), passes });
@@ -90,8 +90,37 @@ pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: 
         }
     }
     recording.cohorts += cohorts.len();
+    let mut warnings = Vec::from_iter((cohorts.len() > 1).then_some(Warning::UnpairedProcesses));
+    let dropped: usize = paired.values_mut().map(|process| keep_regions_of_one_pass(&mut process.kernels)).sum();
+    warnings.extend((dropped > 0).then_some(Warning::RegionsDiffer));
     add_kernels(paired.into_values(), recording);
-    if cohorts.len() > 1 { Some(Warning::UnpairedProcesses) } else { None }
+    warnings
+}
+
+/// An entry has the time of its own fullest pass, so dispatches that are in another region in each pass would count
+/// twice. For each kernel, the pass with the most dispatches settles how many a region has. Returns how often another
+/// pass had more, and was left out.
+fn keep_regions_of_one_pass(kernels: &mut Vec<ProcessKernel>) -> usize {
+    if kernels.iter().all(|kernel| kernel.region.is_empty()) {
+        return 0;
+    }
+    let pass_of = |kernel: &ProcessKernel| kernel.runs.first().map(|run| run.pass);
+    // Of two passes with equally many dispatches, one that has markers is better.
+    let mut merits: HashMap<&str, BTreeMap<_, (usize, bool)>> = HashMap::new();
+    for kernel in kernels.iter() {
+        let (count, has_regions) = merits.entry(&kernel.name).or_default().entry(pass_of(kernel)).or_default();
+        *count += dispatches(&kernel.runs);
+        *has_regions |= !kernel.region.is_empty();
+    }
+    let best_pass = |name: &str| merits[name].iter().rev().max_by_key(|(_, merit)| *merit).map(|(pass, _)| *pass);
+    let of_best = kernels.iter().filter(|kernel| best_pass(&kernel.name) == Some(pass_of(kernel)));
+    let most: HashMap<_, usize> =
+        of_best.map(|kernel| ((&kernel.name, &kernel.region), dispatches(&kernel.runs))).collect();
+    let fits =
+        |kernel: &ProcessKernel| dispatches(&kernel.runs) <= *most.get(&(&kernel.name, &kernel.region)).unwrap_or(&0);
+    let (mut is_kept, all) = (Vec::from_iter(kernels.iter().map(fits)).into_iter(), kernels.len());
+    kernels.retain(|_| is_kept.next() == Some(true));
+    all - kernels.len()
 }
 
 /// Adds `pass` to `passes` unless an earlier run had it.

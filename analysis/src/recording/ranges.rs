@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 use rocpmc_tool::{MAX_RANGE_DEPTH, range_name};
 
 use super::filter::Filter;
+use super::region;
 
 /// rocprof-compute's message is the names of all open ranges, then this, and then where each was called from.
 const CONTEXT_MARK: &str = ":#";
@@ -92,10 +93,14 @@ struct OpenRange {
 impl Trace {
     /// A range has a `message`, and a call of the runtime has none.
     pub(super) fn add(&mut self, call: Call, message: Option<&str>, filter: &Filter) {
-        let is_wanted = message.zip(filter.region.as_ref()).is_some_and(|(message, wanted)| wanted.is_match(message));
+        let is_wanted =
+            message.zip(filter.region.as_ref()).is_some_and(|(message, wanted)| match whole_path(message) {
+                Some(path) => path.split('/').chain([path]).any(|name| wanted.is_match(name)),
+                None => wanted.is_match(message) || wanted.is_match(&range_name(message.as_bytes())),
+            });
         let message = message.filter(|message| filter.by_region && !message.is_empty());
         let path = message.and_then(whole_path);
-        let name = path.map(String::from).or_else(|| Some(range_name(message?.as_bytes())));
+        let name = path.map(String::from).or_else(|| Some(region::of_name(&range_name(message?.as_bytes()))));
         let name = name.map(|name| self.names.insert_full(name).0);
         self.calls.push(TracedCall { call, name, is_whole_path: path.is_some(), is_wanted });
     }

@@ -42,6 +42,11 @@ pub enum Warning {
     )]
     UnpairedProcesses,
     #[error(
+        "the passes launched kernels in different ranges, so the regions are those of one pass, and lack the counters of \
+         others; give the ranges the same names in every run, or record with `rocpmc run --once`"
+    )]
+    RegionsDiffer,
+    #[error(
         "in {pass} a dispatch has a counter more than once, as under kernel replay; those values are averaged, and \
          {ALL_MIXED}"
     )]

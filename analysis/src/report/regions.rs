@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use rocpmc_core::measure::Flag;
 
 use super::entries::{Entry, TotalSeconds};
-use super::{Figure, KernelReport, Reporter, launches};
+use super::{Figure, KernelReport, Reporter, launches, turns};
+use crate::recording::region;
 
 const FLOPS: &str = "flop_count";
 const BYTES: [&str; 2] = ["hbm_read_bytes", "hbm_write_bytes"];
@@ -57,6 +58,8 @@ pub(crate) struct Sum {
     pub value: Option<f64>,
     pub may_be_higher: bool,
     pub may_be_lower: bool,
+    /// A term was scaled up from some of its dispatches.
+    pub is_estimate: bool,
 }
 
 /// A run, a region, or an entry.
@@ -72,7 +75,7 @@ struct Node<'a> {
 
 impl Sum {
     fn of(value: Option<f64>) -> Self {
-        Self { value, may_be_higher: value.is_none(), may_be_lower: false }
+        Self { value, may_be_higher: value.is_none(), ..Self::default() }
     }
 
     fn of_figure(figures: &[Figure], id: &str) -> Self {
@@ -83,6 +86,7 @@ impl Sum {
             value: figure.value,
             may_be_higher: figure.value.is_none() || is_suspect || has(Flag::LowerBound),
             may_be_lower: is_suspect || has(Flag::UpperBound),
+            is_estimate: has(Flag::Scaled) || has(Flag::Partial),
         }
     }
 
@@ -95,6 +99,7 @@ impl Sum {
             value: self.value.into_iter().chain(other.value).reduce(combine),
             may_be_higher: self.may_be_higher || other.may_be_higher,
             may_be_lower: self.may_be_lower || other.may_be_lower,
+            is_estimate: self.is_estimate || other.is_estimate,
         }
     }
 
@@ -195,8 +200,11 @@ impl<'a> Reporter<'a> {
             let counted = kernel.counted_dispatches();
             let unseen = Sum { may_be_higher: counted < dispatches, ..Sum::default() };
             let roof_of_unseen = Sum { may_be_lower: unseen.may_be_higher && counted > 0, ..unseen };
+            let timing = Sum { is_estimate: turns::error_of_seconds(&[&kernel]).is_some(), ..Sum::default() };
             sums = sums.plus(Sums {
                 dispatches,
+                seconds: timing,
+                share: timing,
                 flops: figure(FLOPS).times(Some(counted as f64)).plus(unseen),
                 bytes: read.plus(written).times(Some(counted as f64)).plus(unseen),
                 seconds_at_roof: of_flops.combined(of_memory, f64::max).times(one_percent).plus(roof_of_unseen),
@@ -221,11 +229,11 @@ impl<'a> Reporter<'a> {
                 lines.push(TreeLine { depth, label: Label::Entry(position, kernel.into()), sums });
                 continue;
             }
-            let mut names = vec![name.to_owned()];
+            let mut names = Vec::from_iter(region::names(name));
             while let [only] = nodes[node].children[..]
                 && nodes[only].entry.is_none()
             {
-                names.push(nodes[only].name.into());
+                names.extend(region::names(nodes[only].name));
                 node = only;
             }
             names.retain(|name| !name.is_empty());

@@ -10,6 +10,8 @@ use indexmap::IndexSet;
 use rocpmc_tool::MAX_RANGE_DEPTH;
 use rocpmc_tool::format::{self, Decoder, End, Entry, Gpu, Heading, Registers, Sample, Tally};
 
+use crate::recording::region;
+
 /// Far more than the library writes for any program. A position in a file so fits 32 bits.
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -132,7 +134,7 @@ impl TurnsFile {
     /// Joins the names of the range at `innermost` and of those around it.
     pub(super) fn region(&self, innermost: Option<usize>) -> Arc<str> {
         let outwards = std::iter::successors(innermost, |range| self.ranges[*range].outer).take(MAX_RANGE_DEPTH);
-        let mut names = Vec::from_iter(outwards.map(|range| self.ranges[range].name.as_str()));
+        let mut names = Vec::from_iter(outwards.map(|range| region::of_name(&self.ranges[range].name)));
         names.retain(|name| !name.is_empty());
         names.reverse();
         names.join("/").into()

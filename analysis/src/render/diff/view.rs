@@ -2,7 +2,8 @@
 
 use rocpmc_core::measure::Flag;
 
-use crate::diff::{Change, Diff, Judgement, KernelDiff, MetricChange, Pairing, Portion};
+use crate::diff::{Change, Diff, Judgement, KernelDiff, MetricChange, Pairing, Portion, RegionDiff};
+use crate::recording::region;
 use crate::render::report::diagnosis::{self, amount};
 use crate::render::report::wording::{ShortNames, gpu_name};
 use crate::report::{By, Finding, KernelReport};
@@ -11,6 +12,8 @@ use crate::text::{count, joined, number, or_dash, percent, time};
 /// How many of the metrics that moved are shown: percentages, and others.
 const SHOWN_PERCENTAGES: usize = 10;
 const SHOWN_OTHERS: usize = 5;
+/// So many regions whose kernels changed have a sentence, besides those that fail a gate.
+const SHOWN_REGIONS: usize = 10;
 /// Less noise than this share would be printed as zero.
 const NOTABLE_NOISE: f64 = 0.0005;
 
@@ -58,7 +61,8 @@ impl<'a> View<'a> {
         )
     }
 
-    /// Says how the total time changed, where the scatter comes from, and which gates the total did not pass.
+    /// Says how the total time changed, where the scatter comes from, which gates the total did not pass, and
+    /// what became of the regions whose kernels changed.
     pub(super) fn total_sentences(&self) -> Vec<String> {
         let (diff, mut sentences) = (self.diff, Vec::new());
         if let Some((base, new)) = diff.recorded_time.base.zip(diff.recorded_time.new) {
@@ -79,6 +83,15 @@ impl<'a> View<'a> {
             let proviso = if is_as_recorded { " in total, with outliers and added dispatches" } else { " in total" };
             sentences.push(gate_sentence(judgement, proviso));
         }
+        let (failed, others): (Vec<_>, Vec<_>) = diff.regions.iter().partition(|region| region.has_failed());
+        for RegionDiff { region, time, judgements } in failed.into_iter().chain(others.into_iter().take(SHOWN_REGIONS))
+        {
+            let (Some(base), Some(new), region) = (time.base, time.new, region::shown(region)) else { continue };
+            sentences
+                .push(format!("Other kernels run in {region}. All of its kernels: {}.", change_in_total(base, new)));
+            let failures = judgements.iter().filter(|judgement| judgement.failed);
+            sentences.extend(failures.map(|judgement| gate_sentence(judgement, &format!(" in {region}"))));
+        }
         sentences
     }
 
@@ -97,7 +110,7 @@ impl<'a> View<'a> {
             (Some(base), Some(new)) => from_to(&text(base), &text(new)),
             (base, new) => base.as_ref().or(new.as_ref()).map(text).unwrap_or_default(),
         };
-        match both(&|side| side.region.replace('/', " / ")) {
+        match both(&|side| region::shown(&side.region)) {
             region if region.is_empty() => both(&name),
             region => format!("{} in {region}", both(&name)),
         }

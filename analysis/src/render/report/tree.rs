@@ -105,6 +105,7 @@ fn cells(sums: &Sums) -> [String; HEADINGS.len()] {
 
 fn cell(sum: Sum, show: fn(f64) -> String) -> String {
     let Some(text) = sum.value.map(show) else { return "-".into() };
+    let text = if sum.is_estimate { format!("~{text}") } else { text };
     match (sum.may_be_higher, sum.may_be_lower) {
         (false, false) => text,
         (true, false) => format!(">={text}"),
@@ -116,6 +117,9 @@ fn cell(sum: Sum, show: fn(f64) -> String) -> String {
 fn explanation(tree: &[TreeLine]) -> String {
     let cells = Vec::from_iter(tree.iter().flat_map(|line| cells(&line.sums)));
     let mut text = String::from(EXPLANATION);
+    if cells.iter().any(|cell| cell.contains('~')) {
+        text += " A value with ~ is estimated from some of the dispatches; the details of its kernels give the errors.";
+    }
     if cells.iter().any(|cell| cell.ends_with('?')) {
         text += " A value with ? may be too high or too low; the notes of its kernels say why.";
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::recording::Recording;
+use crate::recording::region;
 use crate::report::{By, Captured, KernelReport, Location, Ranks, Report, names};
 use crate::text::{arch_label, count, joined, number, or_dash, time};
 
@@ -95,7 +96,7 @@ fn members(ranks: &Ranks) -> String {
 pub(crate) fn remarks(report: &Report, kernel: &KernelReport) -> Vec<String> {
     let mut remarks = Vec::new();
     if !kernel.region.is_empty() {
-        remarks.push(format!("In {}.", kernel.region.replace('/', " / ")));
+        remarks.push(format!("In {}.", region::shown(&kernel.region)));
     }
     if !kernel.run.is_empty() {
         remarks.push(format!("From the run {}.", kernel.run));
