@@ -12,7 +12,7 @@ use super::results::Results;
 use super::sampling_method::SamplingMethod;
 use super::settings::Settings;
 
-/// rocprofv3's databases do not store samples, and its JSON takes five times the room.
+/// Only the newest of rocprofv3's databases store samples, and its JSON takes five times the room.
 const FORMAT: &str = "csv";
 
 /// The run that samples, ready to start.

@@ -153,6 +153,10 @@ fn every_format_and_a_file_that_was_saved_again_give_the_same_report() {
     for path in ["json", "rocpd", "renamed", "both", "no-table", "saved", "indented"].into_iter().chain(files) {
         assert_eq!(sandbox.json(&format!("report {path}")), expected, "{path}");
     }
+    for (name, content) in [("stalls.CSV", stochastic_table(&PROFILE)), ("stalls.json", json_output(&PROFILE))] {
+        sandbox.write(name, content);
+        sandbox.run(&format!("report {name}")).succeeds().prints("gemm.hip:12");
+    }
     sandbox.run("report json -o json/1_results.json").exits(2).tells("another name");
 }
 
@@ -258,8 +262,27 @@ fn a_finding_points_only_to_the_waits_that_fit_it() {
 
     write_csv(&sandbox, "out/samples/9", &PROFILE[1..3]);
     sandbox.run("report out").succeeds().prints("In 40 PC samples, no wave is seen to wait for LDS");
+    write_csv(
+        &sandbox,
+        "out/samples/9",
+        &[(9, 1, "s_waitcnt vmcnt(0) lgkmcnt(0)", "a.h:? -> k.hip:7", "WAITCNT"), PROFILE[1]],
+    );
+    sandbox.run("report out").succeeds().prints("Of 19 PC samples, 47.4% may wait for LDS").prints("k.hip:7");
     sandbox.write("out/samples/9_pc_sampling_stochastic.csv", format!("{HEADINGS}\n1,2"));
     sandbox.run("report out").succeeds().prints("lds_bank_conflicts").tells("PC samples are left out");
+}
+
+#[test]
+fn each_of_two_runs_gets_the_samples_below_its_folder() {
+    let sandbox = Sandbox::new();
+    for (run, profile) in [("before", &PROFILE[..4]), ("after", &PROFILE[..1])] {
+        record(&sandbox, &format!("out/{run}"), GFX942, &[launch("gemm").counting(&[("SQ_WAVES", 4.0)])]);
+        write_csv(&sandbox, &format!("out/{run}/samples/9"), profile);
+    }
+    let report = sandbox.json("report out");
+    let of_run = |run| (0..2).find(|entry| report["kernels"][entry]["run"] == run).unwrap();
+    assert_eq!(["before", "after"].map(|run| samples_of(&report, of_run(run))["samples"].clone()), [95, 40]);
+    sandbox.run("report out --as-ranks --by rank").succeeds().tells("do not add them up");
 }
 
 #[test]

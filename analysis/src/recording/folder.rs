@@ -30,6 +30,12 @@ pub(super) fn is_gzipped(path: &Path) -> bool {
     path.extension().is_some_and(|suffix| suffix == "gz")
 }
 
+/// Finds the file of such a name in the folder of `path`, packed or not.
+pub(super) fn beside(path: &Path, prefix: &str, suffix: &str) -> Option<PathBuf> {
+    let paths = ["", ".gz"].map(|packed| path.with_file_name(format!("{prefix}{suffix}{packed}")));
+    paths.into_iter().find(|path| path.exists())
+}
+
 pub(super) fn list(folder: &Path) -> Result<Listing, Error> {
     let is_wanted = |entry: &walkdir::DirEntry| {
         let name = entry.file_name();

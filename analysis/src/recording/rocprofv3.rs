@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::csv_file::CsvFile;
 use super::filter::Filter;
-use super::folder::name_of;
+use super::folder::{self, name_of};
 use super::process::Process;
 use super::table::{self, CallTables, Table};
 use rocpmc_core::catalog::{Gpu, Topology};
@@ -62,9 +62,7 @@ pub(super) fn prefix_of(path: &Path) -> Option<&str> {
 
 /// Another file of the process that wrote `counters`, if it exists.
 fn beside(counters: &Path, suffix: &str) -> Option<PathBuf> {
-    let prefix = prefix_of(counters)?;
-    let paths = ["", ".gz"].map(|packed| counters.with_file_name(format!("{prefix}{suffix}{packed}")));
-    paths.into_iter().find(|path| path.exists())
+    folder::beside(counters, prefix_of(counters)?, suffix)
 }
 
 /// The GPUs that the file beside `counters` describes, by each label that `--agent-index` may give them.

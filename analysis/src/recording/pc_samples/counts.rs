@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
+const ADDRESS_START: &str = "(offset";
 
 /// An instruction, by its text. rocprofv3's CSV files have no addresses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,6 +15,12 @@ pub(crate) struct Instruction {
     pub text: String,
     /// The instruction's `FILE:LINE`, and then each call that it was inlined into, joined by ` -> `.
     pub comment: String,
+}
+
+impl Instruction {
+    pub(crate) fn is_decoded(&self) -> bool {
+        !self.text.is_empty() && !self.text.starts_with(ADDRESS_START)
+    }
 }
 
 /// What a sampled wave was doing. The variants from `Waitcnt` on are the SDK's reasons for a stall, by their names.
@@ -85,7 +92,7 @@ impl Counts {
     /// Lets its address stand for an instruction whose text was not stored.
     pub(crate) fn address(&mut self, code_object: i64, offset: i64) -> usize {
         self.has_addresses = true;
-        self.instruction(format!("(offset {offset:#x} in code object {code_object})"), String::new())
+        self.instruction(format!("{ADDRESS_START} {offset:#x} in code object {code_object})"), String::new())
     }
 
     #[inline]

@@ -59,6 +59,10 @@ impl<'a> RawRow<'a> {
     }
 }
 
+pub(super) fn has_samples(path: &Path) -> bool {
+    CsvFile::open(path).is_ok_and(|file| file.has(COMMENT))
+}
+
 /// Adds the samples at `path` to `counts`.
 pub(super) fn read(path: &Path, trace: Option<&Path>, counts: &mut Counts) -> Result<(), Error> {
     let kernels = trace.map(|trace| read_trace(trace, counts)).transpose()?.unwrap_or_default();

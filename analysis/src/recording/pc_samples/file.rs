@@ -1,12 +1,12 @@
 //! Tells which files have PC samples, and which other files of a process go with them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rocpmc_core::files::Error;
 
 use super::counts::Counts;
 use super::{csv, json};
-use crate::recording::folder::name_of;
+use crate::recording::folder::{beside, name_of};
 use crate::recording::rocpd::{self, SampledProcess};
 use crate::recording::rocprofv3::TRACE_SUFFIX;
 
@@ -49,6 +49,19 @@ impl<'a> SampleFile<'a> {
         Some(Self { path, prefix, format })
     }
 
+    /// Takes the one file that the user named, which may have been renamed.
+    pub(super) fn named(path: &'a Path) -> Option<Self> {
+        Self::at(path).or_else(|| {
+            let (prefix, suffix) = name_of(path).rsplit_once('.').filter(|_| path.is_file())?;
+            let format = match &*suffix.to_ascii_lowercase() {
+                "csv" if csv::has_samples(path) => Format::Csv,
+                "json" if json::has_samples(path) => Format::Json,
+                _ => return None,
+            };
+            Some(Self { path, prefix, format })
+        })
+    }
+
     /// Says whether a better file has the same samples. CSV is the fastest to read, and a database may lack the code.
     pub(super) fn is_copy(&self) -> bool {
         let has_table = CSV_SUFFIXES.iter().any(|suffix| beside(self.path, self.prefix, suffix).is_some());
@@ -74,11 +87,6 @@ impl<'a> SampleFile<'a> {
             }),
         }
     }
-}
-
-fn beside(path: &Path, prefix: &str, suffix: &str) -> Option<PathBuf> {
-    let paths = ["", ".gz"].map(|packed| path.with_file_name(format!("{prefix}{suffix}{packed}")));
-    paths.into_iter().find(|path| path.exists())
 }
 
 /// Says whether `path` is a kernel trace that was recorded to name the kernels of samples.

@@ -39,8 +39,11 @@ impl PcSamples {
         let is_folder = path.is_dir();
         let root = if is_folder { path } else { files::folder_of(path) };
         let paths = if is_folder { folder::list(path)?.files } else { vec![path.into()] };
-        let mut sample_files: Vec<SampleFile> = paths.par_iter().filter_map(|path| SampleFile::at(path)).collect();
-        sample_files.retain(|file| !(is_folder && file.is_copy()));
+        let sample_files: Vec<SampleFile> = if is_folder {
+            paths.par_iter().filter_map(|path| SampleFile::at(path)).filter(|file| !file.is_copy()).collect()
+        } else {
+            Vec::from_iter(SampleFile::named(path))
+        };
         if sample_files.is_empty() {
             return Ok(None);
         }

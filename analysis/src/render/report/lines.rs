@@ -79,11 +79,17 @@ pub(super) fn pointer(kernel: &KernelReport, finding: &Finding) -> Option<String
     let samples = kernel.pc_samples.as_ref()?;
     let fitting = samples.findings.iter().find(|fitting| fitting.id == finding.id)?;
     let (waits_for, all) = (fitting.waits_for, count(samples.samples as usize, "PC sample"));
+    let unclear =
+        (fitting.unclear_samples > 0).then(|| percent(fitting.unclear_samples as f64 / samples.samples as f64));
     if fitting.lines.is_empty() {
-        return Some(format!("In {all}, no wave is seen to wait for {waits_for} alone."));
+        return Some(match unclear {
+            Some(share) => format!("Of {all}, {share} may wait for {waits_for}, but their instructions do not tell."),
+            None => format!("In {all}, no wave is seen to wait for {waits_for}."),
+        });
     }
     let lines = fitting.lines.iter().map(|line| format!("{} ({})", position(samples, line), percent(line.share)));
-    Some(format!("Of {all}, waves wait for {waits_for} at {}. The access may be earlier.", joined(lines, ", ")))
+    let others = unclear.map_or(String::new(), |share| format!(" Another {share} may do so too."));
+    Some(format!("Of {all}, waves wait for {waits_for} at {}. The access may be earlier.{others}", joined(lines, ", ")))
 }
 
 pub(super) fn add_table(document: &mut Document, kernel: &KernelReport) {

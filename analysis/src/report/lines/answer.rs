@@ -55,4 +55,6 @@ pub struct FindingLines {
     /// What the waves wait for. The samples may not tell the finding's unit from another.
     pub waits_for: &'static str,
     pub lines: Vec<SampledLine>,
+    /// These samples may be such waits too, but their instructions do not tell.
+    pub unclear_samples: u64,
 }

@@ -35,6 +35,8 @@ enum Warning {
     SamplesNotFiltered,
     #[error("the PC samples are of whole kernels, and cannot be split as --by asks")]
     SamplesNotSplit,
+    #[error("a kernel's PC samples are of all its ranks, and each of its entries has them all; do not add them up")]
+    SamplesOfAllRanks,
     #[error(
         "the database has only the addresses of sampled instructions; for their text and lines, record with \
          rocprofv3's --complete-isa-decode, or with --output-format csv"
@@ -92,10 +94,25 @@ impl PcSamples {
         }
         let runs = self.by_run();
         let is_one_run = runs.len() == 1 && recording.run_names().is_empty();
-        let is_counted = |run: &str| is_one_run || recording.run_names().iter().any(|name| name == run);
+        // A run's samples are in its folder, or are the only ones below it.
+        let sampled_run = |counted: &str| {
+            let mut below =
+                runs.keys().filter(|run| is_one_run || (!counted.is_empty() && Path::new(run).starts_with(counted)));
+            below.next().filter(|_| below.next().is_none()).copied()
+        };
+        let mut names = Vec::from_iter(recording.run_names().iter().map(String::as_str));
+        names.push("");
+        let sampled_runs: HashMap<&str, &str> =
+            names.iter().filter_map(|name| Some((*name, sampled_run(name)?))).collect();
+        let is_counted = |run: &str| sampled_runs.values().any(|sampled| *sampled == run);
+        let (mut given, mut is_repeated) = (HashSet::new(), false);
         for entry in &mut report.kernels {
-            let kernels = if is_one_run { runs.values().next() } else { runs.get(entry.run.as_str()) };
-            entry.pc_samples = kernels.and_then(|kernels| kernels.get(without_suffix(&entry.name))).cloned();
+            let (run, name) = (sampled_runs.get(entry.run.as_str()), without_suffix(&entry.name));
+            entry.pc_samples = run.and_then(|run| runs[run].get(name)).cloned();
+            is_repeated |= entry.pc_samples.is_some() && !given.insert((run, name.to_owned()));
+        }
+        if is_repeated {
+            report.warnings.push(CodedWarning::of(&Warning::SamplesOfAllRanks));
         }
         let counted: HashSet<&str> = recording.kernels.keys().map(|id| without_suffix(&id.name)).collect();
         let (mut total, mut left_out) = (0, 0);

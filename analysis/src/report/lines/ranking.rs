@@ -31,9 +31,9 @@ enum Position<'a> {
 impl<'a> Position<'a> {
     fn of(Instruction { text, comment }: &'a Instruction) -> Self {
         let mut calls = comment.split(" -> ");
-        // Code that the compiler made up has line 0, which is written `?`.
-        let own = calls.next().and_then(|call| call.rsplit_once(':'));
-        match own.and_then(|(file, line)| Some((file, line.parse().ok().filter(|line| *line > 0)?))) {
+        // Code that the compiler made up has line 0, which is written `?`. The call that it is in then stands for it.
+        let with_line = |(file, line): (&'a str, &str)| Some((file, line.parse().ok().filter(|line| *line > 0)?));
+        match calls.find_map(|call| with_line(call.rsplit_once(':')?)) {
             Some((file, line)) => Self::Line { file, line, inlined_at: calls.last().unwrap_or_default() },
             None => Self::Instruction(text),
         }
@@ -48,11 +48,13 @@ pub(super) fn by_kernel(counts: &Counts) -> BTreeMap<&str, KernelSamples> {
         let hits = Hits { instruction, state: waits::state_at(&instruction.text, state), samples };
         kernels.entry(without_suffix(&counts.kernels[kernel])).or_default().push(hits);
     }
-    kernels.into_iter().map(|(name, hits)| (name, of_kernel(&hits, counts.has_addresses))).collect()
+    kernels.into_iter().map(|(name, hits)| (name, of_kernel(&hits))).collect()
 }
 
-fn of_kernel(all: &[Hits], has_addresses: bool) -> KernelSamples {
+fn of_kernel(all: &[Hits]) -> KernelSamples {
     let total = sum(all);
+    let unclear = all.iter().filter(|hits| waits::is_unclear(hits.instruction, hits.state));
+    let unclear_samples = unclear.map(|hits| hits.samples).sum();
     let mut findings = Vec::new();
     for (id, fitting) in FITTING_WAITS {
         let cause = |hits: &Hits| Memory::holding_up(&hits.instruction.text, hits.state);
@@ -62,10 +64,11 @@ fn of_kernel(all: &[Hits], has_addresses: bool) -> KernelSamples {
         // The wording has to cover every wait that is counted.
         let widest = [Memory::LdsOrScalar, Memory::Vector].into_iter().find(|memory| causes.contains(memory));
         let waits_for = widest.or(causes.first().copied()).unwrap_or(fitting[0]).name();
-        findings.push(FindingLines { id, waits_for, lines: hottest(&hits, total, MOST_LINES_OF_FINDING) });
+        let lines = hottest(&hits, total, MOST_LINES_OF_FINDING);
+        findings.push(FindingLines { id, waits_for, lines, unclear_samples });
     }
     let has_lines = all.iter().any(|hits| matches!(Position::of(hits.instruction), Position::Line { .. }));
-    let lacks_debug_info = !has_lines && !has_addresses;
+    let lacks_debug_info = !has_lines && all.iter().any(|hits| hits.instruction.is_decoded());
     KernelSamples { samples: total, has_lines, lacks_debug_info, lines: hottest(all, total, MOST_LINES), findings }
 }
 

@@ -1,6 +1,6 @@
 //! What a wave waits for at an instruction, and which findings would make it wait so.
 
-use crate::recording::pc_samples::WaveState;
+use crate::recording::pc_samples::{Instruction, WaveState};
 
 /// The memory that an instruction uses or waits for, as closely as its text tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +66,15 @@ impl Memory {
             },
             _ => None,
         }
+    }
+}
+
+/// Says whether a wave may be waiting for any memory, since its instruction is unknown or waits for several kinds.
+pub(super) fn is_unclear(instruction: &Instruction, state: WaveState) -> bool {
+    if instruction.is_decoded() {
+        matches!(Memory::holding_up(&instruction.text, state), Some(Memory::VectorOrLds | Memory::Any))
+    } else {
+        matches!(state, WaveState::Unknown | WaveState::Waitcnt)
     }
 }
 
