@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rocpmc_analysis::recording::manifest::run_state::RunState;
 use rocpmc_core::files;
 use rocpmc_tool::LIBRARY_NAME;
 use rocpmc_tool::requests::{ANSWERS_FOLDER, Answer, LAST_ANSWER_EXTENSION, POLLING_INTERVAL, REQUEST_FILE, Request};
 
 use super::results::INPUT_FOLDER;
 
+/// `run` has made its folder by then.
+const TIME_TO_START: Duration = Duration::from_secs(3);
 /// A process that has not taken up the request by then was killed, or has stopped counting.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
 /// A capture takes longer than was asked if many kernels are queued at its start or its end.
@@ -44,6 +47,23 @@ pub(super) fn prepare(folder: &Path) -> Result<(), files::Error> {
     fs::create_dir_all(&answers).map_err(|cause| files::Error::write(&answers, cause))?;
     File::options().append(true).create(true).open(&request).map_err(|cause| files::Error::write(&request, cause))?;
     Ok(())
+}
+
+/// A script may ask straight after it has put `run` in the background. `on_waiting` is called if the program is
+/// running, and has not launched a kernel yet.
+pub fn wait_for_first_kernel(results: &Path, on_waiting: impl FnOnce()) {
+    let (folder, began, mut on_waiting) = (results.join(INPUT_FOLDER), Instant::now(), Some(on_waiting));
+    while files::list(&folder.join(ANSWERS_FOLDER)).unwrap_or_default().is_empty() {
+        if began.elapsed() > TIME_TO_START {
+            let is_running =
+                [None, Some(0)].into_iter().any(|rank| RunState::read(results, rank) == Some(RunState::Running));
+            if !is_running || !folder.join(LIBRARY_NAME).exists() {
+                return;
+            }
+            on_waiting.take().into_iter().for_each(|tell| tell());
+        }
+        thread::sleep(POLLING_INTERVAL);
+    }
 }
 
 pub fn capture(results: &Path, duration: Duration) -> Result<Captured, CaptureError> {

@@ -30,7 +30,7 @@ pub use ending::Ending;
 pub use error::{Error, Obstacle};
 pub use launcher::{LauncherCall, WhyOutside};
 pub use lines::Lines;
-pub use live_capture::{CaptureError, capture};
+pub use live_capture::{CaptureError, capture, wait_for_first_kernel};
 pub use manifest::{complete_request, overruled_keys};
 pub use once::Once;
 pub use power::power_warnings;

@@ -38,6 +38,25 @@ fn outside_a_capture_every_dispatch_is_timed_and_gets_no_extra_packet() {
 }
 
 #[test]
+fn long_dispatches_in_a_capture_do_not_stand_for_short_ones_of_their_shape() {
+    let sandbox = mi300x();
+    let steps = "push=decode k:1024:1 rounds=400 profiler-resume k:1024:100 rounds=40 profiler-pause pop";
+    let report = capture(&sandbox, "--paused", steps).succeeds().json();
+    assert_near(value(&report, 0, "TCC_READ", "Avg"), 100.0 * EACH_SECOND);
+    assert_eq!(field(&report, 0, "TCC_READ", "Total")["status"], "FIELD_STATUS_NOT_COLLECTED");
+}
+
+#[test]
+fn a_capture_that_is_asked_for_at_once_waits_for_the_first_kernel() {
+    let sandbox = mi300x();
+    let mut command = sandbox.command(&format!("{ONCE} --paused -- sh -c 'sleep 4; exec {APP} k:1024:2 serve'"));
+    let mut running = Running::start(command.stdout(Stdio::null()).stderr(Stdio::null()));
+    sandbox.run("capture out --duration 500ms").succeeds().tells("Waiting for").tells("in 1 process");
+    running.signal(Signal::TERM);
+    running.wait();
+}
+
+#[test]
 fn what_a_capture_saw_stands_only_for_its_own_shapes() {
     let sandbox = mi300x();
     let steps = "k:1024:1 k:4096:50 rounds=10 profiler-resume k:1024:1 rounds=4 profiler-pause k:1024:1 rounds=6";

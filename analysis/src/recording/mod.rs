@@ -43,10 +43,14 @@ use manifest::Manifest;
 use once::stored::Stored;
 use rocpmc_core::catalog::{Gpu, Release};
 use rocpmc_core::files;
+use rocpmc_tool::format::Totals;
 pub(crate) use run::{Launch, Run, Shape};
 use timing::Timing;
 pub(crate) use warning::and_more;
 pub use warning::{Shortfall, Warning};
+
+/// There is no estimate if two ways of scaling, which are equally likely, are further apart than this factor.
+pub(crate) const MOST_DISAGREEMENT: f64 = 4.0;
 
 /// A recording holds the counts of every kernel in every pass, in one form whichever profiler wrote them.
 #[derive(Debug, Default)]
@@ -195,6 +199,15 @@ impl Kernel {
     pub(crate) fn counted_dispatches(&self) -> usize {
         let has_counters = |runs: &&[Run]| runs.iter().any(|run| !run.counters.is_empty());
         self.by_pass().filter(has_counters).map(dispatches).max().unwrap_or(0)
+    }
+
+    /// Counts the dispatches in captures, if the time of all shows that the others did not do the same work.
+    pub(crate) fn dispatches_unlike_the_rest(&self) -> Option<usize> {
+        let Totals { captured, .. } = self.timing.totals()?;
+        let by_number = self.dispatches() as f64 / captured.dispatches as f64;
+        let by_time = self.exact_seconds()? * 1e9 / captured.nanoseconds as f64;
+        let disagreement = (by_number / by_time).max(by_time / by_number);
+        (disagreement.is_finite() && disagreement > MOST_DISAGREEMENT).then_some(captured.dispatches as usize)
     }
 
     /// Returns dispatches that stand for all, if some were outside captures and so are in none of its runs.

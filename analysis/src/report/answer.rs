@@ -170,7 +170,9 @@ pub struct MemoryRoof {
 impl Report {
     /// Returns the rules that some entry lacks counters for. The entries must have their diagnoses.
     pub fn open_rules(&self) -> IndexSet<&String> {
-        self.kernels.iter().flat_map(|kernel| &kernel.diagnosis.open_rules).collect()
+        // No further pass helps a kernel that was outside all captures.
+        let seen = self.kernels.iter().filter(|kernel| kernel.captured.is_none_or(|captured| captured.dispatches > 0));
+        seen.flat_map(|kernel| &kernel.diagnosis.open_rules).collect()
     }
 
     /// Returns the first pass that settles the most open rules, and the rules that it settles.

@@ -196,8 +196,8 @@ impl<'a> Reporter<'a> {
             let figure = |id| Sum::of_figure(&figures, id);
             let ([read, written], [of_flops, of_memory]) = (BYTES.map(figure), PEAK_SHARES.map(figure));
             let one_percent = launches::seconds(iter::once(&*kernel)).map(|seconds| seconds / 100.0);
-            // Nothing stands for the dispatches of shapes that no capture saw.
-            let counted = kernel.counted_dispatches();
+            // Nothing stands for dispatches that are unlike those which a capture saw.
+            let counted = kernel.dispatches_unlike_the_rest().unwrap_or_else(|| kernel.counted_dispatches());
             let unseen = Sum { may_be_higher: counted < dispatches, ..Sum::default() };
             let roof_of_unseen = Sum { may_be_lower: unseen.may_be_higher && counted > 0, ..unseen };
             let timing = Sum { is_estimate: turns::error_of_seconds(&[&kernel]).is_some(), ..Sum::default() };

@@ -10,13 +10,12 @@ use super::metric::{FieldValue, MetricReport, PER_DISPATCH, is_percent};
 use super::row_counts::RowCounts;
 use super::rows::{Field, ReadPlan, Row};
 use super::spread::Spread;
+use crate::recording::MOST_DISAGREEMENT;
 
 /// Rounding alone must not put a value out of range.
 const TOLERANCE: f64 = 1.0 + 1e-9;
 /// Counters that give only a bound make a value one if they account for this share of it.
 const NOTICEABLE: f64 = 0.01;
-/// There is no estimate if two ways of scaling, which are equally likely, are further apart than this factor.
-const MOST_DISAGREEMENT: f64 = 4.0;
 
 impl Evaluator<'_> {
     pub(crate) fn metric<'r>(&self, row: &'r Row) -> MetricReport<'r> {
@@ -105,9 +104,14 @@ impl Evaluator<'_> {
             values.push(each);
         }
         let kernel = self.subject.kernel;
-        if kernel.timing_sample().is_some() && kernel.counted_dispatches() < self.dispatches {
+        let unseen = if kernel.timing_sample().is_some() && kernel.counted_dispatches() < self.dispatches {
+            Some("shapes that no capture saw")
+        } else {
+            kernel.dispatches_unlike_the_rest().map(|_| "dispatches outside captures, whose times are far from these")
+        };
+        if let Some(unseen) = unseen {
             for total in values.iter_mut().filter(|found| found.is_total && found.value.number.is_ok()) {
-                total.value = Gap::new(Cause::NotCollected, "shapes that no capture saw").into();
+                total.value = Gap::new(Cause::NotCollected, unseen).into();
             }
         }
         values

@@ -19,6 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    run::wait_for_first_kernel(&args.folder, || output::tell("Waiting for the program's first kernel."));
     let captured = run::capture(&args.folder, args.duration).map_err(|error| match error {
         CaptureError::NotOnce(_) => Failure::bad_request(error),
         _ => Failure::environment(error),

@@ -28,7 +28,11 @@ impl ShortNames {
 
 pub(crate) fn title(report: &Report) -> String {
     let kernels = count(report.kernels.len() + report.more_kernels, entry_noun(report));
-    let how = if report.by == By::Region { ", counted once in each region," } else { "" };
+    let how = match report.by {
+        By::Region => ", counted once in each region,",
+        _ if report.kernels.iter().any(|kernel| !kernel.run.is_empty()) => ", counted once in each run,",
+        _ => "",
+    };
     format!("{kernels}{how} on {}", gpu_name(report))
 }
 
@@ -135,7 +139,7 @@ fn remarks_on_captures(
     Captured { dispatches, seconds, unseen_dispatches }: Captured,
 ) -> Vec<String> {
     if dispatches == 0 {
-        return vec!["No capture saw it, so it has times and no counters.".into()];
+        return vec!["No capture saw it, so it has times and no counters. Capture while it runs.".into()];
     }
     let outside = (kernel.dispatches as u64).saturating_sub(dispatches);
     let each_outside = time((kernel.seconds.unwrap_or(seconds) - seconds) / outside as f64);
