@@ -173,14 +173,26 @@ fn a_failure_outlives_a_reader_that_stops_early() {
 }
 
 #[test]
+fn a_rate_has_not_moved_if_only_the_time_scattered_and_a_changed_amount_is_shown() {
+    let sandbox = Sandbox::new();
+    let runs = [("a1", 100.0), ("a2", 140.0), ("a3", 180.0), ("b1", 170.0), ("b2", 140.0), ("b3", 110.0)];
+    for (folder, microseconds) in runs {
+        let counts = [("WRITE_SIZE", 1e5), ("FETCH_SIZE", if folder.starts_with('a') { 1e4 } else { 1e6 })];
+        record(&sandbox, folder, GFX942, &[launch("k").counting(&counts).taking(microseconds)]);
+    }
+    let sides = runs.map(|(folder, _)| format!("--{} {folder}", if folder.starts_with('a') { "base" } else { "new" }));
+    let diff = sandbox.json(&format!("diff {}", sides.join(" ")));
+    let has_moved = |id| find(&diff["kernels"][0]["metrics"], "id", id)["has_moved"] == true;
+    assert_eq!(["hbm_write_rate", "hbm_read_rate", "hbm_read_bytes"].map(has_moved), [false, true, true]);
+}
+
+#[test]
 fn counts_are_compared_for_one_dispatch_even_across_gpus() {
     let sandbox = Sandbox::new();
     let written = [("TCC_EA0_WRREQ", 10.0), ("TCC_EA0_WRREQ_64B", 10.0)];
     record(&sandbox, "a", GFX942, &vec![launch("k").counting(&written); 5]);
     record(&sandbox, "b", GFX90A, &[launch("k").counting(&[("TCC_EA_WRREQ", 20.0), ("TCC_EA_WRREQ_64B", 20.0)])]);
-    let ran = sandbox.run("diff a b --format json").succeeds();
-    let diff = ran.json();
-    assert_eq!(ran.stdout, format!("{diff:#}\n"));
+    let diff = sandbox.json("diff a b");
     let bytes = find(&diff["kernels"][0]["metrics"], "id", "hbm_write_bytes");
     assert_eq!([&bytes["base"], &bytes["new"], &bytes["relative"]], [640.0, 1280.0, 1.0]);
     sandbox.run("diff a b").prints("AMD Instinct MI300X, gfx942 -> AMD Instinct MI210, gfx90a");

@@ -142,8 +142,12 @@ fn movement(change: Change, is_percentage: bool, peak: Option<f64>) -> f64 {
 }
 
 /// Compares the metrics of either side. Percentages that moved come first, since they say most about the cause, and
-/// then other metrics that moved.
-pub(super) fn of_metrics<'a>(base: Vec<MetricOfSide<'a>>, new: Vec<MetricOfSide<'a>>) -> Vec<MetricChange> {
+/// then other metrics that moved. A rate has not moved if it changed by no more than `scatter_of_time`, a share.
+pub(super) fn of_metrics<'a>(
+    base: Vec<MetricOfSide<'a>>,
+    new: Vec<MetricOfSide<'a>>,
+    scatter_of_time: f64,
+) -> Vec<MetricChange> {
     let mut all: IndexMap<[&str; 3], [Option<&MetricOfSide>; 2]> = IndexMap::new();
     for (side, metrics) in [&base, &new].into_iter().enumerate() {
         for metric in metrics {
@@ -155,6 +159,8 @@ pub(super) fn of_metrics<'a>(base: Vec<MetricOfSide<'a>>, new: Vec<MetricOfSide<
         let values = sides.map(|side| Some(&side?.value));
         let (change, is_percentage) = (Change::between(values[0], values[1]), is_percent(unit));
         let movement = movement(change, is_percentage, sides[0].and_then(|base| base.peak));
+        let is_chance = change.relative().is_some_and(|share| share.ln_1p().abs() <= scatter_of_time.ln_1p());
+        let movement = if unit.ends_with("/s") && is_chance { 0.0 } else { movement };
         let [base_flags, new_flags] = values.map(|side| side.map(|side| side.value.flags).unwrap_or_default());
         let metric = MetricChange {
             id: id.into(),

@@ -16,6 +16,8 @@ use crate::report::{KernelReport, Query};
 
 /// These metrics take no counter and explain many a change, so they are compared even if a run did not ask for them.
 const LAUNCH_METRICS: [&str; 4] = ["workgroups", "vector_registers", "lds_per_workgroup", "scratch_per_item"];
+/// A rate changes with the time too, so these are compared as well, to show whether the work itself changed.
+const AMOUNTS: [&str; 3] = ["flop_count", "hbm_read_bytes", "hbm_write_bytes"];
 
 /// A request says what to compare, which kernels to pair by hand, and which changes are failures.
 #[derive(Clone, Debug, Default)]
@@ -127,12 +129,17 @@ impl<'a> Differ<'a> {
             [Some(before), Some(after)] => [before.cleared_of(&new, &base), after.cleared_of(&base, &new)],
             _ => Default::default(),
         };
+        // The metrics are of one run a side, which scatters more than the mean of several does.
+        let runs = self.sides.iter().map(Vec::len).max().unwrap_or(1) as f64;
+        let scatter_of_time =
+            pair.time.error().zip(pair.time.base).map_or(0.0, |(error, base)| error / base * runs.sqrt());
+        let scatter_of_time = if pair.time.is_within_scatter() { scatter_of_time } else { 0.0 };
         KernelDiff {
             base: pair.base.clone().map(|outline| KernelReport { diagnosis: base, ..outline }),
             new: pair.new.clone().map(|outline| KernelReport { diagnosis: new, ..outline }),
             findings_came,
             findings_went,
-            metrics: change::of_metrics(base_metrics, new_metrics),
+            metrics: change::of_metrics(base_metrics, new_metrics, scatter_of_time),
             ..pair.clone()
         }
     }
@@ -199,7 +206,7 @@ impl Request {
         let per = Some(self.query.per.unwrap_or(Per::Kernel));
         let mut query = Query { top: None, per, ..self.query.clone() };
         if query.selection.is_empty() && query.counters.is_empty() {
-            query.extra.extend(LAUNCH_METRICS.map(Into::into));
+            query.extra.extend(LAUNCH_METRICS.into_iter().chain(AMOUNTS).map(Into::into));
         }
         query.extra.extend(self.gates.iter().filter_map(Gate::metric).map(Into::into));
         query

@@ -80,7 +80,11 @@ impl<'a> View<'a> {
         }
         for judgement in diff.total_judgements.iter().filter(|one| one.failed || one.is_undecided) {
             let is_as_recorded = judgement.change == diff.recorded_time;
-            let proviso = if is_as_recorded { " in total, with outliers and added dispatches" } else { " in total" };
+            let proviso = if is_as_recorded {
+                " in total, with outliers and added dispatches"
+            } else {
+                " in total, with outliers capped"
+            };
             sentences.push(gate_sentence(judgement, proviso));
         }
         let (failed, others): (Vec<_>, Vec<_>) = diff.regions.iter().partition(|region| region.has_failed());
