@@ -22,7 +22,7 @@ with rocpmc.region("step"):
         launch(b"inside", b"rounds=3")
 """
 READING = """
-import json, pandas, rocpmc, subprocess
+import json, os, pandas, pickle, rocpmc, subprocess
 report = rocpmc.report("marked", "l2_hit_rate")
 printed = subprocess.check_output([rocpmc.command_path(), "report", "marked", "l2_hit_rate", "--format=json"])
 assert report.json == json.loads(printed)
@@ -35,7 +35,17 @@ assert all(kernel.metrics[0].values[0].value for kernel in rocpmc.report("early"
 values = pandas.DataFrame(report.to_rows("kernels.metrics.values")).set_index(["kernels.name", "field"])
 assert values["value"]["inside", "Value"] == 50, values
 assert report._repr_html_().startswith("<iframe") and "&lt;html" in report._repr_html_()
-assert rocpmc.plan("FETCH_SIZE", "WRITE_SIZE", arch="gfx942").passes[1].counters
+assert pickle.loads(pickle.dumps(report)).kernels[1].metrics[0].json == inside.json["metrics"][0]
+change = rocpmc.diff(["marked"], "marked", "l2_hit_rate", output="change.html")
+assert [row["time.relative"] for row in change.to_rows("kernels")] == [0, 0] and os.path.exists("change.html")
+planned = rocpmc.plan("FETCH_SIZE", "WRITE_SIZE", arch="gfx942").to_rows("passes.counters")
+assert {row["passes.position"] for row in planned} == {0, 1}, planned
+os.rename("marked", "moved")
+assert report._repr_html_() is None
+try:
+    rocpmc.report("marked")
+except rocpmc.Error as error:
+    print(error.code, end=" ")
 try:
     rocpmc.plan("NO_SUCH", arch="gfx942")
 except rocpmc.Error as error:
@@ -66,9 +76,11 @@ def check_package(programs: Path, folder: Path) -> None:
     run(command, "run", "--once", "--paused", "-d", "marked", "l2_hit_rate", "--", python, "-c", MARKED, **here)
     run(command, "run", "--once", "--region=step", "-d", "early", "l2_hit_rate", "--", python, "-c", MARKED, **here)
     error = run(python, "-c", READING, **here)
-    expect(error.startswith("2 UNKNOWN_COUNTER error:"), "marks, reports, tables, pages and errors work", error)
+    has_codes = error.startswith("CANNOT_READ 2 UNKNOWN_COUNTER error:")
+    expect(has_codes, "marks, reports, tables, pages and errors work", error)
 
-    quick, slow = (f"./app gemm:65536:{seconds} rounds=20" for seconds in (2, 3))
+    # The slow program has one kernel that is quicker, which must not win it the comparison.
+    quick, slow = (f"./app gemm:65536:{gemm} norm:1024:{norm} rounds=20" for gemm, norm in ((10, 2), (30, 1)))
     tuned = run(python, ROOT / "python/examples/tune.py", slow, quick, slow, **here)
     expect(tuned.endswith(f"fastest: {quick}\n"), "the tuning loop keeps the quicker kernel", tuned)
     run(command, "run", "--once", "--repeat=3", "-d", "baseline", "--", *shlex.split(quick), **here)

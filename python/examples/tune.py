@@ -17,9 +17,9 @@ def fastest(programs: list[str], folder: Path) -> str:
         rocpmc.run(shlex.split(program), dir=folder / str(number), once=True, repeat=3, set="diagnose")
         kernel = rocpmc.report(folder / str(number) / "run_1").kernels[0]
         print(f"{program}: {kernel.seconds:.3g} s, findings {[finding.id for finding in kernel.findings]}")
-        # The gate fails if the best so far is surely slower than this one.
+        # The gate on the total fails if the best so far is surely slower than this one.
         change = rocpmc.diff(folder / str(number), folder / str(best), fail_if="time>+2%")
-        if change.outcome == "OUTCOME_FAILED":
+        if any(total.failed for total in change.total_judgements):
             best = number
     return programs[best]
 

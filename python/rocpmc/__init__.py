@@ -7,6 +7,7 @@ attributes of its result are the fields of the command's JSON:
 """
 
 from collections.abc import Sequence
+from os import PathLike
 from pkgutil import extend_path
 
 from ._command import Argument, Command, Error, Option, command_path
@@ -18,9 +19,6 @@ __all__ = ["Error", "capture", "command_path", "diff", "plan", "region", "report
 # gRPC stubs that were generated from rocpmc's .proto files are in a folder of the same name.
 __path__ = extend_path(__path__, __name__)
 
-# These exit statuses of `diff` are answers, which its `outcome` has.
-_FAILED, _UNDECIDED = 1, 4
-
 
 def plan(*names: str, **options: Option) -> PlanResponse:
     """Packs counters and metrics into the fewest safe passes, as in `plan(arch="gfx942", set="roofline")`."""
@@ -28,9 +26,10 @@ def plan(*names: str, **options: Option) -> PlanResponse:
     return PlanResponse(command.json(), command)
 
 
-def run(program: Sequence[Argument], *names: str, dir: Argument, **options: Option) -> None:
+def run(program: Argument | Sequence[Argument], *names: str, dir: Argument, **options: Option) -> None:
     """Profiles a program into the folder `dir`, as in `run(["./gemm"], dir="before", once=True, repeat=3)`."""
-    Command.of("run", names, {**options, "dir": dir, "output": "/dev/null"}).run(program)
+    words = [program] if isinstance(program, str | PathLike) else program
+    Command.of("run", names, {"output": "/dev/null", **options, "dir": dir}).run(words)
 
 
 def report(path: Argument, *names: str, **options: Option) -> Report:
@@ -39,7 +38,9 @@ def report(path: Argument, *names: str, **options: Option) -> Report:
     return Report(command.json(), command)
 
 
-def diff(base: Argument, new: Argument, *names: str, **options: Option) -> Diff:
-    """Compares two recordings. With `fail_if="time>+5%"` the result has an `outcome`."""
-    command = Command.of("diff", [base, new, *names], options)
-    return Diff(command.json(_FAILED, _UNDECIDED), command)
+def diff(
+    base: Argument | Sequence[Argument], new: Argument | Sequence[Argument], *names: str, **options: Option
+) -> Diff:
+    """Compares two recordings, or two lists of repeats. With `fail_if="time>+5%"` the result has an `outcome`."""
+    command = Command.of("diff", names, {**options, "base": base, "new": new})
+    return Diff(command.json(), command)

@@ -6,23 +6,32 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from ._unread import parse_outline
+from ._unread import Unread
 
 Argument = str | os.PathLike[str]
 Option = Argument | float | Sequence[Argument] | None
 
 _CODE = re.compile(r"^error: .*\[([A-Z_]+)\]$", re.MULTILINE)
 _CODES_OF_STATUSES = {2: "BAD_REQUEST", 3: "ENVIRONMENT", 4: "UNDECIDED"}
+# These exit statuses of `diff` are answers, which its `outcome` has.
+_FAILED_OR_UNDECIDED = (1, 4)
+# These options are for a file or a page, and would keep the JSON from being printed.
+_FOR_FILES, _FOR_PAGES = ("--output=", "--format="), ("--with-source",)
 
 
 class Error(Exception):
-    """The command failed. `status` is its exit status, and `code` names the cause, as in `UNKNOWN_COUNTER`."""
+    """The command failed. `status` is its exit status, and `code` names the cause, as in `UNKNOWN_COUNTER`.
+
+    Besides the codes of the gRPC API, there are CANNOT_READ, CANNOT_WRITE, FILE_TOO_LARGE and BAD_FILE for files, and
+    UNKNOWN_GPU, UNKNOWN_ARCH, NO_KERNEL, BAD_PATTERN, BAD_PAIR, NOTHING_TO_JUDGE and SEPARATE_RUNS for recordings.
+    COMMAND_FAILED is for a program under `run`, whose own `status` it is. Any other failure has BAD_REQUEST,
+    ENVIRONMENT, UNDECIDED or FAILED, by its status.
+    """
 
     def __init__(self, status: int, messages: str) -> None:
         super().__init__(status, messages)
@@ -61,17 +70,32 @@ class Command:
                     words.append(f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}")
         return cls(name, tuple(words), tuple(os.fspath(word) for word in arguments), Path.cwd())
 
-    def json(self, *answers: int) -> dict[str, Any]:
-        """`answers` are the exit statuses besides 0 that come with a result."""
-        return parse_outline(self.output("json", *answers))
+    def json(self) -> Unread:
+        """Also writes the file that the option `output` names, if there is one."""
+        if any(option.startswith("--output=") for option in self.options):
+            self._printed()
+        text = self._printed_as("json", _FOR_FILES + _FOR_PAGES)
+        return Unread(text, 0, len(text))
 
-    def output(self, form: str, *answers: int) -> bytes:
+    def page_of(self, json: bytes) -> str | None:
+        """Returns None if the recordings are gone, or no longer give this `json`."""
+        try:
+            is_same = self._printed_as("json", _FOR_FILES + _FOR_PAGES) == json
+            return self._printed_as("html", _FOR_FILES).decode() if is_same else None
+        except (Error, OSError):
+            return None
+
+    def _printed_as(self, form: str, without: tuple[str, ...]) -> bytes:
+        options = [option for option in self.options if not option.startswith(without)]
+        return replace(self, options=(*options, f"--format={form}"))._printed()
+
+    def _printed(self) -> bytes:
         # A file takes tens of megabytes much faster than a pipe.
-        with tempfile.TemporaryFile() as file:
-            done = self._start([f"--format={form}", "--", *self.arguments], file.fileno())
+        with tempfile.TemporaryFile(buffering=0) as file:
+            done = self._start(["--", *self.arguments], file.fileno())
             file.seek(0)
             printed = file.read()
-        if done.returncode != 0 and not (done.returncode in answers and printed):
+        if done.returncode != 0 and not (self.name == "diff" and done.returncode in _FAILED_OR_UNDECIDED):
             raise Error(done.returncode, done.stderr.decode(errors="replace"))
         return printed
 

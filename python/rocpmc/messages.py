@@ -41,6 +41,7 @@ class Diff(Message):
     recorded_time: Change | None
     total_judgements: list[Judgement]
     noise: float | None
+    regions: list[RegionDiff]
 
 
 class PlanResponse(Message):
@@ -153,6 +154,12 @@ class Judgement(Message):
     passes_threshold: bool
     failed: bool
     is_undecided: bool
+
+
+class RegionDiff(Message):
+    region: str
+    time: Change | None
+    judgements: list[Judgement]
 
 
 class Pass(Message):
@@ -365,6 +372,7 @@ class FindingLines(Message):
     id: str
     waits_for: str
     lines: list[SampledLine]
+    unclear_samples: int
 
 
 class Portion(Message):

@@ -44,10 +44,13 @@ fn for_warning(code: &str) -> &'static str {
 }
 
 fn advised(message: &str, reason: &str) -> String {
-    let advised = format!("{message}{}", reason.parse().map_or("", for_error));
-    // The Python package sets this variable, to give its errors their codes.
-    let shows_code = !reason.is_empty() && std::env::var_os("ROCPMC_SHOW_CODES").is_some();
-    if shows_code { format!("{advised} [{reason}]") } else { advised }
+    coded(format!("{message}{}", reason.parse().map_or("", for_error)), reason)
+}
+
+/// The Python package sets a variable, to give its errors their codes.
+pub fn coded(message: String, code: &str) -> String {
+    let shows_code = !code.is_empty() && std::env::var_os("ROCPMC_SHOW_CODES").is_some();
+    if shows_code { format!("{message} [{code}]") } else { message }
 }
 
 pub fn of_violation(violation: &FieldViolation) -> String {

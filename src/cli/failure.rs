@@ -70,7 +70,13 @@ impl From<Status> for Failure {
 
 impl From<files::Error> for Failure {
     fn from(error: files::Error) -> Self {
-        if matches!(error, files::Error::Write { .. }) { Self::environment(error) } else { Self::bad_request(error) }
+        let coded = |code| advice::coded(error.to_string(), code);
+        match error {
+            files::Error::Write { .. } => Self::Environment(coded("CANNOT_WRITE")),
+            files::Error::Read { .. } => Self::BadRequest(coded("CANNOT_READ")),
+            files::Error::TooLarge(_) => Self::BadRequest(coded("FILE_TOO_LARGE")),
+            files::Error::Content { .. } => Self::BadRequest(coded("BAD_FILE")),
+        }
     }
 }
 

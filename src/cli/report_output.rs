@@ -11,8 +11,8 @@ use rocpmc_core::catalog::{Catalogs, Fact};
 use rocpmc_core::files;
 
 use super::failure::Failure;
-use super::output;
 use super::source::SourceArgs;
+use super::{advice, output};
 
 /// How many kernels a person is shown unless they ask for more.
 pub const KERNELS_TO_READ: usize = 10;
@@ -175,14 +175,14 @@ pub fn check_output(path: &Path, recordings: &[&Path]) -> Result<(), Failure> {
 
 impl From<report::Error> for Failure {
     fn from(error: report::Error) -> Self {
-        let advice = match error {
+        let look = "run without --kernel and --gpu to see what was recorded";
+        let (code, advice) = match error {
             report::Error::Metrics(error) => return error.into(),
-            report::Error::UnknownGpu(_) => "keep its agent_info.csv beside it, or give --arch",
-            report::Error::UnknownArchitecture(_) => "give --arch one such as gfx942 or mi300x",
-            report::Error::NoKernel | report::Error::BadPattern(_) => {
-                "run without --kernel and --gpu to see what was recorded"
-            }
+            report::Error::UnknownGpu(_) => ("UNKNOWN_GPU", "keep its agent_info.csv beside it, or give --arch"),
+            report::Error::UnknownArchitecture(_) => ("UNKNOWN_ARCH", "give --arch one such as gfx942 or mi300x"),
+            report::Error::NoKernel => ("NO_KERNEL", look),
+            report::Error::BadPattern(_) => ("BAD_PATTERN", look),
         };
-        Self::bad_request(format!("{error}; {advice}"))
+        Self::BadRequest(advice::coded(format!("{error}; {advice}"), code))
     }
 }

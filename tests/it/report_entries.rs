@@ -187,12 +187,15 @@ fn an_architecture_that_does_not_exist_has_no_typical_facts() {
 }
 
 #[test]
-fn json_that_is_written_in_pieces_is_laid_out_as_if_whole() {
+fn json_has_a_line_for_each_metric_and_the_indents_that_python_looks_for() {
     let sandbox = Sandbox::new();
     let named = |kernel| Dispatch { kernel, ..counted(&[("SQ_WAVES", 1)]) };
     record(&sandbox, "h/9", &[named("a"), named("b")]);
     let ran = sandbox.run("report out --format json").succeeds();
-    assert_eq!(ran.stdout, format!("{:#}\n", ran.json()));
+    let metric = &ran.json()["kernels"][1]["metrics"][0];
+    assert!(ran.stdout.contains(&format!("\n      \"metrics\": [\n        {metric}")), "{}", ran.stdout);
+    let (_, kernels) = ran.stdout.split_once("\n  \"kernels\": [\n").unwrap();
+    assert_eq!(kernels.split_once("\n  ]").unwrap().0.matches("\n    }").count(), 2);
 }
 
 #[test]

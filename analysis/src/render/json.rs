@@ -1,4 +1,5 @@
-//! JSON that is written a kernel at a time, and laid out as if it had been printed whole.
+//! JSON that is written a kernel at a time. It is indented, but each metric or finding of a kernel is on one line,
+//! which halves the text. The Python package finds kernels and their metrics by this layout.
 
 use std::io::{self, Write};
 
@@ -7,8 +8,9 @@ use serde_json::ser::Formatter;
 
 /// A line break cannot be inside a string, so this text finds the field and nothing else.
 const KERNELS: &str = "\n  \"kernels\": [";
-/// A comma, and a line break with more indentation than any answer needs.
-const NEXT_LINE: &[u8] = b",\n                                        ";
+/// A comma, and a line break with the deepest indentation.
+const NEXT_LINE: &[u8] = b",\n        ";
+const DEEPEST_INDENTED: usize = 4;
 
 /// Returns the text before and after the entries of the field `kernels`, which is empty in `outline`.
 pub(super) fn around_kernels(outline: &impl Serialize) -> (String, String) {
@@ -25,7 +27,7 @@ pub(super) fn add_kernel(position: usize, kernel: &impl Serialize, output: &mut 
     kernel.serialize(&mut serializer).expect("every answer has a JSON form");
 }
 
-/// The layout of `serde_json`'s pretty printer, which can start at any depth and indents a line with a single write.
+/// The layout of `serde_json`'s pretty printer down to some depth, and its compact one below.
 struct Indented {
     depth: usize,
     is_empty: bool,
@@ -40,7 +42,7 @@ impl Indented {
 
     fn close<W: Write + ?Sized>(&mut self, output: &mut W, bracket: &[u8; 1]) -> io::Result<()> {
         self.depth -= 1;
-        if !std::mem::take(&mut self.is_empty) {
+        if !std::mem::take(&mut self.is_empty) && self.depth < DEEPEST_INDENTED {
             self.begin_array_value(output, true)?;
         }
         output.write_all(bracket)
@@ -66,7 +68,8 @@ impl Formatter for Indented {
 
     fn begin_array_value<W: Write + ?Sized>(&mut self, output: &mut W, is_first: bool) -> io::Result<()> {
         self.is_empty = false;
-        output.write_all(&NEXT_LINE[usize::from(is_first)..2 + 2 * self.depth])
+        let end = if self.depth > DEEPEST_INDENTED { 1 } else { 2 + 2 * self.depth };
+        output.write_all(&NEXT_LINE[usize::from(is_first)..end])
     }
 
     fn begin_object_key<W: Write + ?Sized>(&mut self, output: &mut W, is_first: bool) -> io::Result<()> {
@@ -74,6 +77,6 @@ impl Formatter for Indented {
     }
 
     fn begin_object_value<W: Write + ?Sized>(&mut self, output: &mut W) -> io::Result<()> {
-        output.write_all(b": ")
+        output.write_all(if self.depth > DEEPEST_INDENTED { b":" } else { b": " })
     }
 }

@@ -32,6 +32,7 @@ mod zeros;
 
 pub use answer::{ArithmeticRoof, Captured, GpuFact, KernelReport, Level, MemoryRoof, NextPass, Point, Ranks, Report};
 pub use diagnosis::{Diagnosis, Figure, Finding, Location, Verdict};
+pub use lines::Warning as SamplesWarning;
 pub use lines::answer::{FindingLines, KernelSamples, SampledLine, SampledState};
 pub(crate) use metric::flag_names;
 pub use metric::{FieldValue, MetricReport, Status, is_percent};

@@ -50,6 +50,11 @@ fn every_message_is_printed_as_protobuf_would() {
     let passes = vec![vec!["SQ_WAVES".into()]];
     Job { ranks: 1, kernels: 2, dispatches: 4, passes, has_gaps: true }.record(&sandbox.path("captures"));
     let mut answers = vec![("Diff", sandbox.diff("time>+5%").unwrap())];
+    for side in ["base", "new"] {
+        let range = format!("Function,Correlation_Id,Start_Timestamp,End_Timestamp\nall,0,1,{}\n", 1_u64 << 40);
+        sandbox.write(&format!("{side}/9_marker_api_trace.csv"), range);
+    }
+    answers.push(("Diff", sandbox.diff_by(By::Region, "time>+5%").unwrap()));
     answers.push(("Report", sandbox.report("captures", Query::default())));
     for (folder, by) in [("base", By::Rank), ("base", By::Shape), ("base", By::Dispatch), ("ranks", By::Kernel)] {
         answers.push(("Report", sandbox.report(folder, Query { by, ..Query::default() })));
@@ -100,6 +105,6 @@ fn the_proto_lists_exactly_the_codes_of_warnings() {
     let words = lists.flat_map(|line| line.split_once(':').unwrap().1.split([',', ' ']));
     let listed: BTreeSet<&str> = words.filter(|word| word.starts_with(char::is_uppercase)).collect();
     // A warning about one of several runs has the code of the warning inside.
-    let codes = [recording::Warning::VARIANTS, report::Warning::VARIANTS].concat();
+    let codes = [recording::Warning::VARIANTS, report::Warning::VARIANTS, report::SamplesWarning::VARIANTS].concat();
     assert_eq!(listed, codes.into_iter().filter(|code| *code != "IN_RUN").collect());
 }

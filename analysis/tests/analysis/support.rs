@@ -48,8 +48,12 @@ impl Sandbox {
 
     /// Compares the folders `base` and `new`.
     pub fn diff(&self, gate: &str) -> Result<Value, diff::Error> {
-        let (base, new, query) =
-            ([self.read("base")], [self.read("new")], Query { by: By::Kernel, ..Query::default() });
+        self.diff_by(By::Kernel, gate)
+    }
+
+    pub fn diff_by(&self, by: By, gate: &str) -> Result<Value, diff::Error> {
+        let query = Query::default().grouped_by(by);
+        let [base, new] = ["base", "new"].map(|side| [Recording::read(&self.path(side), &query.filter).unwrap()]);
         let request = Request { query, gates: vec![gate.parse().unwrap()], ..Request::default() };
         let (differ, diff) = Differ::new(&base, &new, &request, &library(), &Catalogs::builtin())?;
         let (layout, mut text) =

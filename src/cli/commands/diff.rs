@@ -14,10 +14,10 @@ use rocpmc_analysis::report::{self, Query};
 use rocpmc_core::catalog::{Catalogs, Fact};
 
 use crate::cli::failure::{Failure, NO, Outcome, UNDECIDED};
-use crate::cli::output;
 use crate::cli::query_args::QueryArgs;
 use crate::cli::report_output::{KERNELS_TO_READ, check_output, fact};
 use crate::cli::source::SourceArgs;
+use crate::cli::{advice, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -159,19 +159,23 @@ pub fn run(mut args: Args, source: &SourceArgs) -> Outcome {
 
 impl From<diff::Error> for Failure {
     fn from(error: diff::Error) -> Self {
-        let advice = match error {
+        let (code, advice) = match error {
             diff::Error::Report(side, error @ report::Error::NoKernel) => {
                 return Self::BadRequest(format!("in the {side} recording {}", Self::from(error)));
             }
             diff::Error::Report(_, error) => return error.into(),
-            diff::Error::GivenPair { .. } => "give --pair the name of one that is not yet paired, or a pattern for it",
-            diff::Error::SeparateRuns { .. } => {
-                "name one of them, name repeats each with --base or --new, or give --as-ranks if they are ranks of one launch"
+            diff::Error::GivenPair { .. } => {
+                ("BAD_PAIR", "give --pair the name of one that is not yet paired, or a pattern for it")
             }
-            diff::Error::NothingToJudge(_) => {
-                "--fail-if would check nothing, so check the name, record it in both runs, or pair kernels with --pair"
-            }
+            diff::Error::SeparateRuns { .. } => (
+                "SEPARATE_RUNS",
+                "name one of them, name repeats each with --base or --new, or give --as-ranks if they are ranks of one launch",
+            ),
+            diff::Error::NothingToJudge(_) => (
+                "NOTHING_TO_JUDGE",
+                "--fail-if would check nothing, so check the name, record it in both runs, or pair kernels with --pair",
+            ),
         };
-        Self::BadRequest(format!("{error}; {advice}"))
+        Self::BadRequest(advice::coded(format!("{error}; {advice}"), code))
     }
 }

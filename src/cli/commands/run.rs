@@ -12,13 +12,13 @@ use super::hold;
 use crate::cli::capture_args::CaptureArgs;
 use crate::cli::child::{ChildArgs, Signals};
 use crate::cli::failure::{Failure, Outcome};
-use crate::cli::output;
 use crate::cli::plan_files::{Planner, write_definitions};
 use crate::cli::plan_output::tell_remarks;
 use crate::cli::render::run as wording;
 use crate::cli::report_output::ReportArgs;
 use crate::cli::request_args::RequestArgs;
 use crate::cli::source::SourceArgs;
+use crate::cli::{advice, output};
 use crate::daemon::Address;
 use crate::run::{self, Ending, Error, Progress, Rank, Results, Session, Settings};
 
@@ -180,7 +180,7 @@ async fn conclude(
                 output::tell(format_args!("The last rank to finish reports on {}.", results.root.display()));
             }
         }
-        Ending::Failed => output::tell(wording::failure(&results, status)),
+        Ending::Failed => output::tell(advice::coded(wording::failure(&results, status), "COMMAND_FAILED")),
     }
     Ok(status.into())
 }

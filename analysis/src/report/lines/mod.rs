@@ -24,9 +24,9 @@ use crate::warning::CodedWarning;
 const LINES_AROUND: u32 = 3;
 
 /// A warning about PC samples. A variant's name is its stable code.
-#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-enum Warning {
+pub enum Warning {
     #[error(
         "the PC samples do not name their kernels, so all are together; record them with rocprofv3's --kernel-trace"
     )]
