@@ -42,14 +42,14 @@ fn applies(command: &str, option: &str) -> bool {
         _ if SELF_CONTAINED.contains(&command) => false,
         _ if ON_FILES.contains(&command) => !FOR_GPUS.contains(&option),
         _ if ON_DAEMON.contains(&command) => FOR_DAEMON.contains(&option),
-        "serve" | "snapshot" => !["arch", "server", "timeout"].contains(&option),
+        "serve" | "snapshot" | "doctor" => !["arch", "server", "timeout"].contains(&option),
         _ => option != "arch" || !ON_GPUS.contains(&command),
     }
 }
 
 pub fn fitted(program: Command) -> Command {
     let shared: Vec<Arg> = program.get_arguments().filter(|arg| arg.is_global_set()).cloned().collect();
-    program.mut_subcommands(|command| {
+    let program = program.mut_subcommands(|command| {
         let name = command.get_name().to_owned();
         let own_copy = |arg: &Arg| arg.clone().hide(!applies(&name, arg.get_long().unwrap_or_default()));
         command.args(shared.iter().map(own_copy)).mut_args(|arg| {
@@ -57,5 +57,7 @@ pub fn fitted(program: Command) -> Command {
             let is_rare = RARE.contains(&option) || (name == "run" && RARE_FOR_RUN.contains(&option));
             if is_rare { arg.hide_short_help(true) } else { arg }
         })
-    })
+    });
+    // Each command's own help has those that apply to it.
+    program.mut_args(|arg| if arg.is_global_set() { arg.hide_short_help(true) } else { arg })
 }

@@ -12,7 +12,7 @@ use crate::api::v1;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct SelectionArgs {
-    /// A set of metrics: overview, monitor, units, flops, memory, lds, roofline, diagnose, launch, or yours or rocprof-compute's
+    /// A set of metrics: overview, monitor, units, flops, memory, lds, roofline, diagnose, launch (for reports), or yours or rocprof-compute's
     #[arg(long = "set", value_name = "NAME", value_delimiter = ',')]
     pub sets: Vec<String>,
     /// rocprof-compute's panels: ids (2, 17.2, 2.1.0, 0200), aliases (lds, l2), or all

@@ -24,7 +24,7 @@ use crate::tenancy::{Collector, Settings};
 const MAX_TRAILER_BYTES: u32 = 4 << 20;
 
 #[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Where the facts come from (by default the local daemon, or else this host's GPUs)")]
+#[command(next_help_heading = "Where the facts come from")]
 pub struct SourceArgs {
     /// Work without a GPU, for an architecture or a product, such as gfx942 or mi355x
     #[arg(long, global = true)]
@@ -32,7 +32,7 @@ pub struct SourceArgs {
     /// Simulate GPUs: MODEL[:COUNT], such as mi300x:8, or a file from `rocpmc snapshot`
     #[arg(long, global = true, value_name = "MODEL")]
     pub mock: Option<String>,
-    /// A TOML file that scripts what the mock GPUs do, and their faults, like the example bursts.toml
+    /// A TOML file that scripts the mock GPUs, such as: version = 1, then phase = [{ length = "20ms", busy = 0.9 }]
     #[arg(long, global = true, value_name = "FILE")]
     pub mock_load: Option<PathBuf>,
     /// The release of ROCm, such as 7.2, to plan for with --arch or --mock [default: the install's, or else all], or that

@@ -17,7 +17,7 @@ const LAST_LOOK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct WatchArgs {
-    /// Counters, and metrics by id [default: the overview set]
+    /// Counters, and metrics by id [default: the overview set and gpu_clock]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     #[command(flatten)]

@@ -87,7 +87,8 @@ impl<'a> Kind<'a> {
 
     fn clock_share(&self) -> Option<f64> {
         let clock = quantile(self.working().iter().filter_map(|gpu| number_of(gpu, CLOCK)), 0.5)?;
-        Some(clock / (1e6 * self.hardware.fact(&Fact::ClockMhz)?))
+        // The clock is an estimate, which may come out a little above the top one.
+        Some((clock / (1e6 * self.hardware.fact(&Fact::ClockMhz)?)).min(1.0))
     }
 }
 

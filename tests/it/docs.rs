@@ -89,7 +89,7 @@ fn each_commands_short_help_fits_a_screen_and_has_only_what_applies() {
     let overview = sandbox.run("-h").succeeds().stdout;
     let commands = overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names: Vec<&str> = commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    assert!(names.contains(&"run"));
+    assert!(names.contains(&"run") && overview.lines().count() <= SCREEN_LINES, "{overview}");
     for name in names.into_iter().filter(|name| !["", "help"].contains(name)) {
         let help = sandbox.run(&format!("{name} -h")).succeeds().stdout;
         assert!(help.lines().count() <= SCREEN_LINES, "{help}");

@@ -79,6 +79,17 @@ fn a_job_gets_the_totals_and_means_of_its_own_gpu() {
 }
 
 #[test]
+fn an_owner_may_be_named() {
+    let sandbox = with_config("");
+    let _daemon = sandbox.serve(MOCK);
+    sandbox.run("job start 7 --gpu GPU-6d6f636b00000000 --owner no-such-user").exits(2).tells("a name that this host");
+    sandbox.run("job start 7 --gpu GPU-6d6f636b00000000 --owner nobody").succeeds();
+    assert_eq!(report(&sandbox, "7")["owner"], 65534);
+    sandbox.run("job export 7").exits(2).tells("--into");
+    sandbox.run("job export 7 --into absent").exits(3).tells("there is no folder absent");
+}
+
+#[test]
 fn sampling_is_opt_in_and_a_job_can_opt_out() {
     let modes = |config, options| {
         let sandbox = with_config(config);

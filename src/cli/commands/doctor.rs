@@ -155,7 +155,7 @@ async fn sample(
         }
         Err(failure) => {
             let fix = "run `sudo rocpmc doctor`, and see `journalctl -u rocpmc`";
-            (Finding::failure(check, format!("cannot sample: {failure}"), fix), Vec::new())
+            (Finding::failure(check, format!("not tried, since sampling did not start: {failure}"), fix), Vec::new())
         }
     }
 }

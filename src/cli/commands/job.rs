@@ -47,7 +47,7 @@ pub struct StartArgs {
     #[arg(long = "gpu", alias = "device", value_name = "GPU", value_delimiter = ',', required = true)]
     gpus: Vec<String>,
     /// The user who may read the report, and watch the GPUs
-    #[arg(long, value_name = "UID")]
+    #[arg(long, value_name = "USER", value_parser = user_id)]
     owner: u32,
     /// A label for its report and for Prometheus, such as partition=gpu
     #[arg(long = "label", value_name = "NAME=VALUE", value_parser = job_report::label)]
@@ -86,6 +86,11 @@ pub struct FollowArgs {
     /// How often to ask the kubelet
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
     interval: Duration,
+}
+
+fn user_id(text: &str) -> Result<u32, &'static str> {
+    let named = || Some(nix::unistd::User::from_name(text).ok()??.uid.as_raw());
+    text.parse().ok().or_else(named).ok_or("give the number of a user, or a name that this host knows")
 }
 
 pub async fn run(command: Command, source: &SourceArgs) -> Outcome {

@@ -1,5 +1,6 @@
 //! `rocpmc job export`
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -14,14 +15,15 @@ use crate::cluster::{export, host_list};
 use crate::tenancy::jobs::{ARRAY_ID, is_valid_id};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("place").required(true))]
 pub struct Args {
     /// The scheduler's id for the job, or an array task's
     id: String,
     /// Write this file, or with - to standard output
-    #[arg(long, short, value_name = "FILE", required_unless_present = "into")]
+    #[arg(long, short, value_name = "FILE", group = "place")]
     output: Option<PathBuf>,
     /// Write DIR/ID/NODE.job, in a folder of the owner's own, and print that folder
-    #[arg(long, value_name = "DIR", conflicts_with = "output")]
+    #[arg(long, value_name = "DIR", group = "place")]
     into: Option<PathBuf>,
     /// This node's name in a report [default: the host's name]
     #[arg(long, value_name = "NAME", value_parser = node_name)]
@@ -66,7 +68,10 @@ pub async fn run(args: Args, source: &SourceArgs) -> Outcome {
         _ => return output::write_in_pieces(None, |stdout| stdout.write_all(&content)).map(|()| ExitCode::SUCCESS),
     };
     let path = place.path();
-    owners_file::write(&place, owner, &content).map_err(|cause| files::Error::write(&path, cause))?;
+    owners_file::write(&place, owner, &content).map_err(|cause| match cause.kind() {
+        ErrorKind::NotFound => Failure::environment(format!("there is no folder {}; make it", place.folder.display())),
+        _ => files::Error::write(&path, cause).into(),
+    })?;
     if args.into.is_some() {
         output::print(&format!("{}\n", files::folder_of(&path).display()))?;
     }

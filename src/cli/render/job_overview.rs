@@ -22,8 +22,20 @@ pub fn add(document: &mut Document, report: &v1::ClusterJobReport) {
         row("FLOPs", format!("{}. These are the hardware's FLOPs, and not a model's", amount(flops)));
     }
     let all: f64 = overview.by_precision.iter().map(|part| part.total).sum();
-    for part in overview.by_precision.iter().filter(|part| part.total >= NOTABLE_SHARE * all).take(MOST_NAMED) {
+    let is_notable = |part: &&v1::Achieved| part.total >= NOTABLE_SHARE * all;
+    let (named, others) =
+        overview.by_precision.split_at(overview.by_precision.iter().take(MOST_NAMED).take_while(is_notable).count());
+    for part in named {
         row(&format!("  {}", part.name), with_caveat(part));
+    }
+    let rest = v1::Achieved {
+        total: others.iter().map(|part| part.total).sum(),
+        unit: others.first().map(|part| part.unit.clone()).unwrap_or_default(),
+        peak_share: others.iter().map(|part| part.peak_share).sum(),
+        ..Default::default()
+    };
+    if !others.is_empty() && (is_notable(&&rest) || rest.peak_share >= Some(NOTABLE_SHARE)) {
+        row("  Other precisions", amount(&rest));
     }
     if let Some(memory) = &overview.memory {
         row("Memory traffic", with_caveat(memory));
