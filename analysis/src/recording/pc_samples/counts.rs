@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 
 const REASON_PREFIX: &str = "ROCPROFILER_PC_SAMPLING_INSTRUCTION_NOT_ISSUED_REASON_";
+const BATCH: usize = 4096;
 const ADDRESS_START: &str = "(offset";
 
 /// An instruction, by its text. rocprofv3's CSV files have no addresses.
@@ -66,14 +67,19 @@ impl WaveState {
     }
 }
 
+/// Positions in [`Counts::kernels`] and in [`Counts::instructions`], and what the wave did.
+type Kind = (u32, u32, WaveState);
+
 /// Has a count for each kind of sample, so that its size does not grow with the number of samples.
 #[derive(Debug, Default)]
 pub(crate) struct Counts {
     /// The empty name stands for samples whose kernel is not known.
     pub kernels: IndexSet<String>,
     pub instructions: IndexSet<Instruction>,
-    /// The keys have positions in `kernels` and in `instructions`.
-    pub samples: HashMap<(usize, usize, WaveState), u64>,
+    /// It has all samples after [`Self::flush`].
+    pub samples: HashMap<Kind, u64>,
+    /// Samples are counted in batches, so that the processor waits for many misses of its cache at once.
+    batch: Vec<Kind>,
     /// Some instructions are known only by their addresses.
     pub has_addresses: bool,
 }
@@ -97,6 +103,15 @@ impl Counts {
 
     #[inline]
     pub(crate) fn add(&mut self, kernel: usize, instruction: usize, state: WaveState) {
-        *self.samples.entry((kernel, instruction, state)).or_default() += 1;
+        self.batch.push((kernel as u32, instruction as u32, state));
+        if self.batch.len() == BATCH {
+            self.flush();
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        for kind in self.batch.drain(..) {
+            *self.samples.entry(kind).or_default() += 1;
+        }
     }
 }

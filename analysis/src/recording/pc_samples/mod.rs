@@ -66,6 +66,7 @@ impl PcSamples {
                     Some(id) => format!("{}/{id}", run_of(file, root)),
                 })?;
             }
+            runs.values_mut().for_each(Counts::flush);
             runs.retain(|_, counts| !counts.samples.is_empty());
             if runs.is_empty() {
                 return Err(Error::content(

@@ -44,9 +44,9 @@ impl<'a> Position<'a> {
 pub(super) fn by_kernel(counts: &Counts) -> BTreeMap<&str, KernelSamples> {
     let mut kernels: BTreeMap<&str, Vec<Hits>> = BTreeMap::new();
     for (&(kernel, instruction, state), &samples) in &counts.samples {
-        let instruction = &counts.instructions[instruction];
+        let instruction = &counts.instructions[instruction as usize];
         let hits = Hits { instruction, state: waits::state_at(&instruction.text, state), samples };
-        kernels.entry(without_suffix(&counts.kernels[kernel])).or_default().push(hits);
+        kernels.entry(without_suffix(&counts.kernels[kernel as usize])).or_default().push(hits);
     }
     kernels.into_iter().map(|(name, hits)| (name, of_kernel(&hits))).collect()
 }
