@@ -214,7 +214,7 @@ fn a_region_whose_kernels_were_split_or_fused_is_gated_by_their_sum() {
     record("fused", &[("gemm_bias", 107.0)], ("direct", 500.0));
     gated("fused").succeeds().prints("Other kernels run in linear. All of its kernels: 110 us -> 107 us, -2.7%.");
     record("swapped", &[("fill", 5.0), ("tiled", 80.0)], ("direct", 500.0));
-    gated("swapped").succeeds();
+    assert!(!gated("swapped").succeeds().stderr.contains("not judged"));
     // The total is faster, which must not hide that one operator doubled.
     record("split", &[("part", 100.0), ("reduce", 100.0), ("add", 20.0)], ("winograd", 200.0));
     gated("split").exits(1).prints("Failed: time>+5% in 1 region").prints("+100.0% in linear");

@@ -1,5 +1,7 @@
 //! What the gates came to, and what a comparison could not look at.
 
+use std::collections::HashSet;
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Change, Diff, Error, Gate, Judgement, KernelDiff, Outcome, Portion};
@@ -170,7 +172,11 @@ fn warnings(diff: &Diff) -> Vec<CodedWarning> {
     warn(&|one| one.has_other_count() && !one.scope.is_by_total, &Warning::DispatchCountChanged);
     for gate in &diff.gates {
         let is_open = |judgement: &Judgement| judgement.is_undecided && !is_not_counting(judgement);
-        warn(&|one| one.judgement(gate).is_none(), &|subset| Warning::NotJudged(gate.clone(), subset));
+        let judged = diff.regions.iter().filter(|region| region.judgements.iter().any(|one| one.gate == *gate));
+        let judged_regions: HashSet<&str> = judged.map(|region| region.region.as_str()).collect();
+        warn(&|one| one.judgement(gate).is_none() && !judged_regions.contains(one.region()), &|subset| {
+            Warning::NotJudged(gate.clone(), subset)
+        });
         warn(&|one| one.judgement(gate).is_some_and(is_not_counting), &|subset| {
             Warning::GateNotCounting(gate.clone(), subset)
         });

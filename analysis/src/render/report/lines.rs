@@ -88,8 +88,8 @@ pub(super) fn pointer(kernel: &KernelReport, finding: &Finding) -> Option<String
         });
     }
     let lines = fitting.lines.iter().map(|line| format!("{} ({})", position(samples, line), percent(line.share)));
-    let others = unclear.map_or(String::new(), |share| format!(" Another {share} may do so too."));
-    Some(format!("Of {all}, waves wait for {waits_for} at {}. The access may be earlier.{others}", joined(lines, ", ")))
+    let others = unclear.map_or(String::new(), |share| format!(" Another {share} may wait for it too."));
+    Some(format!("Of {all}, waves wait for {waits_for} at {}.{others} The access may be earlier.", joined(lines, ", ")))
 }
 
 pub(super) fn add_table(document: &mut Document, kernel: &KernelReport) {
