@@ -23,6 +23,7 @@ pub(crate) mod region;
 mod rocpd;
 mod rocprofv3;
 mod run;
+pub(crate) mod sample_counts;
 mod separation;
 mod spelling;
 mod sysinfo;

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use memchr::{memchr_iter, memrchr_iter};
 use rocpmc_core::files::Error;
 
-use super::counts::{Counts, WaveState};
 use crate::recording::csv_file::CsvFile;
+use crate::recording::sample_counts::{Counts, WaveState};
 
 const DISPATCH: &str = "Dispatch_Id";
 const KERNEL: &str = "Kernel_Name";

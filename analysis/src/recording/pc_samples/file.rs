@@ -4,11 +4,11 @@ use std::path::Path;
 
 use rocpmc_core::files::Error;
 
-use super::counts::Counts;
 use super::{csv, json};
 use crate::recording::folder::{beside, name_of};
 use crate::recording::rocpd::{self, SampledProcess};
 use crate::recording::rocprofv3::TRACE_SUFFIX;
+use crate::recording::sample_counts::Counts;
 
 /// `rocpmc run` keeps its samples in this folder, beside its passes.
 pub const LINES_FOLDER: &str = "lines";

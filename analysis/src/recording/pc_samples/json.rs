@@ -13,9 +13,9 @@ use rocpmc_core::files::Error;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
-use super::counts::{Counts, WaveState};
 use super::sieve::{Sample, Sieve};
 use crate::recording::folder::is_gzipped;
+use crate::recording::sample_counts::{Counts, WaveState};
 
 /// The list of sampled instructions follows only the descriptions of agents and counters, which are shorter than this.
 const HEAD_BYTES: u64 = 32 << 20;

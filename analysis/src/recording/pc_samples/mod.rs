@@ -1,6 +1,5 @@
 //! Reads rocprofv3's samples of program counters, by host trap or stochastic.
 
-mod counts;
 mod csv;
 pub(super) mod file;
 mod json;
@@ -9,7 +8,6 @@ mod sieve;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(crate) use counts::{Counts, Instruction, WaveState};
 pub use file::LINES_FOLDER;
 use file::SampleFile;
 use rayon::prelude::*;
@@ -19,6 +17,7 @@ use super::contents::has_counters;
 use super::dispatch_file::{DispatchFile, FileFormat};
 use super::filter::Filter;
 use super::place::Place;
+use super::sample_counts::Counts;
 use super::{folder, manifest, rocpd, workload};
 
 type Runs = BTreeMap<String, Counts>;

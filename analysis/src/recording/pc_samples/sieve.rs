@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use foldhash::HashMap;
 use memchr::memmem::Finder;
 
-use super::counts::WaveState;
+use crate::recording::sample_counts::WaveState;
 
 /// The window fits the processor's cache.
 const WINDOW_BYTES: usize = 256 << 10;

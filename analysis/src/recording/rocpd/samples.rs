@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rocpmc_core::files::Error;
 
 use super::{Problem, Tables, open, suffixes};
-use crate::recording::pc_samples::{Counts, WaveState};
+use crate::recording::sample_counts::{Counts, WaveState};
 
 const SAMPLES_TABLE: &str = "rocpd_gpu_pc_sample";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::answer::{FindingLines, KernelSamples, SampledLine, SampledState};
 use super::waits::{self, FITTING_WAITS, Memory};
-use crate::recording::pc_samples::{Counts, Instruction, WaveState};
+use crate::recording::sample_counts::{Counts, Instruction, WaveState};
 use crate::report::names::without_suffix;
 
 /// A kernel's report has at most this many lines, and a finding at most that many.

@@ -1,6 +1,6 @@
 //! What a wave waits for at an instruction, and which findings would make it wait so.
 
-use crate::recording::pc_samples::{Instruction, WaveState};
+use crate::recording::sample_counts::{Instruction, WaveState};
 
 /// The memory that an instruction uses or waits for, as closely as its text tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,4 +1,4 @@
-//! Samples, counted by kernel, by instruction and by what the wave was doing.
+//! PC samples, counted by kernel, by instruction and by what the wave was doing.
 
 use std::str::FromStr;
 
