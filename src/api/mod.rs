@@ -5,6 +5,7 @@ mod client;
 mod codes;
 mod collect;
 mod encoded_sample;
+mod json;
 mod metrics;
 mod plan;
 mod request;
@@ -17,9 +18,10 @@ pub use client::{Client, MAX_RESPONSE_BYTES, root_cause};
 pub use codes::{ERROR_DOMAIN, Reason, messages, warning};
 pub use collect::{hold, job_hold, job_report, job_without_values, profiler, status_of};
 pub use encoded_sample::EncodedSample;
+pub use json::{to_json, to_json_text};
 pub use plan::plan;
 use prost::Name;
-use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DescriptorPool, MessageDescriptor};
 pub use request::{check_request, field_path, finding, given_definitions, in_pass};
 
 #[allow(clippy::all, reason = "generated")]
@@ -41,42 +43,4 @@ static POOL: LazyLock<DescriptorPool> =
 
 fn descriptor<M: Name>() -> MessageDescriptor {
     POOL.get_message_by_name(&M::full_name()).expect("the message was generated from these descriptors")
-}
-
-/// Protobuf JSON, with the `.proto`'s own field names and with default values written out.
-pub fn to_json<M: Name>(message: &M) -> serde_json::Value {
-    let dynamic = DynamicMessage::decode(descriptor::<M>(), &message.encode_to_vec()[..]).expect("it was just encoded");
-    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
-    let mut json =
-        dynamic.serialize_with_options(serde_json::value::Serializer, &options).expect("every message has a JSON form");
-    sort_maps(&mut json, &descriptor::<M>());
-    json
-}
-
-/// prost-reflect keeps maps in hash order, and the same answer must always print the same.
-fn sort_maps(json: &mut serde_json::Value, message: &MessageDescriptor) {
-    for field in message.fields() {
-        match (json.get_mut(field.name()), field.kind()) {
-            (Some(map), _) if field.is_map() => map.sort_all_objects(),
-            (Some(serde_json::Value::Array(items)), Kind::Message(inner)) => {
-                items.iter_mut().for_each(|item| sort_maps(item, &inner))
-            }
-            (Some(item), Kind::Message(inner)) => sort_maps(item, &inner),
-            _ => {}
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn maps_are_printed_in_the_order_of_their_keys() {
-        let job =
-            v1::Job { options: ('a'..='z').map(|key| (key.into(), String::new())).collect(), ..Default::default() };
-        let plan =
-            v1::PlanResponse { passes: vec![v1::Pass { job: Some(job), ..Default::default() }], ..Default::default() };
-        assert!(to_json(&plan)["passes"][0]["job"]["options"].as_object().unwrap().keys().is_sorted());
-    }
 }

@@ -38,7 +38,7 @@ impl FormatArgs {
 }
 
 pub fn json(message: &impl prost::Name) -> String {
-    format!("{:#}\n", api::to_json(message))
+    api::to_json_text(message) + "\n"
 }
 
 pub fn print(text: &str) -> Result<(), Failure> {
