@@ -1,14 +1,11 @@
 //! Which metrics a report shows.
 
 use super::Query;
-use super::rows::Row;
+use super::rows::{COUNTERS, Row};
 use crate::recording::Recording;
 use rocpmc_core::catalog::{Catalog, lookup};
 use rocpmc_core::metrics::{self, Field, Library, Metric, PanelId, Selected, Selection};
 use rocpmc_core::request::name::{Channels, Name};
-
-/// The title of the table that counters are in.
-pub(crate) const COUNTERS: &str = "Counters";
 
 /// A brief report has the first [`MOST_KEY_METRICS`] of these that the recording gives.
 const KEY_METRICS: [&str; 7] =

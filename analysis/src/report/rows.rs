@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexSet;
 
 use super::layout::Layout;
-use super::{choice, units};
+use super::units;
 use crate::recording::Recording;
 use crate::recording::manifest::pass_folder;
 use rocpmc_core::catalog::{Catalog, CounterId, Defect, Event, Gpu};
@@ -16,6 +16,8 @@ use rocpmc_core::measure::{Basis, Binder, Input, Measure, Reading, Scope, Unboun
 use rocpmc_core::metrics::{self, Metric, OneSided, Per, StandIn, unit_label};
 use rocpmc_core::plan::verify;
 
+/// The title of the table that counters are in.
+pub(crate) const COUNTERS: &str = "Counters";
 /// The sum of the rates of all precisions. A recording that lacks some of them still gives a lower bound.
 pub(crate) const FLOP_RATE: &str = "flop_rate";
 /// This metric adds up the same terms, each as a share of its peak.
@@ -339,7 +341,7 @@ impl<'a> Index<'a> {
     }
 
     fn counter_unit(&self, metric: &Metric) -> String {
-        if metric.table != choice::COUNTERS || metric.id != metric.name {
+        if metric.table != COUNTERS || metric.id != metric.name {
             return String::new();
         }
         let ((counter, _), adds_up) = (split_channel(&metric.id), !metric.unit.is_empty());

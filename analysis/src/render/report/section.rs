@@ -249,5 +249,7 @@ fn with_error(shown: f64, error: f64, value: &FieldValue, unit: &str) -> String 
     if is_possible && (least < 0.0 || most > limit) {
         return format!("{} ({} to {})", number(shown), number(least.max(0.0)), number(most.min(limit)));
     }
-    format!("{} ±{}", number(shown), number(error))
+    // An error is itself an estimate, so two digits say all that is known of it.
+    let rounded = format!("{error:.1e}").parse().unwrap_or(error);
+    format!("{} ±{}", number(shown), number(rounded))
 }
