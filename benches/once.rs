@@ -1,9 +1,9 @@
-//! `rocpmc run --once`: how far its estimates are from the truth, and what its library costs a program.
+//! `rocpmc run --once`: how far its estimates are from the truth, and the room that its library takes.
 //!
 //!     TIMELINES=FOLDER cargo bench --bench once
 //!
 //! Each `.csv.gz` in the folder with the columns `start,ns,kernel,grid,workgroup,op` is one program's kernels. Without
-//! `TIMELINES`, the costs are measured instead.
+//! `TIMELINES`, the room is measured instead.
 
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../tests/it/support.rs"]
@@ -13,11 +13,10 @@ mod timelines;
 
 use std::error::Error;
 use std::path::Path;
-use std::process::Command;
 
 use rocpmc_core::catalog::builtin;
 use rocpmc_double::{APP, Gpu, Install, Release};
-use support::{Ran, Sandbox, definitions};
+use support::{Sandbox, definitions};
 use timelines::{Scores, Timeline};
 
 const TRIALS: u64 = 5;
@@ -25,9 +24,6 @@ const TRIALS: u64 = 5;
 const LONG_RUN: usize = 40_000;
 const KERNELS: usize = 50;
 const DISPATCHES: usize = 10_000_000;
-const TIMED_DISPATCHES: usize = 2_000_000;
-/// Where `cutime` and `cstime` are in `/proc/PID/stat`, after the name.
-const CHILDREN_TIMES: usize = 13;
 const PASSES: usize = 13;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -36,7 +32,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let sandbox = Sandbox::new();
     sandbox.install(&Install::new(definitions(&["gfx942"])).gpu(Gpu::mi300x()).release(Release::Rocm714));
-    time(&sandbox);
     space(&sandbox);
     Ok(())
 }
@@ -78,34 +73,6 @@ fn accuracy(folder: &Path) -> Result<(), Box<dyn Error>> {
 fn steps(dispatches: usize) -> String {
     let kernels: Vec<String> = (0..KERNELS).map(|number| format!("kernel{number}")).collect();
     format!("{} rounds={}", kernels.join(" "), dispatches / KERNELS)
-}
-
-/// The processor time of a command and all that it waits for, which other work on the machine does not add to.
-fn seconds(command: &mut Command) -> f64 {
-    let of_children = || {
-        let status = std::fs::read_to_string("/proc/self/stat").expect("this is Linux");
-        let fields = status.rsplit(") ").next().unwrap_or_default().split(' ');
-        let ticks: f64 = fields.skip(CHILDREN_TIMES).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum();
-        ticks / rustix::param::clock_ticks_per_second() as f64
-    };
-    let before = of_children();
-    Ran::of(command).succeeds();
-    of_children() - before
-}
-
-/// A run that is twice as long counts hardly any more dispatches, so the difference is that of the uncounted ones.
-fn time(sandbox: &Sandbox) {
-    let bare = |dispatches| {
-        seconds(Command::new(APP).args(steps(dispatches).split(' ')).env("ROCM_PATH", sandbox.path("rocm")))
-    };
-    let counted =
-        |dispatches| seconds(&mut sandbox.command(&format!("run --once GRBM_COUNT -- {APP} {}", steps(dispatches))));
-    let each = |run: &dyn Fn(usize) -> f64| {
-        let [short, long] = [1, 2].map(|times| (0..3).map(|_| run(times * TIMED_DISPATCHES)).fold(f64::MAX, f64::min));
-        1e9 * (long - short) / TIMED_DISPATCHES as f64
-    };
-    let (bare, counted) = (each(&bare), each(&counted));
-    println!("\nA dispatch that is not counted: {counted:.0} ns with the library, {bare:.0} ns without.");
 }
 
 fn space(sandbox: &Sandbox) {
