@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 # The command indents its JSON, and no string holds a raw line break, so these match nothing else.
 _KERNELS, _END_OF_KERNEL = b'\n  "kernels": [\n', b"\n    }"
+# A long text is found several times as fast as a short one.
+_NEXT_KERNEL = _END_OF_KERNEL + b',\n    {\n      "name": "'
 _METRICS, _END_OF_METRICS = b'\n      "metrics": [\n', b"\n      ]"
 
 
@@ -30,11 +33,12 @@ class Unread:
         if not is_answer:
             end = text.index(_END_OF_METRICS, start) + len(_END_OF_METRICS)
             return self._without(start, end) | {"metrics": Unread(text, start, end)}
-        kernels: list[Unread] = []
-        end = start
-        while not kernels or text[end] == ord(","):
-            kernels.append(Unread(text, end + 1, end := text.index(_END_OF_KERNEL, end) + len(_END_OF_KERNEL)))
-        return self._without(start, text.index(b"]", end) + 1) | {"kernels": kernels}
+        # The kernels are the last field.
+        ends, last = [start], text.rindex(_END_OF_KERNEL) + len(_END_OF_KERNEL)
+        while (end := text.find(_NEXT_KERNEL, ends[-1])) >= 0:
+            ends.append(end + len(_END_OF_KERNEL))
+        kernels = [Unread(text, before + 1, end) for before, end in pairwise([*ends, last])]
+        return self._without(start, text.index(b"]", last) + 1) | {"kernels": kernels}
 
     def _without(self, start: int, end: int) -> dict[str, Any]:
         fields: dict[str, Any] = json.loads(self.text[self.start : start] + b"[]" + self.text[end : self.end])

@@ -195,7 +195,8 @@ fn json_has_a_line_for_each_metric_and_the_indents_that_python_looks_for() {
     let metric = &ran.json()["kernels"][1]["metrics"][0];
     assert!(ran.stdout.contains(&format!("\n      \"metrics\": [\n        {metric}")), "{}", ran.stdout);
     let (_, kernels) = ran.stdout.split_once("\n  \"kernels\": [\n").unwrap();
-    assert_eq!(kernels.split_once("\n  ]").unwrap().0.matches("\n    }").count(), 2);
+    assert_eq!(kernels.matches("\n    },\n    {\n      \"name\": \"").count(), 1);
+    assert_eq!(kernels.split_once("\n  ]").unwrap().1, "\n}\n");
 }
 
 #[test]

@@ -26,8 +26,6 @@ pub struct Report {
     #[serde(serialize_with = "per_name")]
     pub per: Per,
     pub passes: Vec<String>,
-    /// The entries, hottest first, without the metrics and diagnoses that [`super::Reporter`] works out on request.
-    pub kernels: Vec<KernelReport<'static>>,
     /// The query's `top` left this many entries out.
     pub more_kernels: usize,
     pub arithmetic_roofs: Vec<ArithmeticRoof>,
@@ -39,6 +37,9 @@ pub struct Report {
     pub next_passes: Vec<NextPass>,
     /// Device memory is always first.
     pub memory_roofs: Vec<MemoryRoof>,
+    /// The entries, hottest first, without the metrics and diagnoses that [`super::Reporter`] works out on request.
+    /// They come last, where the Python package looks for them.
+    pub kernels: Vec<KernelReport<'static>>,
 }
 
 /// One entry of a report. Over several ranks, its dispatches, seconds and share are their sums, and its values their
