@@ -118,7 +118,8 @@ impl<'a> Differ<'a> {
     /// Adds the metrics and the diagnoses of the first runs, which are slow to work out, to the pair at `position` in
     /// [`Diff::kernels`].
     pub fn with_details(&self, position: usize, pair: &KernelDiff) -> KernelDiff {
-        let mut subjects = PairInRuns::new(&self.sides, self.pairs[position]).first().map(|entry| entry.map(counted));
+        let in_runs = PairInRuns::new(&self.sides, self.pairs[position]);
+        let mut subjects = in_runs.first().map(|entry| entry.map(counted));
         if let [Some(base), Some(new)] = &mut subjects {
             base.match_with(new);
         }
@@ -129,17 +130,22 @@ impl<'a> Differ<'a> {
             [Some(before), Some(after)] => [before.cleared_of(&new, &base), after.cleared_of(&base, &new)],
             _ => Default::default(),
         };
-        // The metrics are of one run a side, which scatters more than the mean of several does.
-        let runs = self.sides.iter().map(Vec::len).max().unwrap_or(1) as f64;
-        let scatter_of_time =
-            pair.time.error().zip(pair.time.base).map_or(0.0, |(error, base)| error / base * runs.sqrt());
-        let scatter_of_time = if pair.time.is_within_scatter() { scatter_of_time } else { 0.0 };
+        let scatter_of_time = pair.time.error().zip(pair.time.base).map(|(error, base)| error / base);
+        let scatter_of_time = scatter_of_time.filter(|_| pair.time.is_within_scatter()).unwrap_or(0.0);
+        let mut metrics = change::of_metrics(base_metrics, new_metrics, scatter_of_time);
+        // The values are those of the first runs, but only all the runs can tell a change from chance.
+        if self.sides.iter().any(|runs| runs.len() > 1) {
+            for metric in metrics.iter_mut().filter(|metric| metric.has_moved) {
+                metric.has_moved = !change_over_runs(&metric.id, &in_runs).is_within_scatter();
+            }
+            metrics.sort_by_key(|metric| !metric.has_moved);
+        }
         KernelDiff {
             base: pair.base.clone().map(|outline| KernelReport { diagnosis: base, ..outline }),
             new: pair.new.clone().map(|outline| KernelReport { diagnosis: new, ..outline }),
             findings_came,
             findings_went,
-            metrics: change::of_metrics(base_metrics, new_metrics, scatter_of_time),
+            metrics,
             ..pair.clone()
         }
     }
@@ -186,7 +192,11 @@ fn judge_metric(gate: &Gate, id: &str, pair: &PairInRuns, share: f64) -> Option<
     if pair.0.iter().flatten().flatten().any(|entry| counted(*entry).is_not_counting(id)) {
         return Some(gate.undecided(Change::default()));
     }
-    gate.judge(pair.measure(|base, new| counted(base).change_in_metric(counted(new), id)).change(None), share)
+    gate.judge(change_over_runs(id, pair), share)
+}
+
+fn change_over_runs(id: &str, pair: &PairInRuns) -> Change {
+    pair.measure(|base, new| counted(base).change_in_metric(counted(new), id)).change(None)
 }
 
 /// The `total` has the base's number of dispatches for each pair, and no outliers. More dispatches may be more work,
