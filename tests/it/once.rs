@@ -169,6 +169,11 @@ fn a_file_that_is_cut_short_opens_and_a_damaged_or_newer_one_is_refused() {
     assert_near(value(&sandbox.json("report out"), 0, "l2_hit_rate", "Value"), 75.0);
     fs::write(&path, String::from_utf8_lossy(&whole).as_bytes()).unwrap();
     sandbox.run("report out").exits(2).tells("damaged");
+    // The tally's number of dispatches has eight bytes, and this makes it 2^62 more.
+    let mut absurd = whole.clone();
+    absurd[whole.windows(8).position(|bytes| bytes == 8_u64.to_le_bytes()).unwrap() + 7] = 0x40;
+    fs::write(&path, absurd).unwrap();
+    sandbox.run("report out").exits(2).tells("damaged");
     fs::write(&path, [&whole[..16], &[3], &whole[17..]].concat()).unwrap();
     sandbox.run("report out").exits(2).tells("version 3");
 }

@@ -14,6 +14,8 @@ use crate::recording::region;
 
 /// Far more than the library writes for any program. A position in a file so fits 32 bits.
 const MAX_BYTES: u64 = 1 << 30;
+/// A million launches a second take half a year to get there. The sums over all files so fit 64 bits.
+const MAX_DISPATCHES: u64 = 1 << 44;
 
 /// Holds what one file says, but for its samples.
 #[derive(Default)]
@@ -86,9 +88,16 @@ impl TurnsFile {
         file.skip_values();
         (self.heading, tables.version) = (heading, file.version());
         let is_known = |place: Option<usize>, count: usize| place.is_none_or(|place| place < count);
+        let mut claimed = 0_u64;
         while self.end.is_none() {
-            let left = file.rest().len();
-            match file.entry()? {
+            let (left, entry) = (file.rest().len(), file.entry()?);
+            claimed = claimed.saturating_add(match &entry {
+                Entry::Tally(tally) => tally.totals.dispatches(),
+                Entry::Sample(sample) => sample.stands_for,
+                _ => 0,
+            });
+            match entry {
+                _ if claimed > MAX_DISPATCHES => return Err(format::damaged()),
                 Entry::Gpu(mut gpu) if self.gpus.iter().all(|other| other.node != gpu.node) => {
                     let set = |names: Vec<String>| Arc::new(names.into_iter().map(Into::into).collect());
                     tables.passes.push(mem::take(&mut gpu.passes).into_iter().map(set).collect());
