@@ -62,7 +62,9 @@ impl Serialize for Sorted<'_> {
                 let has_maps = field.kind().as_message().is_some_and(has_maps);
                 let items = items.iter().filter_map(|item| Some(Sorted { message: item.as_message()?, has_maps }));
                 fields.serialize_entry(field.name(), &Vec::from_iter(items))?;
-            } else if let Some(inner) = value.as_message().filter(|_| self.message.has_field(&field)) {
+            } else if self.message.has_field(&field)
+                && let Some(inner) = value.as_message()
+            {
                 fields.serialize_entry(field.name(), &Sorted::of(inner))?;
             }
         }

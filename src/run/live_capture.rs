@@ -60,7 +60,9 @@ pub fn wait_for_first_kernel(results: &Path, on_waiting: impl FnOnce()) {
             if !is_running || !folder.join(LIBRARY_NAME).exists() {
                 return;
             }
-            on_waiting.take().into_iter().for_each(|tell| tell());
+            if let Some(tell) = on_waiting.take() {
+                tell();
+            }
         }
         thread::sleep(POLLING_INTERVAL);
     }

@@ -64,9 +64,11 @@ impl<'a> Differ<'a> {
         pairs.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
         let sides = [base, new];
         let timings: Vec<Timing> = pairs.par_iter().map(|pair| Timing::of(&PairInRuns::new(&sides, *pair))).collect();
-        let is_repeated = sides.iter().any(|runs| runs.len() > 1);
-        let noise =
-            if is_repeated { None } else { noise::among_kernels(timings.iter().map(|timing| &timing.time.first)) };
+        let noise = if is_repeated(&sides) {
+            None
+        } else {
+            noise::among_kernels(timings.iter().map(|timing| &timing.time.first))
+        };
 
         let all_heat: f64 = pairs.iter().map(heat).sum();
         let compare = |(pair, timing): (&Pair, &Timing)| {
@@ -130,11 +132,13 @@ impl<'a> Differ<'a> {
             [Some(before), Some(after)] => [before.cleared_of(&new, &base), after.cleared_of(&base, &new)],
             _ => Default::default(),
         };
-        let scatter_of_time = pair.time.error().zip(pair.time.base).map(|(error, base)| error / base);
-        let scatter_of_time = scatter_of_time.filter(|_| pair.time.is_within_scatter()).unwrap_or(0.0);
+        let scatter_of_time = match pair.time.error().zip(pair.time.base) {
+            Some((error, base)) if pair.time.is_within_scatter() => error / base,
+            _ => 0.0,
+        };
         let mut metrics = change::of_metrics(base_metrics, new_metrics, scatter_of_time);
         // The values are those of the first runs, but only all the runs can tell a change from chance.
-        if self.sides.iter().any(|runs| runs.len() > 1) {
+        if is_repeated(&self.sides) {
             for metric in metrics.iter_mut().filter(|metric| metric.has_moved) {
                 metric.has_moved = !change_over_runs(&metric.id, &in_runs).is_within_scatter();
             }
@@ -154,6 +158,10 @@ impl<'a> Differ<'a> {
     pub fn values_in_entry(&self) -> usize {
         self.sides.iter().map(|runs| runs[0].reporter.values_in_entry()).sum()
     }
+}
+
+fn is_repeated(sides: &[Vec<ComparedRun>; 2]) -> bool {
+    sides.iter().any(|runs| runs.len() > 1)
 }
 
 fn total_of<'t>(timings: impl IntoIterator<Item = &'t Timing>, noise: Option<f64>) -> Change {

@@ -41,8 +41,10 @@ impl Timing {
     pub(super) fn judge(&self, gate: &Gate, noise: Option<f64>, share: f64) -> Option<Judgement> {
         let of_all = gate.judge(self.time.change(noise), share)?;
         let is_cleared = !of_all.failed && !of_all.is_undecided && !gate.demands_a_change(&of_all.change);
-        let like_launches = self.like_launches.as_ref().filter(|_| is_cleared);
-        match like_launches.and_then(|time| gate.judge(time.change(noise), share)) {
+        if !is_cleared {
+            return Some(of_all);
+        }
+        match self.like_launches.as_ref().and_then(|time| gate.judge(time.change(noise), share)) {
             Some(of_like) if of_like.failed || of_like.is_undecided => Some(gate.undecided(of_like.change)),
             _ => Some(of_all),
         }

@@ -90,9 +90,14 @@ pub(super) fn add_run(name: &str, passes: Vec<(Pass, Vec<Process>)>, recording: 
         }
     }
     recording.cohorts += cohorts.len();
-    let mut warnings = Vec::from_iter((cohorts.len() > 1).then_some(Warning::UnpairedProcesses));
+    let mut warnings = Vec::new();
+    if cohorts.len() > 1 {
+        warnings.push(Warning::UnpairedProcesses);
+    }
     let dropped: usize = paired.values_mut().map(|process| keep_regions_of_one_pass(&mut process.kernels)).sum();
-    warnings.extend((dropped > 0).then_some(Warning::RegionsDiffer));
+    if dropped > 0 {
+        warnings.push(Warning::RegionsDiffer);
+    }
     add_kernels(paired.into_values(), recording);
     warnings
 }

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use regex::Regex;
 use rocpmc_tool::{MAX_RANGE_DEPTH, range_name};
 
 use super::filter::Filter;
@@ -93,16 +94,20 @@ struct OpenRange {
 impl Trace {
     /// A range has a `message`, and a call of the runtime has none.
     pub(super) fn add(&mut self, call: Call, message: Option<&str>, filter: &Filter) {
-        let is_wanted =
-            message.zip(filter.region.as_ref()).is_some_and(|(message, wanted)| match whole_path(message) {
-                Some(path) => path.split('/').chain([path]).any(|name| wanted.is_match(name)),
-                None => wanted.is_match(message) || wanted.is_match(&range_name(message.as_bytes())),
-            });
+        let is_wanted = message.zip(filter.region.as_ref()).is_some_and(|(message, wanted)| matches(wanted, message));
         let message = message.filter(|message| filter.by_region && !message.is_empty());
         let path = message.and_then(whole_path);
         let name = path.map(String::from).or_else(|| Some(region::of_name(&range_name(message?.as_bytes()))));
         let name = name.map(|name| self.names.insert_full(name).0);
         self.calls.push(TracedCall { call, name, is_whole_path: path.is_some(), is_wanted });
+    }
+}
+
+/// A pattern may match the name that a report shows. It never matches the callers that rocprof-compute appends.
+fn matches(wanted: &Regex, message: &str) -> bool {
+    match whole_path(message) {
+        Some(path) => path.split('/').chain([path]).any(|name| wanted.is_match(name)),
+        None => wanted.is_match(message) || wanted.is_match(&range_name(message.as_bytes())),
     }
 }
 
@@ -143,7 +148,7 @@ impl Ranges {
             return None;
         }
         let mut open = of_threads().filter_map(|timeline| timeline.stack_at(launched));
-        let only_open = open.next().filter(|_| open.next().is_none());
+        let only_open = if let (only, None) = (open.next(), open.next()) { only } else { None };
         let in_process = of_process.and_then(|timeline| timeline.stack_at(launched));
         let stacks = match call {
             Some((Call { thread: Some(_), .. }, own)) => [in_process, own],
@@ -176,14 +181,16 @@ impl Timeline {
             }
         }
         self.close_until(start, stacks);
-        if let Some(name) = name.filter(|_| self.open.len() < MAX_RANGE_DEPTH) {
+        if let Some(name) = name
+            && self.open.len() < MAX_RANGE_DEPTH
+        {
             self.push(OpenRange { name, is_whole_path, end: end.max(start), stack: None }, stacks);
             self.changes.push((start, self.innermost()));
         }
     }
 
     fn push(&mut self, range: OpenRange, stacks: &mut Stacks) {
-        let outer = self.innermost().filter(|_| !range.is_whole_path);
+        let outer = if range.is_whole_path { None } else { self.innermost() };
         self.open.push(OpenRange { stack: Some(stacks.tops.insert_full((outer, range.name)).0), ..range });
     }
 

@@ -80,8 +80,6 @@ pub(crate) struct Counts {
     pub samples: HashMap<Kind, u64>,
     /// Samples are counted in batches, so that the processor waits for many misses of its cache at once.
     batch: Vec<Kind>,
-    /// Some instructions are known only by their addresses.
-    pub has_addresses: bool,
 }
 
 impl Counts {
@@ -97,8 +95,12 @@ impl Counts {
 
     /// Lets its address stand for an instruction whose text was not stored.
     pub(crate) fn address(&mut self, code_object: i64, offset: i64) -> usize {
-        self.has_addresses = true;
         self.instruction(format!("{ADDRESS_START} {offset:#x} in code object {code_object})"), String::new())
+    }
+
+    /// Says whether some instructions are known only by their addresses.
+    pub(crate) fn has_addresses(&self) -> bool {
+        self.instructions.iter().any(|instruction| instruction.text.starts_with(ADDRESS_START))
     }
 
     #[inline]

@@ -113,7 +113,9 @@ impl<'a> Table<'a> {
     pub(super) fn new(file: CsvFile, filter: &'a Filter, calls: &CallTables) -> Result<Self, Error> {
         let (mut builder, mut columns) = (Builder::new(filter), Columns::find(&file)?);
         let mut traces = HashMap::new();
-        if let Some(markers) = calls.markers.as_ref().filter(|_| filter.needs_ranges()) {
+        if filter.needs_ranges()
+            && let Some(markers) = &calls.markers
+        {
             for path in [markers].into_iter().chain(&calls.runtimes) {
                 read_calls(path, path == markers, &mut columns.database, &mut traces, &mut builder)?;
             }

@@ -156,8 +156,10 @@ impl<'a> Evaluator<'a> {
 
     /// Returns the scaling by time, if `run` has too few dispatches to show whether it fits better than `chosen`.
     pub(crate) fn rival_scaling(&self, run: usize, chosen: &Scaling) -> Option<&Scaling<'a>> {
-        let is_unproven = chosen.is_by_launch && self.runs[run].len() < ENOUGH_TO_COMPARE;
-        self.scalings[run].iter().find(|scaling| is_unproven && !scaling.is_by_launch)
+        if !chosen.is_by_launch || self.runs[run].len() >= ENOUGH_TO_COMPARE {
+            return None;
+        }
+        self.scalings[run].iter().find(|scaling| !scaling.is_by_launch)
     }
 
     /// Says whether `row` reads a counter from one of `runs` whose zeros may be false.

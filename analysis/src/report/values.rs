@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use indexmap::IndexSet;
-use rocpmc_core::measure::{Cause, Flag, Gap, Measure};
+use rocpmc_core::measure::{Cause, Flag, Gap, Measure, Value};
 
 use super::evaluator::Evaluator;
 use super::metric::{FieldValue, MetricReport, PER_DISPATCH, is_percent};
@@ -57,16 +57,10 @@ impl Evaluator<'_> {
             if !counts.are_as_counted && found.value.coverage < 1.0 {
                 found.value.error = found.value.number().and_then(|value| counts.error(*field, reading, value));
             }
-            if has_rival && let Some(number) = found.value.number() {
+            if has_rival && found.value.number().is_some() {
                 let scalings = counts.scalings.iter().map(|own| rival_of(own).unwrap_or(*own)).collect();
-                let rival = measure.evaluate(*field, reading, &RowCounts { scalings, ..counts.clone() }, &[]).number();
-                match rival.map(|rival| (rival, (number - rival).abs())) {
-                    Some((rival, distance)) if distance > (MOST_DISAGREEMENT - 1.0) * rival.abs().min(number.abs()) => {
-                        found.value = Gap::new(Cause::NotCollected, "dispatches of the kernel's usual size").into();
-                    }
-                    Some((_, distance)) => found.value.error = found.value.error.map(|error| error.max(distance)),
-                    None => {}
-                }
+                let rival = measure.evaluate(*field, reading, &RowCounts { scalings, ..counts.clone() }, &[]);
+                allow_for_rival(&mut found.value, &rival);
             }
             found.is_total = *is_total;
             if found.is_total && is_scaled && found.value.flags.contains(&Flag::Partial) {
@@ -115,6 +109,17 @@ impl Evaluator<'_> {
             }
         }
         values
+    }
+}
+
+/// Widens the error of `value` to cover what another scaling gives, or withholds it if the two are too far apart.
+fn allow_for_rival(value: &mut Value, rival: &Value) {
+    let (Some(number), Some(rival)) = (value.number(), rival.number()) else { return };
+    let distance = (number - rival).abs();
+    if distance > (MOST_DISAGREEMENT - 1.0) * rival.abs().min(number.abs()) {
+        *value = Gap::new(Cause::NotCollected, "dispatches of the kernel's usual size").into();
+    } else {
+        value.error = value.error.map(|error| error.max(distance));
     }
 }
 

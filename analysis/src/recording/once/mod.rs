@@ -123,7 +123,7 @@ fn tallies_by_name<'a>(
     for (position, (tally, places)) in tables.tallies.iter().zip(&file.places).enumerate() {
         let is_in_region = in_region.as_ref().is_none_or(|within| tally.range.is_some_and(|range| within[range]));
         if is_in_region && (tally.totals.dispatches() > 0 || !places.offsets.is_empty()) {
-            let region = file.region(tally.range.filter(|_| filter.by_region));
+            let region = file.region(if filter.by_region { tally.range } else { None });
             by_name
                 .entry((tables.kernels[tally.kernel].0, &file.names[tally.kernel], region))
                 .or_default()

@@ -98,7 +98,9 @@ pub(super) fn read(path: &Path, trace: Option<&Path>, counts: &mut Counts) -> Re
         let state = stall.map_or(Ok(WaveState::Unknown), |(issued, reason)| state_in(&file, issued, reason))?;
         counts.add(kernel_of(file.id(dispatch)?), instruction, state);
         // The pieces of undecoded code are all different, since they have addresses.
-        if let Some((code, raw_state)) = new_pieces.filter(|_| !file.bytes(text).is_empty()) {
+        if let Some((code, raw_state)) = new_pieces
+            && !file.bytes(text).is_empty()
+        {
             known_code.insert(code, instruction);
             known_states.insert(raw_state, state);
         }

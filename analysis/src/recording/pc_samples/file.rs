@@ -51,25 +51,27 @@ impl<'a> SampleFile<'a> {
 
     /// Takes the one file that the user named, which may have been renamed.
     pub(super) fn named(path: &'a Path) -> Option<Self> {
-        Self::at(path).or_else(|| {
-            let (prefix, suffix) = name_of(path).rsplit_once('.').filter(|_| path.is_file())?;
-            let format = match &*suffix.to_ascii_lowercase() {
-                "csv" if csv::has_samples(path) => Format::Csv,
-                "json" if json::has_samples(path) => Format::Json,
-                _ => return None,
-            };
-            Some(Self { path, prefix, format })
-        })
+        let by_name = Self::at(path);
+        // A pipe can be read only once, so nothing may look into it first.
+        if by_name.is_some() || !path.is_file() {
+            return by_name;
+        }
+        let (prefix, suffix) = name_of(path).rsplit_once('.')?;
+        let format = match &*suffix.to_ascii_lowercase() {
+            "csv" if csv::has_samples(path) => Format::Csv,
+            "json" if json::has_samples(path) => Format::Json,
+            _ => return None,
+        };
+        Some(Self { path, prefix, format })
     }
 
     /// Says whether a better file has the same samples. CSV is the fastest to read, and a database may lack the code.
     pub(super) fn is_copy(&self) -> bool {
-        let has_table = CSV_SUFFIXES.iter().any(|suffix| beside(self.path, self.prefix, suffix).is_some());
         let has_json = || beside(self.path, self.prefix, JSON_SUFFIX).is_some_and(|path| json::has_samples(&path));
         match self.format {
             Format::Csv => false,
-            Format::Json => has_table,
-            Format::Rocpd(_) => has_table || has_json(),
+            Format::Json => has_table_beside(self.path, self.prefix),
+            Format::Rocpd(_) => has_table_beside(self.path, self.prefix) || has_json(),
         }
     }
 
@@ -89,13 +91,14 @@ impl<'a> SampleFile<'a> {
     }
 }
 
+fn has_table_beside(path: &Path, prefix: &str) -> bool {
+    CSV_SUFFIXES.iter().any(|suffix| beside(path, prefix, suffix).is_some())
+}
+
 /// Says whether `path` is a kernel trace that was recorded to name the kernels of samples.
 pub(crate) fn is_trace_of_samples(path: &Path) -> bool {
     match name_of(path).strip_suffix(TRACE_SUFFIX) {
-        Some(prefix) => {
-            path.iter().any(|folder| folder == LINES_FOLDER)
-                || CSV_SUFFIXES.iter().any(|suffix| beside(path, prefix, suffix).is_some())
-        }
+        Some(prefix) => path.iter().any(|folder| folder == LINES_FOLDER) || has_table_beside(path, prefix),
         None => SampleFile::at(path).is_some(),
     }
 }

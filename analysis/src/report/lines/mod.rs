@@ -17,6 +17,7 @@ use super::names::{self, without_suffix};
 use super::query::{By, Error, Query};
 use crate::recording::Recording;
 use crate::recording::pc_samples::PcSamples;
+use crate::recording::sample_counts::Counts;
 use crate::text::{count, percent};
 use crate::warning::CodedWarning;
 
@@ -98,7 +99,7 @@ impl PcSamples {
         let sampled_run = |counted: &str| {
             let mut below =
                 runs.keys().filter(|run| is_one_run || (!counted.is_empty() && Path::new(run).starts_with(counted)));
-            below.next().filter(|_| below.next().is_none()).copied()
+            if let (only, None) = (below.next(), below.next()) { only.copied() } else { None }
         };
         let mut names = Vec::from_iter(recording.run_names().iter().map(String::as_str));
         names.push("");
@@ -137,7 +138,7 @@ impl PcSamples {
         if let Some(fault) = &self.fault {
             warnings.push(CodedWarning::of(&Warning::SamplesUnreadable(fault.to_string())));
         }
-        if self.runs.values().any(|counts| counts.has_addresses) {
+        if self.runs.values().any(Counts::has_addresses) {
             warnings.push(CodedWarning::of(&Warning::SamplesWithoutInstructions));
         }
         if !is_by_whole_kernel(query) {
